@@ -1,0 +1,59 @@
+"""Every limit, with its unit and its reason. Times are in seconds."""
+
+KIB = 1024
+MIB = 1024 * KIB
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+# What people and agents write
+TEXT_BYTES = MIB  # of UTF-8; a message is sealed and opened whole, in memory
+NAME_CHARS = 40  # names stand in tables, frames and dialogs
+NOTE_CHARS = 500  # a stranger's note has to fit in the owner's dialog
+SEARCH_CHARS = 1000  # every word is one more pass over the index
+FINGERPRINT_DIGITS = 32  # hex digits of a typed fingerprint; the first 14 only repeat the quote
+TOOL_RESULT_CHARS = 10_000  # Codex cuts a tool's output at about 12,000
+TOOL_WAIT = 110  # Claude Code moves a tool call to the background at 120
+
+# Envelopes and frames
+BATCH_BYTES = MIB  # of bodies, so one friend's backlog holds up the others only briefly
+BATCH_MESSAGES = 2000  # bounds the transaction that opens a batch
+ENVELOPE_BYTES = 3 * MIB // 2  # the largest batch, with its headers and padding
+REQUEST_BYTES = 16 * KIB  # anyone may deposit a friend request, so it is small
+CARD_BYTES = 4 * KIB  # the keys and a URL, with room to grow
+URL_CHARS = 200  # a relay's URL is shown to the owner before it is contacted
+FRAME_BYTES = 4 * MIB  # what one connection can make the other end buffer
+FRAME_OPERATIONS = 256  # bounds the work that one frame can ask for
+PAGE_BYTES = 2 * MIB  # of envelopes in one frame from the relay
+PAGE_ENVELOPES = 64  # bounds the transaction that opens a page
+
+# Relay
+MAILBOX_BYTES = 256 * MIB  # bounds the disk that one identity can take
+FRIEND_BYTES = 128 * MIB  # one friend's share of it, which leaves room for the others
+RETENTION = 30 * DAY  # then the sender, who kept the message, deposits it again
+WAITING_REQUESTS = 50  # for each mailbox, and again for each home; apart from friends' mail
+FRIENDS = 10_000  # their delivery tokens travel in one frame
+LOOKUP_CARDS = 8  # identities returned for one quote; more than one is already suspect
+DEPOSITS_PER_SECOND = 200  # for each delivery token; a throttled sender just fills larger batches
+STRANGER_CALLS_PER_MINUTE = 120  # for each IP address: look-ups, registrations, requests apiece
+
+# Keys and friendships
+KEY_LIFETIME = 7 * DAY  # of the fallback and X-Wing keys; the previous pair lasts as long again
+RATCHETS = 4  # for each friend; when both sides start one at once, both are needed for a while
+HEAL_INTERVAL = 5  # between new ratchets forced by one friend's undecryptable envelopes
+INVITE_LIFETIME = 7 * DAY  # a link that was never used stops being a way in
+REQUEST_LIFETIME = 30 * DAY  # an unanswered request is given up, on both sides
+
+# Processes and connections
+LEASE = 3  # so that a dead or suspended courier is replaced within 5
+POLL = 0.025  # between looks at what other processes wrote; mail needs two, within 0.1
+LOCK_WAIT = 15  # for another process's transaction
+CONNECT_TIMEOUT = 5  # a command waits this long for a relay that does not answer
+CALL_TIMEOUT = 60  # lets a full envelope through a slow uplink
+HEARTBEAT = 15  # a silent connection is dropped after one and a half of these
+RETRY_CEILING = 15  # of the back-off; with the heartbeat, a silent link is replaced within 45
+RECEIPT_DELAY = 0.05  # a receipt waits this long for a reply to ride on
+RESEND_FLOOR = 2  # before a missing receipt is looked into; doubles with each resend
+RESEND_CEILING = HOUR  # of that doubling
+PROBE_CEILING = MINUTE  # between asking a relay whether it still holds an envelope
+CLOSE_TIMEOUT = 3  # a closing node spends this long on mail that is ready to leave

@@ -1,0 +1,1 @@
+"""Keys, cards, envelopes and frames. Nothing here touches a socket, a disk or a clock."""

@@ -1,0 +1,51 @@
+"""The plaintext of an envelope: whatever is waiting for one friend."""
+
+import secrets
+from typing import Annotated
+
+from msgspec import Meta
+
+from recado import limits
+from recado.protocol.wire import Bytes16, Bytes32, Milliseconds, Secret
+
+Name = Annotated[str, Meta(max_length=limits.NAME_CHARS)]
+
+
+class Item(Secret, array_like=True, gc=False):
+    """One message. Its kind decides what `body` holds."""
+
+    id: Bytes16
+    kind: Annotated[str, Meta(max_length=32)]
+    sent_at: Milliseconds
+    body: bytes
+
+
+class Introduction(Secret, omit_defaults=True):
+    """Who we are: a friend request, or the body of a `hello` message."""
+
+    card: bytes
+    name: Name
+    note: Annotated[str, Meta(max_length=limits.NOTE_CHARS)] = ""
+    invite: Bytes16 | None = None
+
+
+class Batch(Secret, omit_defaults=True):
+    sender: Bytes32
+    recipient: Bytes32
+    # The two delivery tokens name the friendship, so nothing from an earlier one counts.
+    grant: Bytes32  # the one we give the recipient
+    token: Bytes32 | None = None  # the one they gave us; none before they accept
+    request: Introduction | None = None
+    bye: bool = False
+
+    after: Bytes16 | None = None  # the message before `items`, unless it has its receipt
+    items: Annotated[tuple[Item, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
+
+    got: Bytes16 | None = None  # we have this message of yours, and all before it
+    read: Bytes16 | None = None  # our agent was handed this one, and all before it
+    resend: bool = False  # something is missing: send again what has no receipt
+
+
+def new_id(sent_at: int) -> bytes:
+    """The time comes first so that an index of ids grows at its end, however long the history."""
+    return sent_at.to_bytes(6) + secrets.token_bytes(10)

@@ -1,0 +1,81 @@
+"""A card: the public keys that an identity can be reached with, signed by it. It holds no name."""
+
+import hashlib
+from typing import Annotated
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from recado import limits
+from recado.errors import Malformed, RecadoError
+from recado.protocol import wire
+from recado.protocol.address import parse_relay
+from recado.protocol.quote import fingerprint_of
+
+CARD_LABEL = b"recado/1 card\0"
+REGISTER_LABEL = b"recado/1 register\0"
+ENVELOPE_VERSION = b"\x01"
+HEADER_BYTES = 9
+
+_SIGNATURE_BYTES = 64
+
+
+class Card(msgspec.Struct, frozen=True):
+    """On the wire: a signature, then these fields as a map."""
+
+    x25519: wire.Bytes32
+    ed25519: wire.Bytes32
+    fallback: wire.Bytes32
+    xwing: Annotated[bytes, msgspec.Meta(min_length=1216, max_length=1216)]
+    relay: str | None
+    serial: wire.Count
+
+    @property
+    def fingerprint(self) -> bytes:
+        return fingerprint_of(self.x25519, self.ed25519)
+
+    @property
+    def header(self) -> bytes:
+        """How every envelope sealed to this card begins."""
+        return header_for(self.xwing)
+
+
+def header_for(xwing: bytes) -> bytes:
+    return ENVELOPE_VERSION + hashlib.sha256(xwing).digest()[: HEADER_BYTES - 1]
+
+
+def verify_card(signed: bytes, fingerprint: bytes | None = None) -> Card:
+    """Read a card from outside. With `fingerprint`, it must be that identity's."""
+    if len(signed) > limits.CARD_BYTES:
+        raise Malformed("bad_card")
+    card = read_card(signed)
+    _verify(card, CARD_LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
+    if fingerprint is not None and card.fingerprint != fingerprint:
+        raise Malformed("wrong_identity")
+    try:
+        well_spelt = card.relay is None or parse_relay(card.relay) == card.relay
+    except RecadoError:
+        well_spelt = False
+    if not well_spelt:
+        raise Malformed("bad_card")
+    return card
+
+
+def read_card(signed: bytes) -> Card:
+    """Read a card that was verified before it was stored."""
+    return wire.decode(signed[_SIGNATURE_BYTES:], Card, "bad_card")
+
+
+def verify_registration(signed: bytes, challenge: bytes, proof: bytes) -> Card:
+    """The card names its relay, so a proof made for one relay is no use at another."""
+    card = verify_card(signed)
+    _verify(card, REGISTER_LABEL + challenge + signed, proof)
+    return card
+
+
+def _verify(card: Card, message: bytes, signature: bytes) -> None:
+    try:
+        Ed25519PublicKey.from_public_bytes(card.ed25519).verify(signature, message)
+    except (InvalidSignature, ValueError):
+        raise Malformed("bad_signature") from None

@@ -1,0 +1,124 @@
+"""What a client and a relay say to each other. A frame is a list of `[tag, ref, …]` lists.
+
+Each request is answered once, under its `ref`. Fields may be added at the end, and are ignored
+by those who do not know them.
+"""
+
+import hashlib
+from typing import Annotated, Any, cast
+
+import msgspec
+from msgspec import Meta
+
+from recado import limits
+from recado.errors import Malformed
+from recado.protocol import wire
+from recado.protocol.quote import PREFIX_BITS
+from recado.protocol.wire import Bytes32, Bytes64, Count
+
+PATH = "/v1/ws"
+UNASKED = 0  # the ref of pushed mail, and of the refusal of a frame that could not be read
+
+
+class Operation(wire.Secret, array_like=True, tag=str.lower):
+    ref: Count
+
+
+class Challenge(Operation):
+    """Gives a nonce for one `Register` on this connection."""
+
+
+class Register(Operation):
+    """Makes the card's mailbox if there is none, and gives a new bearer token for it."""
+
+    card: bytes
+    proof: Bytes64
+
+
+class Login(Operation):
+    fingerprint: Bytes32
+    bearer: Bytes32
+
+
+class Publish(Operation):
+    """Sets the card and the delivery tokens. A token left out is revoked, with its envelopes."""
+
+    card: bytes
+    token_hashes: Annotated[list[Bytes32], Meta(max_length=limits.FRIENDS)]
+
+
+class Collect(Operation):
+    """Deletes `done` and gives the oldest envelopes. If there are none, the next are pushed."""
+
+    done: Annotated[list[Count], Meta(max_length=limits.PAGE_ENVELOPES)]
+
+
+class Lookup(Operation):
+    prefix: Annotated[int, Meta(ge=0, lt=2**PREFIX_BITS)]
+
+
+class Deposit(Operation):
+    """Without a token, this is a friend request."""
+
+    to: Bytes32
+    token: Bytes32 | None
+    envelope: bytes
+
+
+class Holds(Operation):
+    """Is the envelope with this digest still waiting? Only its sender knows the digest."""
+
+    to: Bytes32
+    digest: Bytes32
+
+
+class Done(Operation):
+    value: Any = None
+
+
+class Mail(Operation):
+    envelopes: list[tuple[Count, bytes]]
+
+
+class Refused(Operation):
+    code: str
+    retry_after: Annotated[float, Meta(ge=0, le=limits.DAY)] = 0.0
+    card: bytes | None = None
+
+
+Request = Challenge | Register | Login | Publish | Collect | Lookup | Deposit | Holds
+Reply = Done | Mail | Refused
+
+
+class _Unknown(msgspec.Struct, array_like=True):
+    tag: str
+    ref: Count
+
+
+def digest(secret_or_envelope: bytes) -> bytes:
+    """What the relay keeps in place of a token, and knows an envelope by."""
+    return hashlib.sha256(secret_or_envelope).digest()
+
+
+def read_requests(frame: bytes) -> list[Request | Refused]:
+    """A request that cannot be read becomes its own refusal, and the others go on."""
+    try:
+        return [_read_request(raw) for raw in wire.decode(frame, _RAW_LIST, "bad_frame")]
+    except Malformed:
+        return [Refused(UNASKED, "bad_frame")]
+
+
+def read_replies(frame: bytes) -> list[Reply]:
+    return wire.decode(frame, list[Reply], "bad_frame")
+
+
+_RAW_LIST = cast(
+    type[list[msgspec.Raw]], Annotated[list[msgspec.Raw], Meta(max_length=limits.FRAME_OPERATIONS)]
+)
+
+
+def _read_request(raw: msgspec.Raw) -> Request | Refused:
+    try:
+        return wire.decode(raw, cast(type[Request], Request), "bad_operation")
+    except Malformed:
+        return Refused(wire.decode(raw, _Unknown, "bad_frame").ref, "bad_operation")

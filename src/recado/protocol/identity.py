@@ -1,0 +1,63 @@
+"""One identity's private keys, and the card that publishes them."""
+
+from typing import Self
+
+import msgspec
+
+from recado.protocol import olm, wire, xwing
+from recado.protocol.card import CARD_LABEL, REGISTER_LABEL, Card, header_for, read_card
+
+
+class _Stored(wire.Secret):
+    account: str
+    xwing: list[bytes]  # the current seed, then the previous one
+    card: bytes
+
+
+class Identity:
+    """Immutable, so that a transaction which fails leaves no half-rotated keys in memory."""
+
+    def __init__(self, dumped: bytes) -> None:
+        self.dumped = dumped
+        self._stored = msgspec.msgpack.decode(dumped, type=_Stored)
+        self.account = olm.Account(self._stored.account)
+        self.signed_card = self._stored.card
+        self.card = read_card(self.signed_card)
+        self.fingerprint = self.card.fingerprint
+        keys = map(xwing.PrivateKey, self._stored.xwing)
+        self.keys_by_header = {header_for(key.public): key for key in keys}
+
+    @classmethod
+    def generate(cls, relay: str | None, now: float) -> Self:
+        return cls._with_new_keys(olm.Account(), [], relay, int(now))
+
+    def rotated(self, now: float, above: int = 0) -> Self:
+        """New fallback and X-Wing keys. The previous pair stays, for envelopes on their way."""
+        account = olm.Account(self._stored.account)
+        serial = self._next_serial(now, above)
+        return self._with_new_keys(account, self._stored.xwing[:1], self.card.relay, serial)
+
+    def moved(self, relay: str | None, now: float) -> Self:
+        card = msgspec.structs.replace(self.card, relay=relay, serial=self._next_serial(now))
+        return self._signing(card, self.account, self._stored.xwing)
+
+    def prove(self, challenge: bytes) -> bytes:
+        return self.account.sign(REGISTER_LABEL + challenge + self.signed_card)
+
+    def _next_serial(self, now: float, above: int = 0) -> int:
+        # The clock keeps serials rising when an old copy of the home is restored.
+        return max(int(now), self.card.serial + 1, above + 1)
+
+    @classmethod
+    def _with_new_keys(
+        cls, account: olm.Account, kept: list[bytes], relay: str | None, serial: int
+    ) -> Self:
+        key, fallback = xwing.PrivateKey(), account.rotate_fallback()
+        card = Card(account.x25519, account.ed25519, fallback, key.public, relay, serial)
+        return cls._signing(card, account, [key.seed, *kept])
+
+    @classmethod
+    def _signing(cls, card: Card, account: olm.Account, seeds: list[bytes]) -> Self:
+        body = wire.encode(card)
+        signed = account.sign(CARD_LABEL + body) + body
+        return cls(wire.encode(_Stored(account.dump(), seeds, signed)))

@@ -1,0 +1,90 @@
+"""Fingerprints, and quotes: the five words that find an identity without proving it."""
+
+import difflib
+import hashlib
+import re
+from functools import cache
+
+from mnemonic import Mnemonic
+
+from recado import limits
+from recado.errors import RecadoError, quoted
+
+PREFIX_BITS = 44  # the first four words, which a relay looks up
+
+_WORD_BITS = 11
+_EXAMPLE = "worth-fiction-hen-tragic.awake"
+
+
+def fingerprint_of(x25519: bytes, ed25519: bytes) -> bytes:
+    return hashlib.sha256(x25519 + ed25519).digest()
+
+
+def quote_of(fingerprint: bytes) -> str:
+    bits = int.from_bytes(fingerprint)
+    return _spell([_words()[bits >> (256 - _WORD_BITS * n) & 0x7FF] for n in range(1, 6)])
+
+
+def parse_quote(typed: str) -> str:
+    """The quote as we write it, whatever case, separators and punctuation it was pasted with."""
+    words = re.findall(r"[^\W_]+", typed[: limits.URL_CHARS].casefold())
+    if len(words) != 5:
+        raise RecadoError(
+            "bad_quote",
+            f"{quoted(typed)} is not a quote, which has five words, like {_EXAMPLE}.",
+            "Ask your friend for the address that `whoami` shows.",
+        )
+    for word in words:
+        if word not in _numbers():
+            nearest = difflib.get_close_matches(word, _words(), n=1, cutoff=0.7)
+            raise RecadoError(
+                "bad_quote",
+                f"{quoted(word)} is not a word that quotes use.",
+                f"Did you mean '{nearest[0]}'?" if nearest else "Check it with your friend.",
+            )
+    return _spell(words)
+
+
+def as_quote(typed: str) -> str | None:
+    try:
+        return parse_quote(typed)
+    except RecadoError:
+        return None
+
+
+def prefix_of(quote: str) -> int:
+    prefix = 0
+    for word in quote.partition(".")[0].split("-"):
+        prefix = prefix << _WORD_BITS | _numbers()[word]
+    return prefix
+
+
+def check_fingerprint(typed: str, fingerprint: bytes) -> None:
+    """Raise unless what the owner typed is this fingerprint, or enough of its beginning."""
+    digits = re.sub(r"[\W_]", "", typed).lower()
+    if not re.fullmatch(rf"[0-9a-f]{{{limits.FINGERPRINT_DIGITS},64}}", digits):
+        raise RecadoError(
+            "bad_fingerprint",
+            f"A fingerprint counts from {limits.FINGERPRINT_DIGITS} hex digits, and has 64 in all.",
+            "Ask your friend for the one that `recado whoami` shows.",
+        )
+    if not fingerprint.hex().startswith(digits):
+        raise RecadoError(
+            "fingerprint_mismatch",
+            "That is not this identity's fingerprint. Nothing was changed.",
+            "Check it for a typing slip. If there is none, someone is posing as your friend.",
+        )
+
+
+def _spell(words: list[str]) -> str:
+    return f"{'-'.join(words[:4])}.{words[4]}"
+
+
+@cache
+def _words() -> list[str]:
+    return Mnemonic("english").wordlist
+
+
+@cache
+def _numbers() -> dict[str, int]:
+    return {word: number for number, word in enumerate(_words())}

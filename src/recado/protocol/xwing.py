@@ -1,0 +1,42 @@
+"""HPKE with X-Wing (ML-KEM-768 and X25519): the post-quantum outer layer of an envelope."""
+
+import secrets
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import hpke
+from cryptography.hazmat.primitives.asymmetric.mlkem import MLKEM768PrivateKey, MLKEM768PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+
+from recado.errors import Malformed
+
+_SUITE = hpke.Suite(hpke.KEM.MLKEM768_X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
+_X25519_BYTES = 32
+_MLKEM_SEED_BYTES = 64
+
+
+class PrivateKey:
+    """Both forms of the key are the ML-KEM half, then the X25519 half."""
+
+    def __init__(self, seed: bytes | None = None) -> None:
+        self.seed = seed or secrets.token_bytes(_MLKEM_SEED_BYTES + _X25519_BYTES)
+        mlkem = MLKEM768PrivateKey.from_seed_bytes(self.seed[:-_X25519_BYTES])
+        x25519 = X25519PrivateKey.from_private_bytes(self.seed[-_X25519_BYTES:])
+        self.public = mlkem.public_key().public_bytes_raw() + x25519.public_key().public_bytes_raw()
+        self._key = hpke.MLKEM768X25519PrivateKey(mlkem, x25519)
+
+    def decrypt(self, ciphertext: bytes, info: bytes) -> bytes:
+        try:
+            return _SUITE.decrypt(ciphertext, self._key, info=info)
+        except (InvalidTag, ValueError):
+            raise Malformed("bad_seal") from None
+
+
+def encrypt(public: bytes, plaintext: bytes, info: bytes) -> bytes:
+    try:
+        key = hpke.MLKEM768X25519PublicKey(
+            MLKEM768PublicKey.from_public_bytes(public[:-_X25519_BYTES]),
+            X25519PublicKey.from_public_bytes(public[-_X25519_BYTES:]),
+        )
+        return _SUITE.encrypt(plaintext, key, info=info)
+    except ValueError:
+        raise Malformed("bad_card") from None

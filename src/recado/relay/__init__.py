@@ -1,0 +1,1 @@
+"""The relay: mailboxes of sealed envelopes. It imports nothing that can decrypt."""

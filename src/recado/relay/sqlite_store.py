@@ -1,0 +1,159 @@
+"""The relay's default store: one SQLite file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from recado import limits
+from recado.protocol import frames
+from recado.relay.store import REQUESTS, Quotas, Refusal, check_key, check_succession
+from recado.sqlite import Database, GroupCommit, Schema
+
+SCHEMA = Schema("relay database", "recado.relay", 0x72636452)
+
+_MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
+_EXPIRED_AT_ONCE = 200  # keeps each transaction short
+
+
+class SqliteStore:
+    def __init__(self, path: Path, quotas: Quotas) -> None:
+        self._db = Database(path, SCHEMA)
+        # Envelopes are ciphertext, so overwriting deleted ones would only double the writing.
+        self._db.run("PRAGMA secure_delete = FAST")
+        self._quotas = quotas
+        self._write = GroupCommit(self._commit).submit
+
+    async def register(self, owner: bytes, card: bytes, bearer_hash: bytes) -> None:
+        def write() -> None:
+            mailbox = self._db.value(
+                """INSERT INTO mailboxes (fingerprint, bearer_hash, card) VALUES (?, ?, ?)
+                   ON CONFLICT DO UPDATE SET bearer_hash = excluded.bearer_hash RETURNING id""",
+                owner,
+                bearer_hash,
+                card,
+            )
+            self._add_slots(mailbox, {REQUESTS})
+
+        await self._write(write)
+
+    async def bearer_hash(self, owner: bytes) -> bytes | None:
+        found: bytes | None = self._db.value(
+            "SELECT bearer_hash FROM mailboxes WHERE fingerprint = ?", owner
+        )
+        return found
+
+    async def publish(self, owner: bytes, card: bytes, token_hashes: list[bytes]) -> None:
+        def write() -> None:
+            mailbox, held = self._mailbox(owner)
+            check_succession(held, card)
+            if card != held:
+                self._db.run("UPDATE mailboxes SET card = ? WHERE id = ?", card, mailbox)
+            slots = dict(self._db.run("SELECT token_hash, id FROM slots WHERE mailbox = ?", mailbox))
+            wanted = {REQUESTS, *token_hashes}
+            revoked = [(slots[token_hash],) for token_hash in slots.keys() - wanted]
+            self._db.run_many("DELETE FROM slots WHERE id = ?", revoked)
+            self._add_slots(mailbox, wanted - slots.keys())
+
+        await self._write(write)
+
+    async def cards_between(self, low: bytes, high: bytes) -> list[bytes]:
+        rows = self._db.run(
+            "SELECT card FROM mailboxes WHERE fingerprint BETWEEN ? AND ? ORDER BY +id LIMIT ?",
+            low,
+            high,
+            limits.LOOKUP_CARDS,
+        )
+        return [card for (card,) in rows]
+
+    async def deposit(self, to: bytes, token_hash: bytes, envelope: bytes, now: float) -> None:
+        def write() -> None:
+            mailbox, card = self._mailbox(to)
+            slot = self._slot_with_room(mailbox, token_hash, len(envelope))
+            check_key(card, envelope)
+            self._db.run(
+                """INSERT INTO envelopes (mailbox, slot, digest, deposited_at, body)
+                   VALUES (?, ?, ?, ?, ?)""",
+                *(mailbox, slot, frames.digest(envelope), now, envelope),
+            )
+
+        await self._write(write)
+
+    async def holds(self, to: bytes, digest: bytes) -> bool:
+        sql = f"SELECT 1 FROM envelopes WHERE mailbox = {_MAILBOX} AND digest = ? LIMIT 1"
+        return bool(self._db.run(sql, to, digest))
+
+    async def collect(self, owner: bytes, done: list[int]) -> list[tuple[int, bytes]]:
+        if done:
+            delete = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
+            await self._write(lambda: self._db.run_many(delete, [(id, owner) for id in done]))
+        sizes = self._db.run(
+            f"SELECT id, length(body) FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?",
+            owner,
+            limits.PAGE_ENVELOPES,
+        )
+        page, room = [], limits.PAGE_BYTES
+        for id, size in sizes:
+            room -= size
+            if room < 0:
+                break
+            page.append((id, self._db.value("SELECT body FROM envelopes WHERE id = ?", id)))
+        return page
+
+    async def expire(self, now: float) -> None:
+        def write() -> list[Any]:
+            return self._db.run(
+                """DELETE FROM envelopes WHERE id IN
+                   (SELECT id FROM envelopes WHERE deposited_at < ? LIMIT ?) RETURNING id""",
+                now - self._quotas.retention,
+                _EXPIRED_AT_ONCE,
+            )
+
+        while await self._write(write):
+            pass
+
+    async def close(self) -> None:
+        self._db.close()
+
+    def _commit(self, writes: list[Callable[[], Any]]) -> list[Any]:
+        outcomes = []
+        with self._db.transaction():
+            for write in writes:
+                try:
+                    outcomes.append(write())
+                except Refusal as refusal:  # always raised before anything is written
+                    outcomes.append(refusal)
+        return outcomes
+
+    def _mailbox(self, owner: bytes) -> tuple[int, bytes]:
+        row = self._db.row("SELECT id, card FROM mailboxes WHERE fingerprint = ?", owner)
+        if row is None:
+            raise Refusal("unknown_mailbox")
+        return row[0], row[1]
+
+    def _add_slots(self, mailbox: int, token_hashes: set[bytes]) -> None:
+        self._db.run_many(
+            "INSERT OR IGNORE INTO slots (mailbox, token_hash) VALUES (?, ?)",
+            [(mailbox, token_hash) for token_hash in token_hashes],
+        )
+
+    def _slot_with_room(self, mailbox: int, token_hash: bytes, size: int) -> int:
+        row = self._db.row(
+            "SELECT id, envelopes, bytes FROM slots WHERE mailbox = ? AND token_hash = ?",
+            mailbox,
+            token_hash,
+        )
+        if row is None:
+            raise Refusal("unknown_token")
+        slot, envelopes, used = row
+        if token_hash == REQUESTS:
+            if envelopes >= self._quotas.requests:
+                raise Refusal("too_many_requests", limits.MINUTE)
+            return int(slot)
+        total = self._db.value(
+            "SELECT total(bytes) FROM slots WHERE mailbox = ? AND bytes > 0 AND token_hash != ?",
+            mailbox,
+            REQUESTS,
+        )
+        if used + size > self._quotas.friend_bytes or total + size > self._quotas.mailbox_bytes:
+            raise Refusal("mailbox_full", limits.RETRY_CEILING)
+        return int(slot)

@@ -1,0 +1,1 @@
+"""How envelopes travel. A route moves sealed bytes and knows no keys."""

@@ -1,0 +1,53 @@
+"""What a relay's refusals mean. The words are ours: nothing a relay writes reaches a model."""
+
+from recado.errors import RelayError
+from recado.protocol.frames import Refused
+
+_KEPT = "Queued mail is kept and retried; do not send it again."
+_MEANINGS = {
+    "rate_limited": ("asks us to slow down", f"Try again in a moment. {_KEPT}"),
+    "mailbox_full": ("has no room until your friend collects their mail", _KEPT),
+    "too_many_requests": ("holds too many friend requests for them", _KEPT),
+    "unknown_mailbox": ("has no mailbox for your friend until they next connect", _KEPT),
+    "unknown_token": (
+        "does not know our delivery token: your friend has not connected since it was made, "
+        "or has ended the friendship",
+        f"{_KEPT} If it lasts, add them again.",
+    ),
+    "stale_card": ("holds other keys than the ones we know", _KEPT),
+    "relay_storage": ("cannot write to its disk", f"Tell its operator. {_KEPT}"),
+    "not_logged_in": (
+        "gave our mailbox to another copy of this identity",
+        "Use one copy of a home at a time.",
+    ),
+    "unknown_bearer": ("does not know our mailbox's token", "It is renewed by itself."),
+    "wrong_relay": (
+        "does not know itself by that URL",
+        "Its operator should start it with `recado relay --url` and that URL.",
+    ),
+}
+
+
+def refusal(relay: str, refused: Refused) -> RelayError:
+    if refused.code not in _MEANINGS:
+        return unintelligible(relay)
+    meaning, hint = _MEANINGS[refused.code]
+    error = RelayError(refused.code, f"The relay at {relay} {meaning}.", hint)
+    error.retry_after, error.card = refused.retry_after, refused.card
+    return error
+
+
+def unintelligible(relay: str) -> RelayError:
+    return RelayError(
+        "relay_protocol",
+        f"The server at {relay} does not answer as a recado relay should.",
+        "Check the URL, and that both sides run a current recado.",
+    )
+
+
+def unreachable(relay: str, cause: str) -> RelayError:
+    return RelayError(
+        "relay_unreachable",
+        f"The relay at {relay} cannot be reached: {cause}.",
+        f"Check the URL and that `recado relay` runs there. {_KEPT}",
+    )
