@@ -164,7 +164,11 @@ _DAMAGED = (
 )
 _FAULTS = {
     sqlite3.SQLITE_FULL: ("disk_full", "cannot grow: the disk is full", _NO_ROOM),
-    sqlite3.SQLITE_IOERR: ("disk_error", "cannot be written: the disk is full or failing", _NO_ROOM),
+    sqlite3.SQLITE_IOERR: (
+        "disk_error",
+        "cannot be written: the disk is full or failing",
+        _NO_ROOM,
+    ),
     sqlite3.SQLITE_BUSY: (
         "database_busy",
         "is locked by another process",

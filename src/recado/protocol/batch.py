@@ -42,7 +42,7 @@ class Batch(Secret, omit_defaults=True):
     items: Annotated[tuple[Item, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
 
     got: Bytes16 | None = None  # we have this message of yours, and all before it
-    read: Bytes16 | None = None  # our agent was handed this one, and all before it
+    read: Annotated[tuple[Bytes16, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
     resend: bool = False  # something is missing: send again what has no receipt
 
 

@@ -48,7 +48,9 @@ class SqliteStore:
             check_succession(held, card)
             if card != held:
                 self._db.run("UPDATE mailboxes SET card = ? WHERE id = ?", card, mailbox)
-            slots = dict(self._db.run("SELECT token_hash, id FROM slots WHERE mailbox = ?", mailbox))
+            slots = dict(
+                self._db.run("SELECT token_hash, id FROM slots WHERE mailbox = ?", mailbox)
+            )
             wanted = {REQUESTS, *token_hashes}
             revoked = [(slots[token_hash],) for token_hash in slots.keys() - wanted]
             self._db.run_many("DELETE FROM slots WHERE id = ?", revoked)
@@ -87,7 +89,8 @@ class SqliteStore:
             delete = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
             await self._write(lambda: self._db.run_many(delete, [(id, owner) for id in done]))
         sizes = self._db.run(
-            f"SELECT id, length(body) FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?",
+            f"""SELECT id, length(body) FROM envelopes
+                WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?""",
             owner,
             limits.PAGE_ENVELOPES,
         )

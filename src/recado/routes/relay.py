@@ -25,11 +25,11 @@ class RelayLink:
     def __init__(self, url: str, socket: aiohttp.ClientWebSocketResponse) -> None:
         self.url = url
         self.failure: RelayError | None = None
+        self.pushed: Page = []
         self.on_news: Callable[[], None] = lambda: None  # mail was pushed, or the link dropped
         self._socket = socket
         self._refs = itertools.count(1)
         self._calls: dict[int, asyncio.Future[frames.Reply | None]] = {}
-        self._pushed: Page = []
         self._reader = asyncio.create_task(self._read())
 
     async def register(self, card: bytes, prove: Callable[[bytes], bytes]) -> bytes:
@@ -47,10 +47,6 @@ class RelayLink:
         if not isinstance(reply, frames.Mail):
             raise unintelligible(self.url)
         return reply.envelopes
-
-    def take_pushed(self) -> Page:
-        page, self._pushed = self._pushed, []
-        return page
 
     async def look_up(self, prefix: int) -> list[bytes]:
         cards = await self._value(frames.Lookup(next(self._refs), prefix), list[bytes])
@@ -78,11 +74,11 @@ class RelayLink:
     async def _call(self, request: frames.Request) -> frames.Reply:
         if self.failure:
             raise self.failure.with_traceback(None)
-        answer = self._calls[request.ref] = asyncio.get_running_loop().create_future()
+        self._calls[request.ref] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(limits.CALL_TIMEOUT):
                 await self._socket.send_bytes(wire.encode([request]))
-                reply = await answer
+                reply = await self._calls[request.ref]
         except (OSError, aiohttp.ClientError):  # a time-out is an OSError too
             reply = None
         finally:
@@ -109,7 +105,7 @@ class RelayLink:
         if (call := self._calls.get(reply.ref)) and not call.done():
             call.set_result(reply)
         elif reply.ref == frames.UNASKED and isinstance(reply, frames.Mail):
-            self._pushed = reply.envelopes
+            self.pushed = reply.envelopes
             self.on_news()
         elif reply.ref == frames.UNASKED and isinstance(reply, frames.Refused):
             self._fail(refusal(self.url, reply))

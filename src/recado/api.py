@@ -1,0 +1,90 @@
+"""`Node`: one identity, for Python programs."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Self
+
+from recado import limits
+from recado.core import Core, open_core
+from recado.errors import RecadoError
+from recado.node import backup, errand, outbox
+from recado.node.friends import Friends
+from recado.node.home import locate
+from recado.node.results import Mail, Me, Page, Sent
+from recado.node.settings import Settings
+
+AnyPath = str | os.PathLike[str]
+
+
+class Node:
+    """Use it from the event loop that opened it. Other processes may have the same home open."""
+
+    friends: Friends
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.friends = core.friends
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, home: AnyPath | None = None, *, name: str | None = None, relay: str | None = None
+    ) -> AsyncIterator[Self]:
+        """`name` and `relay` are used only if the home has no identity yet."""
+        async with open_core(_folder(home), Settings(name, relay)) as core:
+            yield cls(core)
+
+    @staticmethod
+    def restore(file: AnyPath, home: AnyPath | None = None) -> None:
+        """Make a home from a backup. The home must not hold an identity."""
+        backup.restore(Path(file), _folder(home))
+
+    async def whoami(self) -> Me:
+        return self._core.whoami()
+
+    async def send(self, to: str, text: str, *, reply_to: str | None = None) -> Sent:
+        """Returns once the message is on our disk. Concurrent sends share a commit."""
+        return await self._core.post.send(to, text, reply_to)
+
+    async def status(self, message_id: str) -> Sent:
+        return self._core.post.status(message_id)
+
+    def inbox(self) -> AsyncIterator[Mail]:
+        """Unread mail, oldest first, then new mail as it comes. Each turns read as it is given."""
+        return self._core.inbox.stream()
+
+    async def read(self, *, limit: int = 100, wait: float = 0, peek: bool = False) -> Page:
+        """One page of unread mail. If there is none, wait up to `wait` seconds for some."""
+        return await self._core.inbox.read(_positive(limit), wait, peek=peek)
+
+    async def history(
+        self, friend: str | None = None, *, search: str | None = None, limit: int = 50
+    ) -> list[Mail]:
+        """The latest messages, both ways, oldest first."""
+        return await self._core.history.latest(friend, search, _positive(limit))
+
+    async def sync(self) -> None:
+        """Collect what waits at our relay, and try what is queued. Raises if the relay is away.
+
+        An open node does both by itself. This is for a program that needs to know when.
+        """
+        problem = await errand.collect(self._core.home)
+        await outbox.flush(self._core.home, limits.CONNECT_TIMEOUT + 1)
+        if problem:
+            raise problem
+
+    async def backup(self, file: AnyPath) -> None:
+        """Write the identity, friends and history to a new file, which is not encrypted."""
+        backup.back_up(self._core.home, Path(file))
+
+
+def _folder(home: AnyPath | None) -> Path:
+    return locate() if home is None else Path(home).expanduser().absolute()
+
+
+def _positive(limit: int) -> int:
+    if limit < 1:
+        raise RecadoError("bad_limit", f"A limit of {limit} gives nothing.", "Ask for 1 or more.")
+    return min(limit, limits.ROWS)

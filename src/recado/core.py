@@ -1,0 +1,74 @@
+"""A running node with all its parts. The CLI, MCP and `Node` are each a face of this.
+
+Any process may become the courier, so every one of them assembles the same features.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from recado import limits
+from recado.errors import StorageError
+from recado.node import courier, errand, friendship, outbox
+from recado.node.friends import Friends
+from recado.node.history import History
+from recado.node.home import Home
+from recado.node.inbox import Inbox
+from recado.node.post import Post
+from recado.node.profile import Profile
+from recado.node.results import Me
+from recado.node.settings import Settings, open_home
+
+
+class Core:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.friends = Friends(home)
+        self.post = Post(home)
+        self.inbox = Inbox(home)
+        self.history = History(home)
+        home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)
+
+    def whoami(self) -> Me:
+        return Profile.of(self.home.db).present()
+
+
+@asynccontextmanager
+async def open_core(path: Path, settings: Settings | None = None) -> AsyncIterator[Core]:
+    """With `settings`, an identity is made if the home has none."""
+    async with running(open_home(path, settings)) as core:
+        yield core
+
+
+@asynccontextmanager
+async def running(home: Home) -> AsyncIterator[Core]:
+    async with AsyncExitStack() as stack:
+        stack.callback(_close, home)
+        core = Core(home)
+        for work in (home.watch(), courier.stand_by(home)):
+            stack.push_async_callback(_stop, asyncio.create_task(work))
+        stack.push_async_callback(_finish, core)
+        yield core
+
+
+async def _finish(core: Core) -> None:
+    """A short-lived process is often the only courier, so it sees off what is ready."""
+    home = core.home
+    with suppress(StorageError, TimeoutError):
+        core.inbox.settle()
+        async with asyncio.timeout(limits.CLOSE_TIMEOUT):
+            await home.until(partial(errand.is_answered, home.db, errand.asked(home.db)))
+            await outbox.flush(home, limits.CLOSE_TIMEOUT)
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+
+
+def _close(home: Home) -> None:
+    with suppress(StorageError):
+        home.db.empty_log()
+    home.db.close()

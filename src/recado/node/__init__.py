@@ -1,0 +1,1 @@
+"""One identity: its friends, its mail, its store and its courier."""

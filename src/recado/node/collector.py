@@ -1,0 +1,157 @@
+"""The half of the courier that stays connected to our own relay."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from recado import limits
+from recado.errors import Malformed, RecadoError, RelayError, StorageError
+from recado.node import channel, errand
+from recado.node.home import Home
+from recado.node.lease import Lease
+from recado.node.opening import open_envelope
+from recado.node.peer import delivery_tokens
+from recado.node.profile import Profile
+from recado.protocol.card import verify_card
+from recado.routes.relay import Page, RelayLink, Relays
+
+log = logging.getLogger(__name__)
+
+
+class Collector:
+    def __init__(self, home: Home, lease: Lease, relays: Relays) -> None:
+        self.has_tried = asyncio.Event()
+        self._home = home
+        self._db = home.db
+        self._lease = lease
+        self._relays = relays
+        self._asked = -1  # the errand that we are on
+        self._answered = -1
+        self._published: tuple[bytes, list[bytes]] | None = None
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            self._asked, started = errand.asked(self._db), time.monotonic()
+            try:
+                await self._attend()
+            except RelayError as error:
+                # Two copies of a home that displace each other must slow down too.
+                failures = 1 if time.monotonic() - started > limits.HEARTBEAT else failures + 1
+                # A link that was up may only have gone stale: whoever waits deserves a new try.
+                if self._published is None or failures > 1:
+                    self._answer(error)
+                    pause = max(channel.back_off(failures), error.retry_after)
+                    await self._home.until(self._is_asked_again, min(pause, limits.RETRY_CEILING))
+
+    async def _attend(self) -> None:
+        """Returns when our relay is no longer this one."""
+        self._published, self._answered = None, -1
+        relay = self._relay()
+        if relay is None:
+            self._answer(None)
+            await self._home.until(self._is_asked_again)
+            return
+        link = await self._relays.link(relay)
+        link.on_news = self._home.notify
+        await self._log_in(link)
+        with self._lease.write():
+            channel.hurry(self._db)
+        done: list[int] = []
+        while True:
+            if self._published is None or self._is_asked_again():
+                self._asked = errand.asked(self._db)
+                if self._relay() != relay:
+                    return
+                await self._publish(link)
+            done = self._open(await link.collect(done) or await self._idle(link))
+
+    async def _idle(self, link: RelayLink) -> Page:
+        """The mailbox is drained: nothing for the keys before the current ones can come again."""
+        if self._rotation_is_due():
+            with self._lease.write():
+                Profile.of(self._db).rotate(self._db, self._home.now())
+                errand.ask(self._db)
+            return []
+        if self._answered != self._asked:
+            self._answer(None)
+        await self._home.until(
+            lambda: link.pushed or link.failure or self._is_asked_again(), limits.HOUR
+        )
+        page, link.pushed = link.pushed, []
+        return page
+
+    def _open(self, page: Page) -> list[int]:
+        """Gives the ids to acknowledge, only once what they held is on the disk."""
+        if page:
+            with self._lease.write():
+                for _, envelope in page[: limits.PAGE_ENVELOPES]:
+                    try:
+                        open_envelope(self._home, envelope)
+                    except StorageError:
+                        raise
+                    except RecadoError as error:
+                        log.info("Dropped an envelope: %s", error.code)
+                    except Exception:  # our own bug, which must not block the mailbox
+                        log.exception("Dropped an envelope that could not be handled")
+        return [id for id, _ in page[: limits.PAGE_ENVELOPES]]
+
+    async def _log_in(self, link: RelayLink) -> None:
+        self._lease.check()  # a login displaces the connection of whoever replaced us
+        profile = Profile.of(self._db)
+        me = profile.identity
+        if profile.bearer:
+            try:
+                await link.log_in(me.fingerprint, profile.bearer)
+                return
+            except RelayError as error:
+                if error.code != "unknown_bearer":
+                    raise
+        bearer = await link.register(me.signed_card, me.prove)
+        with self._lease.write():
+            if self._relay() == link.url:
+                self._db.run("UPDATE profile SET bearer = ?", bearer)
+        await link.log_in(me.fingerprint, bearer)
+
+    async def _publish(self, link: RelayLink) -> None:
+        """Say all that the relay should hold for us, which also mends one that lost its disk."""
+        wanted = Profile.of(self._db).identity.signed_card, delivery_tokens(self._db)
+        if wanted == self._published:
+            return
+        try:
+            await link.publish(*wanted)
+        except RelayError as error:
+            if not (error.card and self._overtake(error.card)):
+                raise
+            wanted = Profile.of(self._db).identity.signed_card, delivery_tokens(self._db)
+            await link.publish(*wanted)
+        self._published = wanted
+
+    def _overtake(self, theirs: bytes) -> bool:
+        """A newer card of our own means that this home is an old copy, without that card's keys."""
+        with suppress(Malformed), self._lease.write():
+            profile = Profile.of(self._db)
+            ours = profile.identity
+            serial = verify_card(theirs, ours.fingerprint).serial
+            if serial >= ours.card.serial and theirs != ours.signed_card:
+                profile.rotate(self._db, self._home.now(), above=serial)
+                channel.start_all_over(self._db)
+                return True
+        return False
+
+    def _answer(self, problem: RecadoError | None) -> None:
+        with self._lease.write():
+            errand.answer(self._db, self._asked, problem)
+        self._answered = self._asked
+        self.has_tried.set()
+
+    def _relay(self) -> str | None:
+        return Profile.of(self._db).identity.card.relay
+
+    def _is_asked_again(self) -> bool:
+        return errand.asked(self._db) != self._asked
+
+    def _rotation_is_due(self) -> bool:
+        rotated_at = self._db.value("SELECT rotated_at FROM profile")
+        return bool(abs(self._home.now() - rotated_at) >= limits.KEY_LIFETIME)

@@ -1,0 +1,68 @@
+"""The courier: the one process of a home that uses its ratchets and its connections."""
+
+import asyncio
+import itertools
+import logging
+from contextlib import suppress
+
+from recado import limits
+from recado.errors import StorageError
+from recado.node.collector import Collector
+from recado.node.dispatcher import Dispatcher
+from recado.node.home import Home
+from recado.node.lease import Lease, LeaseLost
+from recado.routes.relay import Relays
+
+log = logging.getLogger(__name__)
+
+_RENEWAL = limits.LEASE / 3
+_RENEWALS_BETWEEN_ERASURES = 60
+_HEAD_START = 1  # seconds
+
+
+async def stand_by(home: Home) -> None:
+    """Be the courier whenever nobody else is, until cancelled."""
+    lease = Lease(home, "courier")
+    reported = None
+    try:
+        while True:
+            try:
+                await home.until(lease.acquire)
+                await _serve(home, lease)
+            except* LeaseLost:
+                log.info("Another process is the courier now")
+            except* StorageError as faults:
+                if reported != (reported := str(_first(faults))):
+                    log.warning("Mail cannot move. %s", reported)
+                await asyncio.sleep(_RENEWAL)
+            except* Exception:
+                log.exception("The courier failed, and starts again")
+                await asyncio.sleep(_RENEWAL)
+    finally:
+        with suppress(StorageError):  # then the lease runs out instead
+            lease.release()
+
+
+async def _serve(home: Home, lease: Lease) -> None:
+    async with Relays() as relays, asyncio.TaskGroup() as tasks:
+        collector = Collector(home, lease, relays)
+        tasks.create_task(_keep_house(home, lease))
+        tasks.create_task(collector.run())
+        # Receipts and goodbyes may be waiting, and would make some of the sending needless.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START):
+                await collector.has_tried.wait()
+        tasks.create_task(Dispatcher(home, lease, relays).run())
+
+
+async def _keep_house(home: Home, lease: Lease) -> None:
+    for renewals in itertools.count(1):
+        await asyncio.sleep(_RENEWAL)
+        with lease.write():
+            lease.renew()
+        if renewals % _RENEWALS_BETWEEN_ERASURES == 0:
+            home.db.empty_log()
+
+
+def _first(fault: BaseException) -> BaseException:
+    return _first(fault.exceptions[0]) if isinstance(fault, BaseExceptionGroup) else fault

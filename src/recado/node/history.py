@@ -1,0 +1,76 @@
+"""Past messages, both ways. Looking here marks nothing as read."""
+
+import asyncio
+import re
+import unicodedata
+
+from recado import limits
+from recado.errors import RecadoError
+from recado.node import text
+from recado.node.home import Home
+from recado.node.peer import Peer
+from recado.node.results import Mail
+from recado.protocol import wire
+
+_INDEXED_AT_ONCE = 500  # keeps each transaction short
+# Scripts that put no spaces between words. Each of their characters is indexed as a word.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+class History:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._db = home.db
+
+    async def latest(
+        self, friend: str | None, search: str | None, limit: int, skip: int = 0
+    ) -> list[Mail]:
+        """The newest `limit` messages but for the `skip` newest, oldest first."""
+        source, order = "messages", "n"
+        conditions: dict[str, object] = {"kind = ?": text.TEXT}
+        if friend:
+            conditions["peer = ?"] = Peer.named(self._db, friend).id
+        if search and search.strip():
+            source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
+            conditions["search MATCH ?"] = _query(search)
+            await self._index()
+        rows = f"""SELECT n FROM {source} WHERE {" AND ".join(conditions)}
+                   ORDER BY {order} DESC LIMIT ? OFFSET ?"""
+        return text.select(self._db, rows, *conditions.values(), limit, skip)
+
+    def get(self, message_id: str) -> Mail:
+        n = text.row_of(self._db, message_id)
+        return text.select(self._db, "?", n)[0]
+
+    async def _index(self) -> None:
+        db = self._db
+        newest = db.value("SELECT coalesce(max(n), 0) FROM messages")
+        while db.value("SELECT upto FROM searched") < newest:
+            with db.transaction():
+                start = db.value("SELECT upto FROM searched")
+                end = max(start, min(start + _INDEXED_AT_ONCE, newest))
+                between = "SELECT n FROM messages WHERE n > ? AND n <= ? AND kind = ?"
+                for (n,) in db.run(between, start, end, text.TEXT):
+                    body = db.value("SELECT body FROM messages WHERE n = ?", n)
+                    words = _spaced(wire.decode(body, text.Text, "bad_message").text)
+                    db.run("INSERT INTO search (rowid, text) VALUES (?, ?)", n, words)
+                db.run("UPDATE searched SET upto = ?", end)
+            await asyncio.sleep(0)
+
+
+def _query(search: str) -> str:
+    """Every word must be there, or begin a word. Nothing typed is read as query syntax."""
+    if len(search) > limits.SEARCH_CHARS:
+        raise RecadoError(
+            "search_too_long",
+            f"A search holds {limits.SEARCH_CHARS:,} characters.",
+            "A few words find more.",
+        )
+    text.check_text(search)
+    words = [word for word in search.split() if any(map(str.isalnum, word))]
+    phrases = (re.sub(r'["\0]', " ", _spaced(word)) for word in words)
+    return " ".join(f'"{phrase}"*' for phrase in phrases) or '""'
+
+
+def _spaced(words: str) -> str:
+    return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", words))

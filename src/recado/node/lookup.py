@@ -1,0 +1,56 @@
+"""From a quote, an address or a link to a card that we have checked ourselves."""
+
+from contextlib import suppress
+
+from recado.errors import Malformed, RecadoError
+from recado.protocol.address import Target
+from recado.protocol.card import verify_card
+from recado.protocol.quote import prefix_of, quote_of
+from recado.routes.relay import Relays
+
+
+async def find_card(target: Target, relay: str) -> bytes:
+    prefix = prefix_of(target.quote)
+    async with Relays() as relays:
+        offered = await (await relays.link(relay)).look_up(prefix)
+    cards = {}
+    for signed in offered:
+        with suppress(Malformed):
+            cards[verify_card(signed).fingerprint] = signed
+    near = [f for f in cards if prefix_of(quote_of(f)) == prefix]
+    if len(near) < len(offered):
+        raise key_mismatch(relay)
+    if target.invitation:
+        matches = [f for f in near if f == target.invitation.fingerprint]
+    else:
+        matches = [f for f in near if quote_of(f) == target.quote]
+    if len(matches) == 1:
+        return cards[matches[0]]
+    if matches:
+        raise RecadoError(
+            "ambiguous_quote",
+            f"Several identities at {relay} have the quote {target.quote}.",
+            "One may be an impostor. Ask your friend for a link from `recado invite`.",
+        )
+    if near and not target.invitation:
+        # The right word is not offered: it is the one check that this is who the owner meant.
+        raise RecadoError(
+            "wrong_check_word",
+            f"The last word, '{target.quote.partition('.')[2]}', does not match the identity "
+            "that the first four find.",
+            "Ask your friend for their quote again.",
+        )
+    raise RecadoError(
+        "unknown_quote",
+        f"Nobody at {relay} has the quote {target.quote}.",
+        "Check the words. A friend on another relay is added by their address, QUOTE@RELAY.",
+    )
+
+
+def key_mismatch(relay: str) -> RecadoError:
+    return RecadoError(
+        "key_mismatch",
+        f"The relay at {relay} offered keys that are not your friend's current ones. "
+        "They were refused.",
+        "Nothing was sealed to them. If it lasts, your friend should move to another relay.",
+    )

@@ -1,0 +1,72 @@
+"""Local names: what we call a friend. They are ours, unique, and safe to show anywhere."""
+
+import itertools
+import unicodedata
+
+from recado import limits
+from recado.display import one_line
+from recado.errors import RecadoError, quoted
+from recado.protocol.quote import as_quote
+from recado.sqlite import Database
+
+_SUGGESTED_CHARS = 24  # too short for a friend's chosen name to be a sentence
+
+
+def key_of(name: str) -> str:
+    """Equal for two spellings of one name."""
+    return one_line(_dashed(name).casefold())
+
+
+def chosen(typed: str) -> str:
+    """A name that the owner or their agent typed."""
+    name = _dashed(typed)
+    if not 0 < len(name) <= limits.NAME_CHARS or name != _letters(name) or as_quote(name):
+        raise RecadoError(
+            "bad_name",
+            f"{quoted(typed)} cannot be a friend's name.",
+            f"Use up to {limits.NAME_CHARS} letters, digits, dots, dashes and underscores.",
+        )
+    return name
+
+
+def require_free(db: Database, name: str, peer: int | None) -> None:
+    if _holder(db, name) not in (None, peer):
+        raise RecadoError(
+            "name_taken",
+            f"Another friend, present or past, is already called {name}.",
+            f"Choose another name, or free this one with `recado rename {name} NEW`.",
+        )
+
+
+def suggested(db: Database, theirs: str) -> str:
+    """The nearest free local name to what a friend calls themselves."""
+    stem = _letters(_dashed(theirs))[:_SUGGESTED_CHARS].rstrip("-.")
+    if not stem or as_quote(stem):
+        stem = "friend"
+    numbered = (f"{stem}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([stem], numbered) if _holder(db, name) is None)
+
+
+def own(typed: str) -> str:
+    name = " ".join(typed.split())
+    if not 0 < len(name) <= limits.NAME_CHARS or one_line(name) != name:
+        raise RecadoError(
+            "bad_name",
+            f"{quoted(typed)} cannot be your name.",
+            f"Use 1 to {limits.NAME_CHARS} printable characters.",
+        )
+    return name
+
+
+def _holder(db: Database, name: str) -> int | None:
+    holder: int | None = db.value("SELECT id FROM peers WHERE name_key = ?", key_of(name))
+    return holder
+
+
+def _dashed(name: str) -> str:
+    return "-".join(unicodedata.normalize("NFKC", name).split())
+
+
+def _letters(name: str) -> str:
+    kept = (c for c in name if c in "-_." or unicodedata.category(c)[0] in "LMN")
+    return "".join(c for c in kept if one_line(c) == c).lstrip("-.")

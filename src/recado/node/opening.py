@@ -1,0 +1,116 @@
+"""The courier's incoming step: authenticate first, change state second."""
+
+import hmac
+import itertools
+
+from recado import limits
+from recado.errors import Malformed
+from recado.node import friendship, outbox, ratchets, requests
+from recado.node.channel import Channel
+from recado.node.home import Home
+from recado.node.kinds import Arrivals
+from recado.node.peer import INVITED, REMOVED, Peer
+from recado.node.profile import Profile
+from recado.protocol import envelope
+from recado.protocol.batch import Batch, Item
+from recado.sqlite import Database
+
+
+def open_envelope(home: Home, sealed: bytes) -> None:
+    """Raises Malformed, having changed nothing, if the envelope is of no use."""
+    db = home.db
+    me = Profile.of(db).identity
+    signed = envelope.unwrap(me, sealed)
+    with db.transaction():
+        remember = "INSERT OR IGNORE INTO seen VALUES (?, ?) RETURNING 1"
+        if not db.run(remember, signed.header, signed.digest):
+            raise Malformed("repeat")
+        peer = Peer.with_fingerprint(db, signed.sender)
+        if peer and peer.blocked:
+            raise Malformed("blocked_sender")
+        friend = peer if peer and peer.state != REMOVED else None
+        try:
+            ratchet, batch = envelope.decrypt(me, signed, ratchets.of(db, peer.id) if peer else [])
+        except Malformed as error:
+            if error.code == "undecryptable" and friend and _heal(home, friend):
+                return
+            raise
+        if friend:
+            ratchets.keep(db, friend.id, ratchet)
+
+        if batch.bye and friend:
+            _hear_goodbye(home, friend, batch)
+        elif batch.bye:
+            requests.withdraw(home, batch)
+        elif friend and _same(batch.token, friend.our_token):
+            _hear_friend(home, friend, batch)
+        elif batch.request and batch.token is None:
+            requests.hear(home, peer, batch, batch.request)
+        else:
+            raise Malformed("ended_friendship")
+
+
+def _heal(home: Home, peer: Peer) -> bool:
+    """Well signed, unseen and yet undecryptable: one of us was restored from an old copy."""
+    channel, now = Channel.get(home.db, peer.id), home.now()
+    if abs(now - channel.healed_at) < limits.HEAL_INTERVAL:
+        return False
+    channel.healed_at = now
+    channel.start_over()
+    channel.save(home.db)
+    return True
+
+
+def _hear_goodbye(home: Home, peer: Peer, batch: Batch) -> None:
+    if not (_same(batch.token, peer.our_token) or _same(batch.grant, peer.their_token)):
+        raise Malformed("ended_friendship")
+    channel = Channel.get(home.db, peer.id)
+    outbox.hear_receipts(home.db, channel, batch)
+    channel.last_contact = home.now()
+    channel.save(home.db)
+    friendship.end(home, peer, "They ended the friendship.", tell_them=False)
+
+
+def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
+    db, now = home.db, home.now()
+    if peer.state == INVITED or not _same(batch.grant, peer.their_token):
+        friendship.begin(home, peer, batch.grant)
+    channel = Channel.get(db, peer.id)
+    channel.last_contact = now
+    outbox.hear_receipts(db, channel, batch)
+    if batch.resend:
+        channel.rewind()
+        channel.retry_at = 0.0
+
+    arrivals: Arrivals = []
+    if batch.after is not None and not _has(db, peer.id, batch.after):
+        channel.ask_for_resend()  # these come again too, behind what is missing
+    elif batch.items:
+        arrivals = _store(db, peer.id, batch.items)
+        channel.got = batch.items[-1].id
+        channel.owe(now + limits.RECEIPT_DELAY)
+    channel.save(db)
+    for kind, run in itertools.groupby(arrivals, lambda arrival: arrival[1].kind):
+        if handle := home.kinds.on_arrival.get(kind):
+            handle(peer.id, list(run))
+
+
+def _store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
+    """Gives the ones that are new. Only ids decide that, so a restored sender hides nothing."""
+    last = db.value("SELECT coalesce(max(n), 0) FROM messages")
+    db.run_many(
+        """INSERT OR IGNORE INTO messages (id, peer, outgoing, kind, sent_at, body)
+           VALUES (?, ?, 0, ?, ?, ?)""",
+        [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
+    )
+    by_id = {item.id: item for item in reversed(items)}  # of two with one id, the first was stored
+    return [(n, by_id[id]) for n, id in db.run("SELECT n, id FROM messages WHERE n > ?", last)]
+
+
+def _has(db: Database, peer: int, id: bytes) -> bool:
+    sql = "SELECT 1 FROM messages WHERE id = ? AND peer = ? AND outgoing = 0"
+    return bool(db.run(sql, id, peer))
+
+
+def _same(shown: bytes | None, token: bytes | None) -> bool:
+    return shown is not None and token is not None and hmac.compare_digest(shown, token)

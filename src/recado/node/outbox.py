@@ -1,0 +1,79 @@
+"""Our messages of every kind, from the queue to their receipt."""
+
+from collections.abc import Sequence
+
+from recado import limits
+from recado.node import channel
+from recado.node.channel import Channel
+from recado.node.home import Home
+from recado.protocol import wire
+from recado.protocol.batch import Batch, Item, new_id
+from recado.sqlite import Database
+
+
+def compose(home: Home, kind: str, body: object) -> Item:
+    sent_at = int(home.now() * 1000)
+    return Item(new_id(sent_at), kind, sent_at, wire.encode(body))
+
+
+def enqueue(db: Database, peer: int, items: Sequence[Item]) -> None:
+    db.run_many(
+        "INSERT INTO messages (id, peer, outgoing, kind, sent_at, body) VALUES (?, ?, 1, ?, ?, ?)",
+        [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
+    )
+    db.run("UPDATE channels SET queued = (SELECT max(n) FROM messages) WHERE id = ?", peer)
+
+
+def next_items(db: Database, channel: Channel) -> tuple[list[Item], int]:
+    """As many as one batch holds, and the row number of the last."""
+    waiting = "FROM messages INDEXED BY outboxes WHERE outgoing AND peer = ? AND n > ?"
+    sizes = db.run(
+        f"SELECT n, length(body) {waiting} ORDER BY n LIMIT ?",
+        *(channel.id, channel.cursor, limits.BATCH_MESSAGES),
+    )
+    upto, room = channel.cursor, limits.BATCH_BYTES
+    for n, size in sizes:
+        room -= size
+        if room < 0 and upto != channel.cursor:
+            break
+        upto = n
+    rows = db.run(
+        f"SELECT id, kind, sent_at, body {waiting} AND n <= ? ORDER BY n",
+        *(channel.id, channel.cursor, upto),
+    )
+    return [Item(*row) for row in rows], upto
+
+
+def unreceipted_id(db: Database, channel: Channel) -> bytes | None:
+    """The message that the next batch follows, unless the peer is known to have it."""
+    if channel.cursor == channel.delivered:
+        return None
+    return bytes(db.value("SELECT id FROM messages WHERE n = ?", channel.cursor))
+
+
+def hear_receipts(db: Database, channel: Channel, batch: Batch) -> None:
+    """A receipt counts only for a message that we sent to this very peer."""
+    ours = "id = ? AND peer = ? AND outgoing = 1"
+    channel.receipted(db.value(f"SELECT n FROM messages WHERE {ours}", batch.got, channel.id) or 0)
+    if batch.read:
+        read = [(id, channel.id) for id in batch.read]
+        db.run_many(f"UPDATE messages SET read = 1 WHERE {ours}", read)
+
+
+def give_up(db: Database, channel: Channel, reason: str) -> None:
+    db.run(
+        "UPDATE messages SET failure = ? WHERE outgoing AND peer = ? AND n > ?",
+        *(reason, channel.id, channel.delivered),
+    )
+    channel.receipted(channel.queued)
+    channel.rewind()
+
+
+async def flush(home: Home, timeout: float, peer: int | None = None) -> None:
+    """Wait until the courier has tried everything that is ready to leave."""
+
+    def nothing_ready() -> bool:
+        soon = home.now() + limits.RECEIPT_DELAY
+        return all(due > soon for id, due in channel.schedule(home.db) if peer in (id, None))
+
+    await home.until(nothing_ready, timeout)

@@ -1,0 +1,153 @@
+"""A peer: an identity whose keys we have pinned, and the state of our friendship with it."""
+
+import secrets
+from enum import Enum, auto
+
+from recado.errors import RecadoError, quoted
+from recado.node import names
+from recado.node.channel import Channel
+from recado.node.record import Record
+from recado.node.results import Friend, moment
+from recado.protocol.address import address_of
+from recado.protocol.card import read_card
+from recado.protocol.quote import as_quote, quote_of
+from recado.sqlite import Database
+
+INVITED, ACTIVE, REMOVED = "invited", "active", "removed"
+_LISTED_IN_ERRORS = 30
+
+
+class Step(Enum):
+    WE_ASKED = auto()
+    BOTH_AGREED = auto()
+    ENDED = auto()
+
+
+# A peer that is new starts as REMOVED.
+FRIENDSHIP = {
+    (REMOVED, Step.WE_ASKED): INVITED,
+    (REMOVED, Step.BOTH_AGREED): ACTIVE,
+    (INVITED, Step.WE_ASKED): INVITED,
+    (INVITED, Step.BOTH_AGREED): ACTIVE,
+    (INVITED, Step.ENDED): REMOVED,
+    (ACTIVE, Step.WE_ASKED): INVITED,  # their relay no longer takes our token
+    (ACTIVE, Step.BOTH_AGREED): ACTIVE,  # they asked again
+    (ACTIVE, Step.ENDED): REMOVED,
+}
+
+
+class Peer(Record):
+    table = "peers"
+
+    id: int
+    fingerprint: bytes
+    quote: str
+    name: str  # the quote, until they or the owner give a better one
+    name_key: str
+    card: bytes
+    relay: str | None
+    state: str = REMOVED
+    since: float = 0.0
+    verified: bool = False
+    blocked: bool = False
+    trust: str = "normal"
+    our_token: bytes | None = None  # lets them deposit in our mailbox
+    their_token: bytes | None = None
+    note: str = ""  # of our request
+    invite: bytes | None = None  # the secret of the link that we added them by
+
+    @classmethod
+    def with_fingerprint(cls, db: Database, fingerprint: bytes) -> "Peer | None":
+        return cls.find(db, "fingerprint = ?", fingerprint)
+
+    @classmethod
+    def pin(cls, db: Database, signed_card: bytes) -> "Peer":
+        """The peer that this verified card belongs to, made if it is new."""
+        card = read_card(signed_card)
+        if known := cls.with_fingerprint(db, card.fingerprint):
+            known.adopt(db, signed_card)
+            return known
+        id = db.value("SELECT coalesce(max(id), 0) + 1 FROM peers")
+        quote = quote_of(card.fingerprint)
+        # The key is one that no name can have, since two peers may share a quote.
+        peer = cls(id, card.fingerprint, quote, quote, f"#{id}", signed_card, card.relay)
+        peer.save(db)
+        Channel(id).save(db)
+        return peer
+
+    @classmethod
+    def named(cls, db: Database, typed: str) -> "Peer":
+        """By quote or address first, so that nobody can take another's quote as their name."""
+        if quote := as_quote(typed.partition("@")[0]):
+            found = cls.where(db, "quote = ?", quote)
+        else:
+            found = cls.where(db, "name_key = ? AND name != quote", names.key_of(typed))
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise RecadoError(
+                "ambiguous_quote",
+                f"Several friends have that quote: {', '.join(peer.name for peer in found)}.",
+                "One of them may be an impostor. Compare their fingerprints, and use a name.",
+            )
+        raise _unknown(db, typed)
+
+    def take(self, step: Step, now: float) -> None:
+        was, self.state, self.since = self.state, FRIENDSHIP[self.state, step], now
+        if step is Step.WE_ASKED or was == REMOVED:
+            self.our_token = secrets.token_bytes(32)
+
+    def call(self, name: str) -> None:
+        self.name, self.name_key = name, names.key_of(name)
+
+    def hear_name(self, db: Database, theirs: str) -> None:
+        if self.name == self.quote:
+            self.call(names.suggested(db, theirs))
+
+    def adopt(self, db: Database, signed_card: bytes) -> bool:
+        """Take a verified card of this identity, if its serial is higher than the one we have."""
+        old, new = read_card(self.card), read_card(signed_card)
+        if new.serial <= old.serial:
+            return False
+        channel = Channel.get(db, self.id)
+        # A ratchet that was never answered depends on the old fallback key.
+        channel.new_ratchet |= new.fallback != old.fallback
+        # Until they are a friend, the only relay we contact is one that the owner has seen.
+        if new.relay != old.relay and self.state == ACTIVE:
+            self.relay = new.relay
+            channel.rewind()
+            channel.succeeded()
+        channel.save(db)
+        self.card = signed_card
+        self.save(db)
+        return True
+
+    def present(self, db: Database) -> Friend:
+        contact = Channel.get(db, self.id).last_contact
+        return Friend(
+            self.name,
+            self.quote,
+            address_of(self.quote, self.relay),
+            self.fingerprint.hex(),
+            self.state,
+            verified=bool(self.verified),
+            blocked=bool(self.blocked),
+            trust=self.trust,
+            route="relay" if self.relay and self.state != REMOVED else None,
+            last_contact=moment(contact) if contact else None,
+        )
+
+
+def delivery_tokens(db: Database) -> list[bytes]:
+    return [token for (token,) in db.run("SELECT our_token FROM peers WHERE state != ?", REMOVED)]
+
+
+def _unknown(db: Database, typed: str) -> RecadoError:
+    known = [n for (n,) in db.run("SELECT name FROM peers WHERE state != ? ORDER BY id", REMOVED)]
+    listed = ", ".join(known[:_LISTED_IN_ERRORS]) + ", …" * (len(known) > _LISTED_IN_ERRORS)
+    return RecadoError(
+        "unknown_friend",
+        f"No friend is called {quoted(typed)}. "
+        + (f"Your friends are: {listed}." if known else "You have no friends yet."),
+        "Use a friend's name, or add this one first by their address.",
+    )

@@ -1,0 +1,90 @@
+"""Sending text, and asking what became of it."""
+
+from collections import defaultdict
+from functools import cache
+
+from recado import limits
+from recado.errors import RecadoError
+from recado.node import outbox, text
+from recado.node.channel import Channel
+from recado.node.home import Home
+from recado.node.peer import INVITED, REMOVED, Peer
+from recado.node.record import load_problem
+from recado.node.results import Sent
+from recado.protocol.batch import Item
+from recado.sqlite import GroupCommit
+
+_Letter = tuple[str, Item, bytes | None]  # to whom, what, and in reply to which
+
+
+class Post:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._db = home.db
+        self._queue = GroupCommit(self._commit).submit
+
+    async def send(self, to: str, words: str, reply_to: str | None = None) -> Sent:
+        """Returns once the message is on our disk. Concurrent sends share a commit."""
+        text.check_text(words)
+        if not words:
+            raise RecadoError("empty_text", "The message is empty.", "Give the text to send.")
+        answered = text.parse_id(reply_to) if reply_to else None
+        item = outbox.compose(self._home, text.TEXT, text.Text(words, answered))
+        await self._queue((to, item, answered))
+        return Sent(item.id.hex(), "queued")
+
+    async def send_now(self, to: str, words: str, reply_to: str | None = None) -> Sent:
+        """Also wait for the courier's first try, to give a status that says more."""
+        sent = await self.send(to, words, reply_to)
+        peer = self._row(sent.id)[1]
+        await outbox.flush(self._home, limits.CONNECT_TIMEOUT + 1, peer)
+        return self.status(sent.id)
+
+    def status(self, message_id: str) -> Sent:
+        n, peer_id, failure = self._row(message_id)
+        (mail,) = text.select(self._db, "?", n)
+        if mail.status != "queued":
+            return Sent(mail.id, mail.status, failure if mail.status == "failed" else None)
+        peer = Peer.get(self._db, peer_id)
+        if peer.state == INVITED:
+            return Sent(mail.id, "queued", f"It leaves once {peer.name} accepts your request.")
+        problem = load_problem(Channel.get(self._db, peer_id).problem)
+        return Sent(mail.id, "queued", str(problem) if problem else None)
+
+    def _row(self, message_id: str) -> tuple[int, int, str | None]:
+        n = text.row_of(self._db, message_id)
+        peer, failure = self._db.row("SELECT peer, failure FROM messages WHERE n = ?", n)
+        return n, peer, failure
+
+    def _commit(self, letters: list[_Letter]) -> list[Exception | None]:
+        outcomes: list[Exception | None] = []
+        by_peer = defaultdict(list)
+        recipient = cache(self._recipient)
+        with self._home.write():
+            for to, item, answered in letters:
+                try:
+                    peer = recipient(to)
+                    if answered:
+                        self._require_in_conversation(peer, answered)
+                except Exception as error:  # one caller's mistake must not fail the others
+                    outcomes.append(error)
+                else:
+                    by_peer[peer].append(item)
+                    outcomes.append(None)
+            for peer, items in by_peer.items():
+                outbox.enqueue(self._db, peer, items)
+        return outcomes
+
+    def _recipient(self, to: str) -> int:
+        peer = Peer.named(self._db, to)
+        if peer.state == REMOVED:
+            raise RecadoError(
+                "not_a_friend",
+                f"The friendship with {peer.name} has ended. Nothing was sent.",
+                "To start again, add them by their address.",
+            )
+        return peer.id
+
+    def _require_in_conversation(self, peer: int, id: bytes) -> None:
+        if not self._db.run("SELECT 1 FROM messages WHERE id = ? AND peer = ?", id, peer):
+            raise text.unknown_message(id.hex())

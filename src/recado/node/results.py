@@ -1,0 +1,86 @@
+"""What operations return. The CLI, MCP and Python all present these same objects."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+Status = Literal["queued", "sent", "delivered", "read", "failed"]
+
+
+class Me(msgspec.Struct, frozen=True):
+    name: str
+    quote: str
+    address: str
+    fingerprint: str
+    x25519: str
+    ed25519: str
+    relay: str | None
+
+
+class Friend(msgspec.Struct, frozen=True):
+    name: str
+    quote: str
+    address: str
+    fingerprint: str
+    state: str
+    verified: bool = False
+    blocked: bool = False
+    trust: str = "normal"
+    route: str | None = None
+    last_contact: datetime | None = None
+
+
+class FriendRequest(msgspec.Struct, frozen=True):
+    """`name` and `note` are a stranger's words. `relay` is contacted once it is accepted."""
+
+    id: str
+    name: str
+    quote: str
+    fingerprint: str
+    note: str
+    relay: str | None
+
+
+class Invite(msgspec.Struct, frozen=True):
+    link: str
+    expires_at: datetime
+
+    def __repr__(self) -> str:
+        return f"<Invite until {self.expires_at}>"
+
+
+class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`reason` says why a message failed, or why it is still queued."""
+
+    id: str
+    status: Status
+    reason: str | None = None
+
+
+class Mail(msgspec.Struct, frozen=True, gc=False):
+    """A message to or from a friend. `sent_at` is by its sender's clock."""
+
+    id: str
+    sender: str = msgspec.field(name="from")
+    to: str
+    direction: Literal["in", "out"]
+    text: str
+    sent_at: datetime
+    reply_to: str | None
+    status: Status
+    trust: str
+    room: str | None = None
+    files: tuple[()] = ()
+
+    def __repr__(self) -> str:
+        return f"<Mail {self.id} from {self.sender}, {len(self.text)} characters>"
+
+
+class Page(msgspec.Struct, frozen=True):
+    messages: list[Mail]
+    remaining: int
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)

@@ -1,0 +1,74 @@
+"""Making an identity, and changing its name or its relay."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from recado.errors import RecadoError
+from recado.node import errand, friendship, names
+from recado.node.home import DATABASE, Home
+from recado.node.peer import REMOVED, Peer
+from recado.node.profile import Profile, checked_relay, has_profile, new_profile
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is None keeps its present value, or takes its default in a new identity."""
+
+    name: str | None = None
+    relay: str | None = None
+    no_relay: bool = False
+    allow_http: bool | None = None
+
+
+def open_home(path: Path, settings: Settings | None) -> Home:
+    """With `settings`, a missing identity is made. Of several processes at once, one wins."""
+    # Before anything is written, so that a typing slip leaves no half-made home behind.
+    made = None if (path / DATABASE).exists() else _new_profile(path, settings)
+    home = Home(path)
+    try:
+        if not has_profile(home):
+            made = made or _new_profile(path, settings)
+            with home.write():
+                if not has_profile(home):
+                    made.save(home.db)
+    except BaseException:
+        home.db.close()
+        raise
+    return home
+
+
+def change(home: Home, settings: Settings) -> None:
+    """The keys stay. Friends are sent the card that names a new relay."""
+    with home.write():
+        profile = Profile.of(home.db)
+        if settings.name is not None:
+            profile.name = names.own(settings.name)
+        if settings.allow_http is not None:
+            profile.allow_http = settings.allow_http
+        was = profile.identity.card.relay
+        typed = None if settings.no_relay else was if settings.relay is None else settings.relay
+        relay = None if typed is None else checked_relay(typed, allow_http=profile.allow_http)
+        if relay != was:
+            profile.keys, profile.bearer = profile.identity.moved(relay, home.now()).dumped, None
+        profile.save(home.db)
+        if relay != was:
+            for peer in Peer.where(home.db, "state != ?", REMOVED):
+                friendship.greet(home, peer)
+            errand.ask(home.db)
+
+
+def _new_profile(path: Path, settings: Settings | None) -> Profile:
+    if settings is None:
+        raise RecadoError(
+            "no_identity",
+            f"There is no identity in {path} yet.",
+            "Make one with `recado init --name NAME --relay URL`.",
+        )
+    return new_profile(
+        time.time(),
+        settings.name,
+        settings.relay,
+        no_relay=settings.no_relay,
+        allow_http=bool(settings.allow_http),
+    )

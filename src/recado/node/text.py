@@ -1,0 +1,108 @@
+"""The `text` kind of message: its body, what counts as valid, and how a stored one is shown."""
+
+import re
+
+from recado import limits
+from recado.errors import RecadoError, quoted
+from recado.node.results import Mail, Status, moment
+from recado.protocol import wire
+from recado.sqlite import Database
+
+TEXT = "text"
+
+
+class Text(wire.Secret, omit_defaults=True, gc=False):
+    text: str
+    reply_to: wire.Bytes16 | None = None
+
+
+def check_text(text: str) -> None:
+    if not isinstance(text, str):
+        raise RecadoError(
+            "bad_text", f"Text must be a str, not {type(text).__name__}.", "Decode it first."
+        )
+    try:
+        fits = len(text) <= limits.TEXT_BYTES and len(text.encode()) <= limits.TEXT_BYTES
+    except UnicodeEncodeError as error:
+        raise not_unicode(error.start) from None
+    if not fits:
+        raise too_long()
+
+
+def too_long() -> RecadoError:
+    return RecadoError(
+        "text_too_long",
+        f"The text is over the limit of 1 MiB ({limits.TEXT_BYTES:,} bytes) for one message.",
+        "Nothing was sent. Split it into several messages.",
+    )
+
+
+def not_unicode(position: int) -> RecadoError:
+    return RecadoError(
+        "bad_text",
+        f"The text is not valid Unicode, at position {position}.",
+        "Nothing was sent. Convert it to UTF-8.",
+    )
+
+
+def parse_id(typed: str) -> bytes:
+    digits = typed.strip(" \t\r\n`'\".")
+    if not re.fullmatch(r"[0-9a-fA-F]{32}", digits):
+        raise unknown_message(typed)
+    return bytes.fromhex(digits)
+
+
+def row_of(db: Database, message_id: str) -> int:
+    """The oldest with that id, so that a friend who copies an id cannot stand in for it."""
+    sql = "SELECT n FROM messages WHERE id = ? AND kind = ? ORDER BY n LIMIT 1"
+    n: int | None = db.value(sql, parse_id(message_id), TEXT)
+    if n is None:
+        raise unknown_message(message_id)
+    return n
+
+
+def unknown_message(typed: str) -> RecadoError:
+    return RecadoError(
+        "unknown_message",
+        f"There is no message with the id {quoted(typed)} in this conversation or history.",
+        "Copy the whole id, 32 hex digits, from the inbox or the history.",
+    )
+
+
+_STATUS = """CASE
+    WHEN NOT outgoing THEN iif(n IN (SELECT n FROM unread), 'delivered', 'read')
+    WHEN read THEN 'read'
+    WHEN failure IS NOT NULL THEN 'failed'
+    WHEN n <= delivered THEN 'delivered'
+    WHEN n <= sent THEN 'sent'
+    ELSE 'queued' END"""
+
+
+def select(db: Database, rows: str, *values: object, status: Status | None = None) -> list[Mail]:
+    """The text messages whose row numbers the query `rows` gives, oldest first."""
+    me = db.value("SELECT name FROM profile")
+    found = db.run(
+        f"""SELECT messages.id, outgoing, sent_at, body, name, trust, coalesce(?, {_STATUS})
+            FROM messages CROSS JOIN peers ON peers.id = peer
+                          CROSS JOIN channels ON channels.id = peer
+            WHERE n IN ({rows}) ORDER BY n""",
+        status,
+        *values,
+    )
+    mail = []
+    for id, outgoing, sent_at, body, friend, trust, state in found:
+        content = wire.decode(body, Text, "bad_message")
+        mail.append(
+            Mail(
+                id.hex(),
+                me if outgoing else friend,
+                friend if outgoing else me,
+                "out" if outgoing else "in",
+                content.text,
+                moment(sent_at / 1000),
+                content.reply_to.hex() if content.reply_to else None,
+                state,
+                trust,
+            )
+        )
+    return mail
