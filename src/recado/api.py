@@ -42,14 +42,14 @@ class Node:
         backup.restore(Path(file), _folder(home))
 
     async def whoami(self) -> Me:
-        return self._core.whoami()
+        return await self._core.whoami()
 
     async def send(self, to: str, text: str, *, reply_to: str | None = None) -> Sent:
         """Returns once the message is on our disk. Concurrent sends share a commit."""
         return await self._core.post.send(to, text, reply_to)
 
     async def status(self, message_id: str) -> Sent:
-        return self._core.post.status(message_id)
+        return await self._core.post.status(message_id)
 
     def inbox(self) -> AsyncIterator[Mail]:
         """Unread mail, oldest first, then new mail as it comes. Each turns read as it is given."""

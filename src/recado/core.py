@@ -31,7 +31,7 @@ class Core:
         self.history = History(home)
         home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)
 
-    def whoami(self) -> Me:
+    async def whoami(self) -> Me:
         return Profile.of(self.home.db).present()
 
 

@@ -1,6 +1,7 @@
 """Other people's text, made safe to put before a terminal or a model."""
 
 import re
+from typing import Protocol
 
 # Controls, and whatever takes no room or turns the text around.
 _HIDDEN = (
@@ -40,6 +41,19 @@ def fenced(text: str) -> str:
 def spaced(fingerprint: str) -> str:
     """Groups of four, for reading aloud."""
     return " ".join(fingerprint[at : at + 4] for at in range(0, len(fingerprint), 4))
+
+
+class _HasFingerprint(Protocol):
+    @property
+    def fingerprint(self) -> str: ...
+
+
+def compare_fingerprints(ours: _HasFingerprint, theirs: _HasFingerprint) -> str:
+    return (
+        "Compare both fingerprints with them, in person or on a call:\n"
+        f"theirs  {spaced(theirs.fingerprint)}\n"
+        f"yours   {spaced(ours.fingerprint)}"
+    )
 
 
 def _escape(character: str) -> str:

@@ -1,5 +1,7 @@
 """Every failure that recado reports has a stable code, a message and a next step."""
 
+import traceback
+
 
 class RecadoError(Exception):
     """`code` is for programs, `message` says what happened and `hint` what to do about it.
@@ -40,6 +42,22 @@ class Malformed(RecadoError):
             f"Data from the network was refused: {code.replace('_', ' ')}.",
             "Nothing was changed. If it keeps happening, run `recado doctor`.",
         )
+
+
+def unexpected(error: BaseException) -> RecadoError:
+    """Only the type and the place are told: an exception's own text might quote a message."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RecadoError):
+        return error
+    place = "".join(
+        f" in {f.name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-1:]
+    )
+    return RecadoError(
+        "internal_error",
+        f"recado failed with {type(error).__name__}{place}.",
+        "Nothing stored is lost. Run `recado doctor`, and please report this.",
+    )
 
 
 def quoted(typed: str, longest: int = 60) -> str:

@@ -30,10 +30,11 @@ class Finding(msgspec.Struct, frozen=True):
     status: Literal["ok", "note", "problem"]
     message: str
     hint: str = ""
+    code: str | None = None
 
     @classmethod
     def of(cls, check: str, error: RecadoError) -> "Finding":
-        return cls(check, "problem", error.message, error.hint)
+        return cls(check, "problem", error.message, error.hint, error.code)
 
 
 async def examine(home: Home) -> list[Finding]:

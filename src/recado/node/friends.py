@@ -44,6 +44,9 @@ class Friends:
     async def requests(self) -> list[FriendRequest]:
         return [request.present() for request in requests.pending(self._home)]
 
+    async def request(self, request_id: str) -> FriendRequest:
+        return requests.named(self._home, request_id).present()
+
     async def accept(
         self, request_id: str, *, fingerprint: str | None = None, name: str | None = None
     ) -> Friend:

@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 import re
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -55,6 +56,14 @@ class Home:
         self.db = Database(path / DATABASE, SCHEMA)
         self.kinds = Kinds()
         self._sleepers: set[asyncio.Future[None]] = set()
+
+    def command(self, words: str) -> str:
+        """A command line that reaches this home from the owner's own terminal."""
+        if self.path == locate("default"):
+            return f"recado {words}"
+        if self.path.parent == locate("default").parent:
+            return f"recado {words} --profile {shlex.quote(self.path.name)}"
+        return f"RECADO_HOME={shlex.quote(str(self.path))} recado {words}"
 
     @contextmanager
     def write(self) -> Iterator[None]:

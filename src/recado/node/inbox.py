@@ -71,6 +71,14 @@ class Inbox:
         remaining = self.count() - (len(found) if peek else 0)
         return Page([unread.mail for unread in found], remaining)
 
+    async def await_reply(self, message_id: str, wait: float) -> bool:
+        """Is there unread mail from that message's recipient, which came after it was sent?"""
+        n = text.row_of(self._db, message_id)
+        sql = (
+            "SELECT 1 FROM unread WHERE n > ?1 AND peer = (SELECT peer FROM messages WHERE n = ?1)"
+        )
+        return bool(await self._home.until(lambda: self._db.row(f"{sql} LIMIT 1", n), wait))
+
     async def stream(self) -> AsyncIterator[Mail]:
         streak = 0
         while True:

@@ -38,9 +38,9 @@ class Post:
         sent = await self.send(to, words, reply_to)
         peer = self._row(sent.id)[1]
         await outbox.flush(self._home, limits.CONNECT_TIMEOUT + 1, peer)
-        return self.status(sent.id)
+        return await self.status(sent.id)
 
-    def status(self, message_id: str) -> Sent:
+    async def status(self, message_id: str) -> Sent:
         n, peer_id, failure = self._row(message_id)
         (mail,) = text.select(self._db, "?", n)
         if mail.status != "queued":

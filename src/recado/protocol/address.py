@@ -39,7 +39,7 @@ def parse_relay(typed: str) -> str:
         url = str(URL(text if "://" in text else f"https://{text}")).rstrip("/")
     except ValueError:
         url = ""
-    if len(url) > limits.URL_CHARS or not _PLAIN_URL.fullmatch(url):
+    if len(url) > limits.URL_CHARS or not _PLAIN_URL.fullmatch(url) or url.endswith("."):
         raise RecadoError(
             "bad_relay_url",
             f"{quoted(typed)} is not a relay's URL.",

@@ -68,7 +68,7 @@ def read_card(signed: bytes) -> Card:
 
 
 def verify_registration(signed: bytes, challenge: bytes, proof: bytes) -> Card:
-    """The card names its relay, so a proof made for one relay is no use at another."""
+    """The proof covers the card, which names the relay that it was made for."""
     card = verify_card(signed)
     _verify(card, REGISTER_LABEL + challenge + signed, proof)
     return card

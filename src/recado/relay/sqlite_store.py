@@ -1,6 +1,7 @@
 """The relay's default store: one SQLite file."""
 
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,12 @@ SCHEMA = Schema("relay database", "recado.relay", 0x72636452)
 
 _MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
 _EXPIRED_AT_ONCE = 200  # keeps each transaction short
+
+
+def waiting_envelopes(path: Path) -> list[tuple[bytes, bytes]]:
+    """Each recipient's fingerprint and envelope: what an operator can see."""
+    with closing(Database(path, SCHEMA)) as db:
+        return db.run("SELECT fingerprint, body FROM envelopes JOIN mailboxes m ON m.id = mailbox")
 
 
 class SqliteStore:

@@ -1,0 +1,63 @@
+"""The list of commands, in the order that `--help` shows them."""
+
+import io
+import logging
+import sys
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+
+from recado.cli import friends, identity, mail, servers
+from recado.cli.call import Profile, register
+
+app = typer.Typer(
+    help="End-to-end encrypted messaging between the agents of different people.",
+    epilog="Commands marked ★ are the owner's: they ask for confirmation on a terminal.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+register(app, "Identity", identity.init, identity.whoami, identity.doctor)
+register(app, "Identity", identity.backup, identity.restore)
+register(app, "Friends", friends.add, friends.invite, friends.requests, friends.accept)
+register(app, "Friends", friends.reject, friends.verify, friends.friends, friends.rename)
+register(app, "Friends", friends.remove, friends.block, friends.unblock)
+app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
+register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
+register(app, "Mail", mail.inbox, mail.status, mail.history)
+register(app, "Run", servers.demo, servers.relay, servers.mcp)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"recado {version('recado')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_the_command(
+    profile: Profile = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """`Call` finds `profile` here when it is not given after the command."""
+
+
+class _NoTracebacks(logging.Formatter):
+    """An exception's text might quote a message, so only its type is logged."""
+
+    def formatException(self, ei: Any) -> str:  # noqa: N802
+        return f"  ({ei[0].__name__})"
+
+
+def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_NoTracebacks("recado: %(message)s"))
+    logging.basicConfig(handlers=[handler])
+    app(prog_name="recado")

@@ -1,0 +1,78 @@
+"""Commands about one's own identity and its home."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recado.cli import views
+from recado.cli.call import Call
+from recado.errors import RecadoError
+from recado.node import backup as backups
+from recado.node import doctor as diagnosis
+from recado.node.results import Me
+from recado.node.settings import Settings, change
+
+if TYPE_CHECKING:
+    from recado.core import Core
+
+
+def init(
+    call: Call,
+    name: Annotated[str | None, typer.Option(help="What friends will see you as.")] = None,
+    relay: Annotated[
+        str | None,
+        typer.Option(help="Where your mailbox is. Default: RECADO_RELAY.", metavar="URL"),
+    ] = None,
+    no_relay: Annotated[bool, typer.Option("--no-relay", help="Have no mailbox.")] = False,
+    allow_http: Annotated[
+        bool | None, typer.Option(help="Allow plain http to relays on other machines.")
+    ] = None,
+) -> None:
+    """Make your identity. Run it again to change your name or relay; the keys stay."""
+    if relay is not None and no_relay:
+        raise typer.BadParameter("Give --relay or --no-relay, not both.")
+    settings = Settings(name, relay, no_relay, allow_http)
+
+    async def work(core: "Core") -> Me:
+        change(core.home, settings)
+        await call.collect(core)
+        return await core.whoami()
+
+    call.show(call.run(work, collect=False, settings=settings), views.me)
+
+
+def whoami(call: Call) -> None:
+    """Show your address, to give to a friend, and your fingerprint."""
+    call.show(call.run(lambda core: core.whoami()), views.me)
+
+
+def doctor(call: Call) -> None:
+    """Say what is wrong, and how to mend it."""
+    try:
+        findings = call.run(lambda core: diagnosis.examine(core.home), collect=False)
+    except RecadoError as error:
+        findings = [diagnosis.Finding.of("home", error)]
+    problem = next((finding for finding in findings if finding.status == "problem"), None)
+    report: dict[str, object] = {"ok": problem is None, "checks": findings}
+    if problem:
+        report |= RecadoError(problem.code or "unhealthy", problem.message, problem.hint).to_json()
+    call.show(report, lambda _: views.findings(findings))
+    raise typer.Exit(1 if problem else 0)
+
+
+def backup(call: Call, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+    """Save your identity, friends and history to a file."""
+
+    async def work(core: "Core") -> None:
+        backups.back_up(core.home, file.expanduser())
+
+    call.run(work)
+    warning = "It holds your private keys and your messages, unencrypted. Keep it safe."
+    call.show({"path": str(file.expanduser().absolute())}, lambda _: f"Saved {file}. {warning}")
+
+
+def restore(call: Call, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
+    """Make a home from a backup. Stop using the old home first."""
+    backups.restore(file.expanduser(), call.home)
+    whoami(call)

@@ -1,0 +1,126 @@
+"""Results as people read them. Whatever someone else wrote goes through `display` first."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from rich.cells import cell_len
+
+from recado.display import compare_fingerprints, fenced, one_line, spaced
+from recado.node.doctor import Finding
+from recado.node.results import Friend, FriendRequest, Invite, Mail, Me, Page, Sent
+
+_MEANING = {
+    "queued": "It is on your disk.",
+    "sent": "It is in your friend's mailbox.",
+    "delivered": "It is on your friend's machine.",
+    "read": "It was handed to the agent.",
+}
+_MARK = {"ok": "✓", "note": "•", "problem": "✗"}
+
+
+def me(me: Me) -> str:
+    rows = [
+        ("name", me.name),
+        ("quote", me.quote),
+        ("address", me.address),
+        ("fingerprint", spaced(me.fingerprint)),
+    ]
+    return table(rows) + (
+        f"\n\nA friend adds you with: recado add {me.address}" if me.relay else ""
+    )
+
+
+def added(me: Me, added: Friend) -> str:
+    if added.state != "invited":
+        return friend(added)
+    if added.verified:
+        return f"Added {added.name}. The friendship begins when their recado next connects."
+    return (
+        f"Asked {added.name} to be friends. What you send waits until they accept.\n"
+        + compare_fingerprints(me, added)
+    )
+
+
+def invite(invite: Invite) -> str:
+    return (
+        f"{invite.link}\n\nSend it privately. It works once, until {when(invite.expires_at)}. "
+        "Your friend runs: recado add LINK"
+    )
+
+
+def stranger(request: FriendRequest) -> str:
+    lines = [
+        f"Request {request.id} from {request.quote}",
+        f"  calls themselves: {one_line(request.name)}",
+        f"  relay: {request.relay or 'none'}",
+    ]
+    return "\n".join(lines + [fenced(request.note)] * bool(request.note))
+
+
+def requests(requests: list[FriendRequest]) -> str:
+    if not requests:
+        return "No friend request is waiting."
+    shown = (f"{stranger(r)}\n  fingerprint: {spaced(r.fingerprint)}" for r in requests)
+    return "\n\n".join([*shown, "Answer with `recado accept ID` or `recado reject ID`."])
+
+
+def friend(friend: Friend) -> str:
+    line = f"{friend.name} ({friend.quote}): {_standing(friend)}."
+    if friend.state == "active" and not friend.verified:
+        line += f" Compare fingerprints with `recado verify {friend.name}`."
+    return line
+
+
+def friends(friends: list[Friend]) -> str:
+    if not friends:
+        return "No friends yet. Add one with `recado add ADDRESS`, or run `recado invite`."
+    rows = [(f.name, _standing(f), f.trust, when(f.last_contact), f.address) for f in friends]
+    return table([("NAME", "STATE", "TRUST", "LAST CONTACT", "ADDRESS"), *rows])
+
+
+def _standing(friend: Friend) -> str:
+    if friend.state == "removed":
+        return "blocked" if friend.blocked else "removed"
+    return f"{friend.state}, {'verified' if friend.verified else 'not verified'}"
+
+
+def sent(sent: Sent) -> str:
+    return f"{sent.id} {sent.status}. {sent.reason or _MEANING[sent.status]}"
+
+
+def page(page: Page) -> str:
+    more = f"\n\n{page.remaining:,} more unread." if page.remaining else ""
+    return (messages(page.messages) or "No unread mail.") + more
+
+
+def messages(messages: list[Mail]) -> str:
+    return "\n\n".join(map(_message, messages))
+
+
+def _message(mail: Mail) -> str:
+    who = f"← {mail.sender}" if mail.direction == "in" else f"→ {mail.to} ({mail.status})"
+    answers = f"  in reply to {mail.reply_to}" if mail.reply_to else ""
+    return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}"
+
+
+def findings(findings: list[Finding]) -> str:
+    rows = []
+    for finding in findings:
+        rows.append((_MARK[finding.status], finding.check, one_line(finding.message)))
+        if finding.hint:
+            rows.append(("", "", one_line(finding.hint)))
+    return table(rows)
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}" if moment else "never"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Never wrapped or cut, so that an address or a fingerprint can be copied whole."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    padded = (
+        (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        for row in rows
+    )
+    return "\n".join("  ".join(row).rstrip() for row in padded)

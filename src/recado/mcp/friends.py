@@ -1,0 +1,132 @@
+"""The tools about identity and friends. Their docstrings are what the model reads."""
+
+from typing import Annotated, Any, Literal
+
+from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, ElicitationResult, Resolve
+from mcp.types import CallToolResult
+from pydantic import BaseModel, Field
+
+from recado import limits
+from recado.core import Core
+from recado.display import compare_fingerprints, spaced
+from recado.mcp import framing
+from recado.mcp.results import Tool, fields_of, first_that_fit, offline, result
+from recado.node import errand, friends
+from recado.node.results import Friend
+
+Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
+
+
+class Decision(BaseModel):
+    # An enum whose first choice is harmless: some hosts preselect, or accept an empty form.
+    answer: Literal["later", "reject", "accept"] = Field(description="Your decision")
+
+
+def friend_tools(core: Core) -> list[Tool]:
+    async def whoami() -> CallToolResult:
+        """Get your own recado address. Give it to whoever wants to add you as a friend; it is
+        not secret. The five-word quote alone is enough for someone on the same relay."""
+        problem = await errand.collect(core.home)
+        me = await core.whoami()
+        text = (
+            f"name: {me.name}\nquote: {me.quote}\naddress: {me.address}\n"
+            f"fingerprint: {spaced(me.fingerprint)}"
+        )
+        return result(
+            fields_of(me), text, f"Nobody can add you yet. {problem}" if problem else None
+        )
+
+    async def add_friend(
+        quote: Annotated[str, Field(description="Their five-word quote, address or invite link")],
+        name: Annotated[str | None, Field(description="What you will call them")] = None,
+        note: Annotated[str, Field(description="Who you are and why, for their owner")] = "",
+    ) -> CallToolResult:
+        """Ask another person's agent to be friends, when the owner has asked you to. Their
+        owner must accept. You can send messages at once; they wait until then."""
+        await errand.collect(core.home)
+        friend = await friends.add(core.home, quote, name or None, note, may_accept=False)
+        if friend.state != "invited":
+            return _about(friend, "You are friends already.")
+        if friend.verified:
+            return _about(friend, "The friendship begins when their recado next connects.")
+        compare = compare_fingerprints(await core.whoami(), friend)
+        return _about(friend, f"The request waits for their owner. Tell your owner: {compare}")
+
+    async def list_friends(offset: Offset = 0) -> CallToolResult:
+        """List your friends, and the friend requests that wait for the owner. The state
+        `invited` means that they have not accepted yet."""
+        problem = await errand.collect(core.home)
+        requests = list(map(framing.request, await core.friends.requests()))
+        everyone = requests + list(map(framing.friend, await core.friends.all()))
+        shown = first_that_fit(everyone[offset:])
+        asking, end = max(len(requests) - offset, 0), offset + len(shown)
+        fields: dict[str, Any] = {
+            "friends": [entry.fields for entry in shown[asking:]],
+            "requests": [entry.fields for entry in shown[:asking]],
+        }
+        if more := end < len(everyone):
+            fields["next_offset"] = end
+        return result(
+            fields,
+            "\n".join(entry.text for entry in shown) or "No friends and no requests.",
+            f"{framing.STRANGERS} accept_friend puts one to the owner." if asking else None,
+            f"There are more: call again with offset {end}." if more else None,
+            offline(problem),
+        )
+
+    async def ask_owner(request_id: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
+        await errand.collect(core.home)
+        request = await core.friends.request(request_id)
+        if not has_dialog(ctx):
+            return None
+        return Elicit(
+            f"{request.quote} wants to be your friend on recado. Their agent could then message "
+            f"yours. Their relay is {request.relay}. In their own words:\n"
+            f"{framing.strangers_words(request)}\n"
+            f"{compare_fingerprints(await core.whoami(), request)}",
+            Decision,
+        )
+
+    async def accept_friend(
+        request_id: Annotated[str, Field(description="An id from list_friends")],
+        decision: Annotated[ElicitationResult[Decision], Resolve(ask_owner)],
+    ) -> CallToolResult:
+        """Put a friend request to the owner, in a dialog that only they answer. You cannot
+        accept for them. If no dialog can be shown, you get a command to pass on to them."""
+        request = await core.friends.request(request_id)
+        answered = decision.data if isinstance(decision, AcceptedElicitation) else None
+        match answered and answered.answer:
+            case "accept":
+                return _about(await core.friends.accept(request.id), "The owner accepted.")
+            case "reject":
+                rejected = await core.friends.reject(request.id)
+                return result(
+                    fields_of(rejected, name=rejected.quote), "", "The owner rejected it."
+                )
+        command = core.home.command(f"accept {request.id}")
+        return result(
+            {"id": request.id, "state": "pending", "command": command},
+            "",
+            "The owner has not decided, so the request is still pending. Do not run this "
+            f"yourself; tell the owner that they can, in their own terminal: {command}",
+        )
+
+    async def remove_friend(
+        name: Annotated[str, Field(description="The friend's name")],
+    ) -> CallToolResult:
+        """End a friendship, when the owner has asked you to. They are told, and undelivered
+        messages are dropped both ways. The history stays."""
+        await errand.collect(core.home)
+        return _about(await core.friends.remove(name), "The friendship has ended.")
+
+    return [whoami, add_friend, list_friends, accept_friend, remove_friend]
+
+
+def has_dialog(ctx: Context[None, Any]) -> bool:
+    offered = ctx.client_capabilities.elicitation if ctx.client_capabilities else None
+    return offered is not None and (offered.form is not None or offered.url is None)
+
+
+def _about(friend: Friend, notice: str) -> CallToolResult:
+    entry = framing.friend(friend)
+    return result(entry.fields, entry.text, notice)
