@@ -1,0 +1,57 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support.nodes import Network
+from support.processes import Person, RelayProcess, make_friends
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"  # a missing program must not pass for a green run
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_real_home(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("RECADO_", "XDG_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+async def net(tmp_path):
+    """Nodes and a relay in this process."""
+    network = Network(tmp_path)
+    await network.add_relay()
+    yield network
+    await network.stop()
+
+
+@pytest.fixture
+def relay(tmp_path):
+    """`recado relay`, as a process."""
+    started = RelayProcess(tmp_path).start()
+    yield started
+    started.kill()
+
+
+@pytest.fixture
+def person(tmp_path, relay):
+    def make(name, url=None):
+        return Person(tmp_path / name, name, url or relay.url)
+
+    return make
+
+
+@pytest.fixture
+async def pair(person):
+    """The homes of two friends, with no process running in either."""
+    ada, bea = person("ada"), person("bea")
+    await make_friends(ada, bea)
+    return ada, bea

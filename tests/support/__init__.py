@@ -1,0 +1,18 @@
+"""Real relays, nodes and processes for the tests to use."""
+
+import asyncio
+import inspect
+import time
+
+
+async def eventually(look, timeout=20):
+    """The first true result of `look`, which may be async."""
+    deadline = time.monotonic() + timeout
+    while True:
+        found = look()
+        if inspect.isawaitable(found):
+            found = await found
+        if found:
+            return found
+        assert time.monotonic() < deadline, f"still {found!r} after {timeout} s"
+        await asyncio.sleep(0.02)

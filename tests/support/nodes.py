@@ -1,0 +1,122 @@
+"""Relays and nodes inside the test's process, on real sockets and real databases."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from recado import Node
+from recado.relay.server import serve
+from recado.relay.sqlite_store import SqliteStore, waiting_envelopes
+from recado.relay.store import Quotas
+from support import eventually
+
+
+class Relay:
+    def __init__(self, path, quotas=None, **options):
+        self.path, self.quotas, self.options = path, quotas or Quotas(), options
+        self.port, self._running = 0, AsyncExitStack()
+
+    async def start(self):
+        self.store = SqliteStore(self.path, self.quotas)
+        serving = serve(self.store, "127.0.0.1", self.port, **self.options)
+        self.url = await self._running.enter_async_context(serving)
+        self.port = int(self.url.rpartition(":")[2])
+        return self
+
+    async def stop(self):
+        await self._running.aclose()
+
+    def lose_disk(self):
+        for file in self.path.parent.glob(f"{self.path.name}*"):
+            file.unlink()
+
+    def envelopes(self):
+        return [body for _, body in waiting_envelopes(self.path)]
+
+
+class Network:
+    """Whatever it starts, it stops."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._relays, self._open = [], {}
+
+    async def add_relay(self, quotas=None, **options):
+        path = self.folder / f"relay-{len(self._relays)}.db"
+        self._relays.append(await Relay(path, quotas, **options).start())
+        return self._relays[-1]
+
+    @property
+    def relay(self):
+        return self._relays[0]
+
+    async def open(self, home, *, name=None, relay=None, **options):
+        """The node in that home, which is made if it is new."""
+        stack = AsyncExitStack()
+        opening = Node.open(
+            self.folder / home, name=name or home, relay=relay or self.relay.url, **options
+        )
+        node = await stack.enter_async_context(opening)
+        self._open[node] = stack
+        return node
+
+    async def close(self, node):
+        await self._open.pop(node).aclose()
+
+    async def friends(self, *homes):
+        """The first is friends with each of the others."""
+        first, *others = [await self.open(home) for home in homes]
+        for other in others:
+            await befriend(first, other)
+        return first, *others
+
+    async def stop(self):
+        await asyncio.gather(*map(self.close, list(self._open)))
+        for relay in self._relays:
+            await relay.stop()
+
+
+def home_of(node):
+    return node._core.home
+
+
+async def befriend(inviter, guest):
+    await inviter.sync()
+    friend = await guest.friends.add((await inviter.friends.invite()).link)
+
+    async def greeted():
+        now = await guest.friends.get(friend.quote)
+        return now.state == "active" and now.name != now.quote
+
+    await eventually(greeted)
+    await guest.sync()
+
+
+async def texts(node, count, timeout=20):
+    """Read exactly so many messages."""
+    found = []
+    async with asyncio.timeout(timeout):
+        while len(found) < count:
+            page = await node.read(limit=count - len(found), wait=timeout)
+            found += [mail.text for mail in page.messages]
+    return found
+
+
+async def reaches(node, sent, status):
+    async def there():
+        return (await node.status(sent.id)).status == status
+
+    await eventually(there)
+
+
+async def becomes(node, friend, state):
+    async def there():
+        return (await node.friends.get(friend)).state == state
+
+    await eventually(there)
+
+
+def dump(node):
+    """Everything in a home that an envelope could change."""
+    db = home_of(node).db
+    tables = "profile peers channels ratchets seen requests invites messages unread"
+    return {table: db.run(f"SELECT * FROM {table}") for table in tables.split()}
