@@ -115,8 +115,7 @@ async def becomes(node, friend, state):
     await eventually(there)
 
 
-def dump(node):
+def dump(home):
     """Everything in a home that an envelope could change."""
-    db = home_of(node).db
     tables = "profile peers channels ratchets seen requests invites messages unread"
-    return {table: db.run(f"SELECT * FROM {table}") for table in tables.split()}
+    return {table: home.db.run(f"SELECT * FROM {table}") for table in tables.split()}
