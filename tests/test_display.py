@@ -13,7 +13,7 @@ from recado.display import fenced, one_line, visible
         "olá, coração",
         "日本語",
         "שלום",
-        "می\u200cخواهم",
+        "می\u200cشود",
         "👨‍👩‍👧 ❤️ 1️⃣ 🇧🇷",
         "tab\tand\nline",
         r"C:\new",

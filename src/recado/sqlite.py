@@ -160,7 +160,7 @@ _NO_ACCESS = ("cannot_write", "cannot be opened for writing", "Check its owner a
 _DAMAGED = (
     "database_damaged",
     "is damaged, or is not a database",
-    "Check the path. If it is right, move the file away and restore a backup.",
+    "Check the path. If it is right, move it and its -wal file away, and restore a backup.",
 )
 _FAULTS = {
     sqlite3.SQLITE_FULL: ("disk_full", "cannot grow: the disk is full", _NO_ROOM),

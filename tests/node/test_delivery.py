@@ -3,6 +3,7 @@ import time
 
 import pytest
 from support import eventually
+from support.meddler import Meddler
 from support.nodes import befriend, dump, home_of, reaches, texts
 from support.refusals import refused
 
@@ -217,3 +218,32 @@ async def test_a_silent_connection_is_replaced(net, monkeypatch):
     assert await texts(bea, 1) == ["through the new one"]
     await net.stop()
     server.close()
+
+
+async def test_friends_who_both_leave_a_dead_relay_find_each_other(net):
+    ada, bea = await net.friends("ada", "bea")
+    new = await net.add_relay()
+    await net.relay.stop()
+    await ada.send("bea", "see you there")
+    for node in (ada, bea):
+        change(home_of(node), Settings(relay=new.url))
+        await node.sync()
+    await bea.send("ada", "found you")
+    assert (await texts(bea, 1), await texts(ada, 1)) == (["see you there"], ["found you"])
+
+
+async def test_a_relay_cannot_make_us_retry_in_a_tight_loop(net):
+    def hurry(reply):
+        if reply[0] == "refused":
+            reply[3] = 1e-6
+
+    async with Meddler().before(net.relay.url) as meddler:
+        ada, bea = [await net.open(name, relay=meddler.url) for name in ("ada", "bea")]
+        await befriend(ada, bea)
+        await net.close(bea)
+        net.relay.store._db.run("DELETE FROM slots")
+        meddler.on_reply, before = hurry, len(meddler.deposits)
+        await ada.send("bea", "refused")
+        await asyncio.sleep(1)
+        assert 1 < len(meddler.deposits) - before < 10
+        await net.close(ada)

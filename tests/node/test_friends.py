@@ -7,6 +7,7 @@ from support.nodes import becomes, befriend, home_of, reaches, texts
 from support.refusals import refused
 
 from recado import RecadoError, limits
+from recado.node import friends
 from recado.protocol.quote import _words
 
 
@@ -214,3 +215,30 @@ async def test_renaming(net):
     for bad in ("", "a/b", "#room", "x" * (limits.NAME_CHARS + 1), "a\x1bb"):
         with pytest.raises(RecadoError, match="cannot be a friend's name"):
             await ada.friends.rename("cid", bad)
+
+
+async def test_an_agents_link_does_not_verify_someone_already_known(strangers):
+    ada, bea = strangers
+    await bea.friends.accept((await ask(ada, bea)).id)
+    link = (await ada.friends.invite()).link
+    assert not (await friends.add(home_of(bea), link, None, "", may_accept=False)).verified
+    assert (await bea.friends.add(link)).verified
+
+
+async def test_an_old_request_is_given_up_only_once_the_mailbox_is_empty(net):
+    ours = await net.add_relay()
+    ada, bea = await net.open("ada", relay=ours.url), await net.open("bea")
+    await asyncio.gather(ada.sync(), bea.sync())
+    request = await ask(ada, bea, name="bea")
+    await ada.send("bea", "patient")
+    await ours.stop()
+    with refused("relay_unreachable"):
+        await ada.sync()
+    home_of(ada).db.run("UPDATE peers SET since = since - ?", limits.REQUEST_LIFETIME + 1)
+    await asyncio.sleep(limits.RESEND_FLOOR + 0.5)
+    assert (await ada.friends.get("bea")).state == "invited"
+    await bea.friends.reject(request.id)
+    await ours.start()
+    await ada.sync()
+    await becomes(ada, "bea", "removed")
+    assert [mail.status for mail in await ada.history()] == ["failed"]

@@ -14,6 +14,7 @@ from recado.node import errand, ratchets
 from recado.node.home import SCHEMA, Home
 from recado.node.peer import Peer
 from recado.node.profile import Profile
+from recado.node.settings import Settings, change
 from recado.protocol import envelope
 from recado.protocol.identity import Identity
 from recado.sqlite import Database
@@ -144,3 +145,22 @@ async def test_backup_and_restore_overwrite_nothing(net, tmp_path):
         Node.restore(tmp_path / "ada.backup", tmp_path / "ada")
     Node.restore(tmp_path / "ada.backup", tmp_path / "new")
     assert precious.read_text() == "mine"
+
+
+async def test_restore_refuses_a_folder_with_a_leftover_log(net, tmp_path):
+    await (await net.open("ada")).backup(tmp_path / "ada.backup")
+    (tmp_path / "crashed").mkdir()
+    shutil.copy(tmp_path / "ada/home.db-wal", tmp_path / "crashed")
+    with refused("home_exists"):
+        Node.restore(tmp_path / "ada.backup", tmp_path / "crashed")
+
+
+@pytest.mark.parametrize("mover", [0, 1])
+async def test_a_backup_from_before_a_move_heals_too(net, tmp_path, mover):
+    ada, bea = nodes = await net.friends("ada", "bea")
+    await ada.backup(tmp_path / "ada.backup")
+    change(home_of(nodes[mover]), Settings(relay=(await net.add_relay()).url))
+    await exchange(ada, bea, "moved")
+    await net.close(ada)
+    Node.restore(tmp_path / "ada.backup", tmp_path / "new")
+    await exchange(await net.open("new"), bea, "after")

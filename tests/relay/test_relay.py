@@ -212,9 +212,7 @@ _ANYTHING = st.recursive(
     st.none() | st.integers(-(2**63), 2**64 - 1) | st.binary() | st.floats() | st.text(),
     lambda inner: st.lists(inner, max_size=5),
 )
-_TAGS = st.sampled_from(
-    ["challenge", "register", "login", "publish", "collect", "lookup", "deposit", "holds"]
-)
+_TAGS = st.sampled_from([request.__name__.lower() for request in frames.Request.__args__])
 
 
 @given(st.lists(st.builds(lambda t, f: [t, 1, *f], _TAGS, st.lists(_ANYTHING, max_size=4))))

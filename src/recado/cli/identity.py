@@ -22,7 +22,7 @@ def init(
     name: Annotated[str | None, typer.Option(help="What friends will see you as.")] = None,
     relay: Annotated[
         str | None,
-        typer.Option(help="Where your mailbox is. Default: RECADO_RELAY.", metavar="URL"),
+        typer.Option(help="Where your mailbox is. At first: RECADO_RELAY.", metavar="URL"),
     ] = None,
     no_relay: Annotated[bool, typer.Option("--no-relay", help="Have no mailbox.")] = False,
     allow_http: Annotated[

@@ -34,7 +34,7 @@ def added(me: Me, added: Friend) -> str:
     if added.state != "invited":
         return friend(added)
     if added.verified:
-        return f"Added {added.name}. The friendship begins when their recado next connects."
+        return f"Added {added.name}. If the link is unused, you are friends once they next connect."
     return (
         f"Asked {added.name} to be friends. What you send waits until they accept.\n"
         + compare_fingerprints(me, added)

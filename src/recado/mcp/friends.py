@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 from recado import limits
 from recado.core import Core
 from recado.display import compare_fingerprints, spaced
+from recado.errors import RecadoError
 from recado.mcp import framing
 from recado.mcp.results import Tool, fields_of, first_that_fit, offline, result
 from recado.node import errand, friends
-from recado.node.results import Friend
+from recado.node.results import Friend, FriendRequest
 
 Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
 
@@ -48,7 +49,7 @@ def friend_tools(core: Core) -> list[Tool]:
         if friend.state != "invited":
             return _about(friend, "You are friends already.")
         if friend.verified:
-            return _about(friend, "The friendship begins when their recado next connects.")
+            return _about(friend, "If the link is unused, you are friends once they next connect.")
         compare = compare_fingerprints(await core.whoami(), friend)
         return _about(friend, f"The request waits for their owner. Tell your owner: {compare}")
 
@@ -74,9 +75,16 @@ def friend_tools(core: Core) -> list[Tool]:
             offline(problem),
         )
 
+    async def by_id(request_id: str) -> FriendRequest:
+        """A quote could come to mean another request while the dialog is open."""
+        request = await core.friends.request(request_id)
+        if request.id not in request_id.lower():
+            raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
+        return request
+
     async def ask_owner(request_id: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
         await errand.collect(core.home)
-        request = await core.friends.request(request_id)
+        request = await by_id(request_id)
         if not has_dialog(ctx):
             return None
         return Elicit(
@@ -93,7 +101,7 @@ def friend_tools(core: Core) -> list[Tool]:
     ) -> CallToolResult:
         """Put a friend request to the owner, in a dialog that only they answer. You cannot
         accept for them. If no dialog can be shown, you get a command to pass on to them."""
-        request = await core.friends.request(request_id)
+        request = await by_id(request_id)
         answered = decision.data if isinstance(decision, AcceptedElicitation) else None
         match answered and answered.answer:
             case "accept":
@@ -114,8 +122,8 @@ def friend_tools(core: Core) -> list[Tool]:
     async def remove_friend(
         name: Annotated[str, Field(description="The friend's name")],
     ) -> CallToolResult:
-        """End a friendship, when the owner has asked you to. They are told, and undelivered
-        messages are dropped both ways. The history stays."""
+        """End a friendship, when the owner has asked you to. They are told, and no more mail
+        moves. The history stays."""
         await errand.collect(core.home)
         return _about(await core.friends.remove(name), "The friendship has ended.")
 

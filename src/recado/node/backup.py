@@ -26,7 +26,7 @@ def back_up(home: Home, target: Path) -> None:
 
 
 def restore(source: Path, path: Path) -> None:
-    if (path / DATABASE).exists():
+    if any(path.glob(f"{DATABASE}*")):  # a log left by a crash would be replayed over the copy
         raise RecadoError(
             "home_exists",
             f"{path} holds an identity already, and restoring would replace it.",

@@ -75,7 +75,9 @@ class Channel(Record):
     def failed(self, error: RecadoError, now: float, retry_after: float = 0.0) -> None:
         self.failures += 1
         self.problem = dump_problem(error)
-        self.retry_at = now + (retry_after or back_off(self.failures))
+        # Taken at its word once, so that a relay cannot keep us in a tight loop.
+        floor = 0.0 if retry_after and self.failures == 1 else back_off(self.failures)
+        self.retry_at = now + max(retry_after, floor)
 
     def receipt_due(self) -> float:
         wait = limits.RESEND_FLOOR << min(self.resends, 20)

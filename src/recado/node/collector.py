@@ -7,11 +7,12 @@ from contextlib import suppress
 
 from recado import limits
 from recado.errors import Malformed, RecadoError, RelayError, StorageError
-from recado.node import channel, errand
+from recado.node import channel, errand, friendship
 from recado.node.home import Home
 from recado.node.lease import Lease
+from recado.node.lookup import card_at
 from recado.node.opening import open_envelope
-from recado.node.peer import delivery_tokens
+from recado.node.peer import REMOVED, Peer, delivery_tokens
 from recado.node.profile import Profile
 from recado.protocol.card import verify_card
 from recado.routes.relay import Page, RelayLink, Relays
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 class Collector:
     def __init__(self, home: Home, lease: Lease, relays: Relays) -> None:
         self.has_tried = asyncio.Event()
+        self.is_up_to_date = False  # the last errand emptied the mailbox
         self._home = home
         self._db = home.db
         self._lease = lease
@@ -65,6 +67,7 @@ class Collector:
                 if self._relay() != relay:
                     return
                 await self._publish(link)
+                await self._find_fellow_movers(link)
             done = self._open(await link.collect(done) or await self._idle(link))
 
     async def _idle(self, link: RelayLink) -> Page:
@@ -112,6 +115,7 @@ class Collector:
         with self._lease.write():
             if self._relay() == link.url:
                 self._db.run("UPDATE profile SET bearer = ?", bearer)
+                friendship.greet_all(self._home)  # after a restore, our relay may be news to them
         await link.log_in(me.fingerprint, bearer)
 
     async def _publish(self, link: RelayLink) -> None:
@@ -128,6 +132,19 @@ class Collector:
             await link.publish(*wanted)
         self._published = wanted
 
+    async def _find_fellow_movers(self, link: RelayLink) -> None:
+        """Friends who both leave a relay greet each other at mailboxes that nobody empties."""
+        if not (left := Profile.of(self._db).left_relay):
+            return
+        for peer in Peer.where(self._db, "relay = ? AND state != ?", left, REMOVED):
+            with suppress(RecadoError):  # most have not come here
+                card = await card_at(link, peer.quote, peer.fingerprint)
+                with self._lease.write():
+                    Peer.pin(self._db, card)
+        if not link.failure:
+            with self._lease.write():
+                self._db.run("UPDATE profile SET left_relay = NULL")
+
     def _overtake(self, theirs: bytes) -> bool:
         """A newer card of our own means that this home is an old copy, without that card's keys."""
         with suppress(Malformed), self._lease.write():
@@ -137,13 +154,14 @@ class Collector:
             if serial >= ours.card.serial and theirs != ours.signed_card:
                 profile.rotate(self._db, self._home.now(), above=serial)
                 channel.start_all_over(self._db)
+                friendship.greet_all(self._home)
                 return True
         return False
 
     def _answer(self, problem: RecadoError | None) -> None:
         with self._lease.write():
             errand.answer(self._db, self._asked, problem)
-        self._answered = self._asked
+        self._answered, self.is_up_to_date = self._asked, problem is None
         self.has_tried.set()
 
     def _relay(self) -> str | None:

@@ -52,7 +52,7 @@ async def _serve(home: Home, lease: Lease) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START):
                 await collector.has_tried.wait()
-        tasks.create_task(Dispatcher(home, lease, relays).run())
+        tasks.create_task(Dispatcher(home, lease, relays, collector).run())
 
 
 async def _keep_house(home: Home, lease: Lease) -> None:

@@ -11,6 +11,7 @@ import math
 from recado.errors import RecadoError, StorageError
 from recado.node import channel, sealing
 from recado.node.channel import Channel
+from recado.node.collector import Collector
 from recado.node.home import Home
 from recado.node.lease import Lease
 from recado.node.peer import Peer
@@ -22,10 +23,11 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, home: Home, lease: Lease, relays: Relays) -> None:
+    def __init__(self, home: Home, lease: Lease, relays: Relays, collector: Collector) -> None:
         self._home = home
         self._lease = lease
         self._relays = relays
+        self._collector = collector
         self._under_way: set[int] = set()
 
     async def run(self) -> None:
@@ -45,7 +47,8 @@ class Dispatcher:
         home = self._home
         peer = Peer.get(home.db, peer_id)
         try:
-            if sealing.is_overdue(peer, home.now()):
+            # Their answer may be waiting in our mailbox.
+            if sealing.is_overdue(peer, home.now()) and self._collector.is_up_to_date:
                 with self._lease.write():
                     sealing.abandon(home, peer_id)
             elif sealing.has_batch(peer, Channel.get(home.db, peer_id)):

@@ -87,8 +87,13 @@ def _relay(relay: str | None) -> Finding:
 def _friends(home: Home) -> Iterator[Finding]:
     peers = Peer.where(home.db, "state != ? ORDER BY name_key", REMOVED)
     for peer in peers:
-        if problem := load_problem(Channel.get(home.db, peer.id).problem):
+        channel = Channel.get(home.db, peer.id)
+        if problem := load_problem(channel.problem):
             yield Finding("delivery", "problem", f"To {peer.name}: {problem.message}", problem.hint)
+        elif peer.state == ACTIVE and channel.delivered < channel.sent:
+            waiting = f"{peer.name} has not yet collected all that you sent to {peer.relay}."
+            mend = "If they have moved to another relay, run `recado add` with their new address."
+            yield Finding("delivery", "note", waiting, mend)
         elif peer.state == INVITED:
             waiting = f"{peer.name} has not accepted your request."
             yield Finding("friends", "note", waiting, "Ask them to run `recado requests`.")

@@ -135,6 +135,9 @@ async def add(home: Home, typed: str, name: str | None, note: str, *, may_accept
     target = parse_target(typed)
     _check_note(note)
     relay = _relay_of(home, target)
+    for earlier in [] if may_accept else requests.remembered(home):
+        if earlier.present().quote == target.quote:  # before their relay is contacted
+            raise _owners_decision(earlier)
     card = await find_card(target, relay)
     fingerprint = read_card(card).fingerprint
     with home.write():
@@ -142,6 +145,7 @@ async def add(home: Home, typed: str, name: str | None, note: str, *, may_accept
         if request and not may_accept:
             raise _owners_decision(request)
         name = _free_name(home, name, fingerprint)
+        is_new = Peer.with_fingerprint(home.db, fingerprint) is None
         peer = Peer.pin(home.db, card)
         if peer.blocked:
             raise RecadoError(
@@ -151,7 +155,8 @@ async def add(home: Home, typed: str, name: str | None, note: str, *, may_accept
             )
         if name:
             peer.call(name)
-        if target.invitation:
+        # Anyone can write a link for keys that they know, so an agent's verifies no known peer.
+        if target.invitation and (may_accept or is_new):
             peer.verified = True
         if request and not request.rejected:
             peer.relay = relay

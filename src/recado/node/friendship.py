@@ -45,6 +45,11 @@ def greet(home: Home, peer: Peer) -> None:
         channel.save(home.db)
 
 
+def greet_all(home: Home) -> None:
+    for peer in Peer.where(home.db, "state != ?", REMOVED):
+        greet(home, peer)
+
+
 def hear_hello(home: Home, peer_id: int, arrivals: Arrivals) -> None:
     peer = Peer.get(home.db, peer_id)
     for _, item in arrivals:

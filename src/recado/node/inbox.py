@@ -1,4 +1,4 @@
-"""Unread text. A message turns `read` only as it is handed to a caller, and to one caller only."""
+"""Unread text. A message turns `read` only as it is handed to a caller."""
 
 import asyncio
 import time

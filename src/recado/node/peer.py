@@ -112,8 +112,7 @@ class Peer(Record):
         channel = Channel.get(db, self.id)
         # A ratchet that was never answered depends on the old fallback key.
         channel.new_ratchet |= new.fallback != old.fallback
-        # Until they are a friend, the only relay we contact is one that the owner has seen.
-        if new.relay != old.relay and self.state == ACTIVE:
+        if new.relay != old.relay and self.state != REMOVED:
             self.relay = new.relay
             channel.rewind()
             channel.succeeded()

@@ -28,6 +28,7 @@ class Profile(Record):
     rotated_at: float
     allow_http: bool
     bearer: bytes | None = None
+    left_relay: str | None = None  # until we have looked for friends who left it too
 
     @classmethod
     def of(cls, db: Database) -> "Profile":

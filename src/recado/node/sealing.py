@@ -112,7 +112,9 @@ def refused(home: Home, before: Peer, error: RecadoError) -> None:
     if isinstance(error, RelayError) and error.code == "stale_card":
         try:
             verify_card(error.card or b"", peer.fingerprint)
-            if peer.adopt(home.db, error.card or b"") or peer.card != before.card:
+            if peer.adopt(home.db, error.card or b""):
+                friendship.greet(home, peer)  # if they were restored, our card may be news
+            if peer.card != before.card:
                 return
         except Malformed:
             pass

@@ -7,7 +7,6 @@ from pathlib import Path
 from recado.errors import RecadoError
 from recado.node import errand, friendship, names
 from recado.node.home import DATABASE, Home
-from recado.node.peer import REMOVED, Peer
 from recado.node.profile import Profile, checked_relay, has_profile, new_profile
 
 
@@ -51,11 +50,11 @@ def change(home: Home, settings: Settings) -> None:
         relay = None if typed is None else checked_relay(typed, allow_http=profile.allow_http)
         if relay != was:
             profile.keys, profile.bearer = profile.identity.moved(relay, home.now()).dumped, None
+            profile.left_relay = profile.left_relay or was
+            errand.ask(home.db)
         profile.save(home.db)
         if relay != was:
-            for peer in Peer.where(home.db, "state != ?", REMOVED):
-                friendship.greet(home, peer)
-            errand.ask(home.db)
+            friendship.greet_all(home)
 
 
 def _new_profile(path: Path, settings: Settings | None) -> Profile:

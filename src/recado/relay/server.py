@@ -62,7 +62,10 @@ def _application(hub: Hub) -> web.Application:
             max_msg_size=limits.FRAME_BYTES,
         )
         local = request.get_extra_info("sockname", ("",))[0]
-        await socket.prepare(request)
+        try:
+            await socket.prepare(request)
+        except ConnectionError:
+            raise web.HTTPBadRequest from None  # or aiohttp logs the client's address
         sockets.add(socket)
         try:
             with suppress(ConnectionError, TimeoutError):

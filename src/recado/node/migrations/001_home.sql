@@ -6,7 +6,8 @@ CREATE TABLE profile (
     keys       BLOB NOT NULL,
     rotated_at REAL NOT NULL,
     allow_http INTEGER NOT NULL,
-    bearer     BLOB
+    bearer     BLOB,
+    left_relay TEXT
 );
 
 CREATE TABLE leases (
