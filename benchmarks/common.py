@@ -1,0 +1,88 @@
+"""The one way that every system is timed."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+import psutil
+
+HOST = "127.0.0.1"
+TEXT = "x" * 256
+SECONDS = float(os.environ.get("BENCH_SECONDS", "2"))  # of each phase
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_for_port(port: int) -> None:
+    for _ in bounded(30):
+        with suppress(OSError), socket.create_connection((HOST, port), 1):
+            return
+        time.sleep(0.05)
+    raise TimeoutError(f"nothing listens on port {port}")
+
+
+@contextmanager
+def process(*argv: object) -> Iterator[int]:
+    """Run a child for the length of the block, from its first line of output. Gives its pid."""
+    with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE) as child:
+        try:
+            if not (child.stdout and child.stdout.readline()):
+                raise RuntimeError(f"{argv} ended before it was ready")
+            yield child.pid
+        finally:
+            child.kill()
+
+
+def role(*argv: object) -> AbstractContextManager[int]:
+    """Run this same script again, in another role."""
+    return process(sys.executable, sys.argv[0], *argv)
+
+
+def ready() -> None:
+    print("ready", flush=True)
+
+
+def bounded(seconds: float) -> Iterator[None]:
+    deadline = time.perf_counter() + seconds
+    yield
+    while time.perf_counter() < deadline:
+        yield
+
+
+async def measure(
+    ask: Callable[[], Awaitable[None]], stream: Callable[[float], Awaitable[int]], *pids: int
+) -> None:
+    """Print one line of JSON.
+
+    `ask` makes one round trip. `stream` sends for so many seconds, waits until the receiver has
+    everything, and gives the count. `pids` are the other processes whose CPU time counts.
+    """
+    for _ in bounded(SECONDS / 5):
+        await ask()
+    trips = []
+    for _ in bounded(SECONDS):
+        start = time.perf_counter()
+        await ask()
+        trips.append(time.perf_counter() - start)
+    trips.sort()
+    cpu, start = _cpu_seconds(pids), time.perf_counter()
+    count = await stream(SECONDS)
+    figures = {
+        "per_second": count / (time.perf_counter() - start),
+        "cpu_us": (_cpu_seconds(pids) - cpu) / count * 1e6,
+        "p50_ms": trips[len(trips) // 2] * 1e3,
+        "p99_ms": trips[int(len(trips) * 0.99)] * 1e3,
+    }
+    print(json.dumps(figures), flush=True)
+
+
+def _cpu_seconds(pids: tuple[int, ...]) -> float:
+    return time.process_time() + sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)

@@ -1,0 +1,75 @@
+"""What programs are written against. A name may be added here, and never taken away."""
+
+import json
+
+import typer
+
+import recado
+from recado.cli.app import app
+
+NAMES = "Friend FriendRequest Invite Mail Me Node Page RecadoError Sent"
+NODE = "backup friends history inbox open read restore send status sync whoami"
+FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
+COMMANDS = {
+    "accept": "--as --fingerprint --yes",
+    "add": "--as --note",
+    "agents": "",
+    "backup": "",
+    "block": "",
+    "demo": "",
+    "doctor": "",
+    "friends": "",
+    "history": "--limit --search",
+    "inbox": "--limit --peek --wait",
+    "init": "--allow-http --name --no-relay --relay",
+    "invite": "--hours --yes",
+    "mcp": "",
+    "reject": "",
+    "relay": "--db --deposit-rate --host --port --url",
+    "remove": "",
+    "rename": "",
+    "requests": "",
+    "restore": "",
+    "send": "--reply-to",
+    "status": "",
+    "unblock": "--yes",
+    "verify": "--fingerprint",
+    "whoami": "",
+}
+TOOLS = {
+    "accept_friend": "request_id",
+    "add_friend": "name note quote",
+    "list_friends": "offset",
+    "read_history": "friend message_id offset search",
+    "read_inbox": "limit wait_seconds",
+    "remove_friend": "name",
+    "send_message": "reply_to text to wait_seconds",
+    "whoami": "",
+}
+
+
+def listed(names):
+    return " ".join(sorted(name for name in names if not name.startswith("_")))
+
+
+async def test_python(net):
+    assert listed(recado.__all__) == NAMES
+    assert all(getattr(recado, name) for name in recado.__all__)
+    node = await net.open("ada")
+    assert (listed(dir(node)), listed(dir(node.friends))) == (NODE, FRIENDS)
+
+
+def test_commands():
+    found = {}
+    for name, command in typer.main.get_command(app).commands.items():
+        flags = {flag for param in command.params for flag in param.opts if flag[:2] == "--"}
+        assert flags >= {"--json", "--profile"}
+        found[name] = listed(flags - {"--json", "--profile"})
+    assert found == COMMANDS
+
+
+async def test_tools(person):
+    async with person("ada").agent() as agent:
+        result = await agent.client.list_tools()
+    assert {tool.name: listed(tool.input_schema["properties"]) for tool in result.tools} == TOOLS
+    assert len(json.dumps(result.model_dump(by_alias=True, exclude_none=True))) < 12_000
