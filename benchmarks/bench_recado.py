@@ -2,10 +2,10 @@
 
 import asyncio
 import sys
-import tempfile
 
 import uvloop
-from common import HOST, TEXT, bounded, free_port, measure, process, ready, role
+from common import TEXT, bounded, measure, ready, role
+from staging import relay_process
 
 from recado import Node
 
@@ -51,17 +51,10 @@ async def drive(folder: str, relay: str, relay_pid: int) -> None:
             await measure(ask, stream, relay_pid, receiver)
 
 
-def main() -> None:
-    port = free_port()
-    with tempfile.TemporaryDirectory(dir=".") as folder:  # /tmp may be in memory
-        options = "--port", port, "--db", f"{folder}/relay.db", "--deposit-rate", 0
-        with process(sys.executable, "-m", "recado", "relay", *options) as relay:
-            uvloop.run(drive(folder, f"http://{HOST}:{port}", relay))
-
-
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["respond", *arguments]:
             uvloop.run(respond(*arguments))
         case _:
-            main()
+            with relay_process() as stage:
+                uvloop.run(drive(*stage))

@@ -1,10 +1,12 @@
 """The one way that every system is timed."""
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -46,6 +48,10 @@ def role(*argv: object) -> AbstractContextManager[int]:
     return process(sys.executable, sys.argv[0], *argv)
 
 
+def scratch() -> AbstractContextManager[str]:
+    return tempfile.TemporaryDirectory(dir=".")  # /tmp may be in memory
+
+
 def ready() -> None:
     print("ready", flush=True)
 
@@ -55,6 +61,20 @@ def bounded(seconds: float) -> Iterator[None]:
     yield
     while time.perf_counter() < deadline:
         yield
+
+
+def keep_asking(
+    ask: Callable[[], Awaitable[None]], in_flight: int
+) -> Callable[[float], Awaitable[int]]:
+    """The `stream` of a system whose every message has an answer."""
+
+    async def one_by_one(seconds: float) -> int:
+        return len([await ask() for _ in bounded(seconds)])
+
+    async def stream(seconds: float) -> int:
+        return sum(await asyncio.gather(*(one_by_one(seconds) for _ in range(in_flight))))
+
+    return stream
 
 
 async def measure(

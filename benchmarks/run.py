@@ -13,6 +13,10 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
 SYSTEMS = {
     "recado, messages": ["bench_recado.py"],
     "SLIM, MLS": ["bench_slim.py"],
+    "recado, ask through a relay": ["bench_ask.py", "relay"],
+    "a2a-sdk, SQLite": ["bench_a2a.py"],
+    "recado, ask in one process": ["bench_ask.py", "local"],
+    "autogen-core, in one process": ["bench_autogen.py"],
 }
 
 

@@ -8,16 +8,82 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from recado.api import Node
+    from recado.bus.agent import Agent, Orchestrator, register_agent
+    from recado.bus.errors import ActionError, BusTimeoutError, RemoteError
+    from recado.bus.hub import MessageBus, create_bus
+    from recado.bus.message import (
+        BROADCAST_TO,
+        PROTOCOL_VERSION,
+        Message,
+        assert_valid_message,
+        create_message,
+        validate_message,
+    )
+    from recado.bus.samples import AnalyzerAgent, CollectorAgent
+    from recado.bus.telemetry import OpenTelemetryMiddleware
+    from recado.bus.timeout import with_timeout
     from recado.errors import RecadoError
-    from recado.node.results import Friend, FriendRequest, Invite, Mail, Me, Page, Sent
+    from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
 
-__all__ = ["Friend", "FriendRequest", "Invite", "Mail", "Me", "Node", "Page", "RecadoError", "Sent"]
+__all__ = [
+    "BROADCAST_TO",
+    "PROTOCOL_VERSION",
+    "ActionError",
+    "Agent",
+    "AnalyzerAgent",
+    "BusTimeoutError",
+    "CollectorAgent",
+    "Friend",
+    "FriendRequest",
+    "Grant",
+    "Invite",
+    "Mail",
+    "Me",
+    "Message",
+    "MessageBus",
+    "Node",
+    "OpenTelemetryMiddleware",
+    "Orchestrator",
+    "Page",
+    "RecadoError",
+    "RemoteError",
+    "Sent",
+    "assert_valid_message",
+    "create_bus",
+    "create_message",
+    "register_agent",
+    "validate_message",
+    "with_timeout",
+]
 
 # Each name is imported when it is first used, so that nobody pays for parts they do not need.
 _MODULES = {
     "recado.api": ["Node"],
+    "recado.bus.agent": ["Agent", "Orchestrator", "register_agent"],
+    "recado.bus.errors": ["ActionError", "BusTimeoutError", "RemoteError"],
+    "recado.bus.hub": ["MessageBus", "create_bus"],
+    "recado.bus.message": [
+        "BROADCAST_TO",
+        "PROTOCOL_VERSION",
+        "Message",
+        "assert_valid_message",
+        "create_message",
+        "validate_message",
+    ],
+    "recado.bus.samples": ["AnalyzerAgent", "CollectorAgent"],
+    "recado.bus.telemetry": ["OpenTelemetryMiddleware"],
+    "recado.bus.timeout": ["with_timeout"],
     "recado.errors": ["RecadoError"],
-    "recado.node.results": ["Friend", "FriendRequest", "Invite", "Mail", "Me", "Page", "Sent"],
+    "recado.node.results": [
+        "Friend",
+        "FriendRequest",
+        "Grant",
+        "Invite",
+        "Mail",
+        "Me",
+        "Page",
+        "Sent",
+    ],
 }
 
 if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name

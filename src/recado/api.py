@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Self
 
 from recado import limits
+from recado.bus.agent import Agent
+from recado.bus.hub import MessageBus
+from recado.calls import grants
+from recado.calls.bridge import Bridge, Names, each, joined
 from recado.core import Core, open_core
 from recado.errors import RecadoError
 from recado.node import backup, errand, outbox
 from recado.node.friends import Friends
 from recado.node.home import locate
-from recado.node.results import Mail, Me, Page, Sent
+from recado.node.results import Grant, Mail, Me, Page, Sent
 from recado.node.settings import Settings
 
 AnyPath = str | os.PathLike[str]
@@ -23,18 +27,28 @@ class Node:
 
     friends: Friends
 
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, bridge: Bridge | None) -> None:
         self._core = core
+        self._bridge = bridge
         self.friends = core.friends
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, home: AnyPath | None = None, *, name: str | None = None, relay: str | None = None
+        cls,
+        home: AnyPath | None = None,
+        *,
+        name: str | None = None,
+        relay: str | None = None,
+        bus: MessageBus | None = None,
     ) -> AsyncIterator[Self]:
         """`name` and `relay` are used only if the home has no identity yet."""
         async with open_core(_folder(home), Settings(name, relay)) as core:
-            yield cls(core)
+            if bus is None:
+                yield cls(core, None)
+            else:
+                async with joined(core.home, core.desk, core.caller, bus) as bridge:
+                    yield cls(core, bridge)
 
     @staticmethod
     def restore(file: AnyPath, home: AnyPath | None = None) -> None:
@@ -65,6 +79,22 @@ class Node:
         """The latest messages, both ways, oldest first."""
         return await self._core.history.latest(friend, search, _positive(limit))
 
+    def expose(self, agent: str | Agent, to: Names, *, actions: Names | None = None) -> None:
+        """Let these friends ask an agent of our bus: for any action, or for the chosen ones."""
+        self._joined().expose(agent, to, actions)
+
+    def share(self, event: str, to: Names) -> None:
+        """Send these friends each event of that name that our bus emits, while we are open."""
+        self._joined().share_event(event, to)
+
+    def revoke(self, name: str, friends: Names | None = None) -> None:
+        """Take back an exposed agent or a shared event, from these friends or from all."""
+        grants.revoke(self._core.home, name, None if friends is None else each(friends))
+
+    async def actions(self, friend: str, *, timeout: float = limits.FACE_TIMEOUT) -> list[Grant]:
+        """Ask a friend what they grant us."""
+        return await self._core.caller.actions(friend, timeout)
+
     async def sync(self) -> None:
         """Collect what waits at our relay, and try what is queued. Raises if the relay is away.
 
@@ -78,6 +108,11 @@ class Node:
     async def backup(self, file: AnyPath) -> None:
         """Write the identity, friends and history to a new file, which is not encrypted."""
         backup.back_up(self._core.home, Path(file))
+
+    def _joined(self) -> Bridge:
+        if self._bridge is None:
+            raise RecadoError("no_bus", "This node has no bus.", "Open it with `bus=create_bus()`.")
+        return self._bridge
 
 
 def _folder(home: AnyPath | None) -> Path:

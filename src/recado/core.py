@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from recado import limits
+from recado.calls.caller import Caller
+from recado.calls.desk import Desk
 from recado.errors import StorageError
 from recado.node import courier, errand, friendship, outbox
 from recado.node.friends import Friends
@@ -20,6 +22,7 @@ from recado.node.post import Post
 from recado.node.profile import Profile
 from recado.node.results import Me
 from recado.node.settings import Settings, open_home
+from recado.tasks import background
 
 
 class Core:
@@ -29,6 +32,8 @@ class Core:
         self.post = Post(home)
         self.inbox = Inbox(home)
         self.history = History(home)
+        self.desk = Desk(home)
+        self.caller = Caller(home)
         home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)
 
     async def whoami(self) -> Me:
@@ -47,8 +52,8 @@ async def running(home: Home) -> AsyncIterator[Core]:
     async with AsyncExitStack() as stack:
         stack.callback(_close, home)
         core = Core(home)
-        for work in (home.watch(), courier.stand_by(home)):
-            stack.push_async_callback(_stop, asyncio.create_task(work))
+        routines = home.watch(), courier.stand_by(home), core.desk.keep()
+        await stack.enter_async_context(background(*routines))
         stack.push_async_callback(_finish, core)
         yield core
 
@@ -57,15 +62,12 @@ async def _finish(core: Core) -> None:
     """A short-lived process is often the only courier, so it sees off what is ready."""
     home = core.home
     with suppress(StorageError, TimeoutError):
+        core.caller.close()
+        await asyncio.sleep(0)  # for the writes that wait to share a commit
         core.inbox.settle()
         async with asyncio.timeout(limits.CLOSE_TIMEOUT):
             await home.until(partial(errand.is_answered, home.db, errand.asked(home.db)))
             await outbox.flush(home, limits.CLOSE_TIMEOUT)
-
-
-async def _stop(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
 
 
 def _close(home: Home) -> None:

@@ -1,6 +1,8 @@
 """Every failure that recado reports has a stable code, a message and a next step."""
 
+import itertools
 import traceback
+from collections.abc import Iterable
 
 
 class RecadoError(Exception):
@@ -45,19 +47,26 @@ class Malformed(RecadoError):
 
 
 def unexpected(error: BaseException) -> RecadoError:
-    """Only the type and the place are told: an exception's own text might quote a message."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, RecadoError):
         return error
-    place = "".join(
-        f" in {f.name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-1:]
-    )
     return RecadoError(
         "internal_error",
-        f"recado failed with {type(error).__name__}{place}.",
+        f"recado failed with {whereabouts(error)}.",
         "Nothing stored is lost. Run `recado doctor`, and please report this.",
     )
+
+
+def whereabouts(error: BaseException) -> str:
+    """Only the type and the place are told: an exception's own text might quote a message."""
+    last = traceback.extract_tb(error.__traceback__)[-1:]
+    return type(error).__name__ + "".join(f" in {frame.name}:{frame.lineno}" for frame in last)
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    first = list(itertools.islice(names, most + 1))
+    return ", ".join(first[:most]) + ", …" * (len(first) > most)
 
 
 def quoted(typed: str, longest: int = 60) -> str:

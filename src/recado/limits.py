@@ -8,6 +8,7 @@ DAY = 24 * HOUR
 
 # What people and agents write
 TEXT_BYTES = MIB  # of UTF-8; a message is sealed and opened whole, in memory
+NESTING = 64  # of a payload or a result; parsers recurse
 NAME_CHARS = 40  # names stand in tables, frames and dialogs
 NOTE_CHARS = 500  # a stranger's note has to fit in the owner's dialog
 READ_BYTES = 32 * MIB  # of mail loaded by one read; the rest stays unread for the next
@@ -16,6 +17,16 @@ SEARCH_CHARS = 1000  # every word is one more pass over the index
 FINGERPRINT_DIGITS = 32  # hex digits of a typed fingerprint; the first 14 only repeat the quote
 TOOL_RESULT_CHARS = 10_000  # Codex cuts a tool's output at about 12,000
 TOOL_WAIT = 110  # Claude Code moves a tool call to the background at 120
+
+# Calls between friends
+META_BYTES = 8 * KIB  # of a message's `meta`, as JSON; it holds ids, not content
+ACTION_CHARS = 100  # of an agent's id, an action's name or an event's
+REFUSAL_CHARS = 2000  # of an ActionError's text; it has to fit in a tool result
+ASK_TIMEOUT = 10 * MINUTE  # of an ask that names none; a friend may be away for weeks
+FACE_TIMEOUT = MINUTE  # of a call by command or tool, where somebody is waiting
+CALLS_RUNNING = 16  # for each friend, in each serving process; the rest wait their turn
+EVENTS_RUNNING = 256  # friends' events whose listeners have not finished; the rest wait
+CALLS_WAITING = 1000  # for each friend; past it they are told `busy`
 
 # Envelopes and frames
 BATCH_BYTES = MIB  # of bodies, so one friend's backlog holds up the others only briefly

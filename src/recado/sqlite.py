@@ -44,6 +44,10 @@ class Database:
             self.close()
             raise
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
     def close(self) -> None:
         self._connection.close()
 
@@ -80,6 +84,15 @@ class Database:
                 for undo in ["ROLLBACK TO nested", "RELEASE nested"] if nested else ["ROLLBACK"]:
                     self.run(undo)
             raise
+
+    @contextmanager
+    def unsynced(self) -> Iterator[None]:
+        """For commits that nothing is acknowledged on. A power cut may undo them, but whole."""
+        self.run("PRAGMA synchronous = NORMAL")
+        try:
+            yield
+        finally:
+            self.run("PRAGMA synchronous = FULL")
 
     def empty_log(self) -> bool:
         """Erase the deleted secrets that linger in the write-ahead log, unless it is in use."""

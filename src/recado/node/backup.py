@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from recado.errors import RecadoError, StorageError
-from recado.node import channel
+from recado.node import channel, facts
 from recado.node.home import DATABASE, SCHEMA, Home, make_folder
 from recado.node.profile import Profile
 from recado.sqlite import Database, unwritable
@@ -73,6 +73,7 @@ def _finish(draft: Path, target: Path) -> None:
             db.run("DELETE FROM invites")
             db.run("DELETE FROM leases")
             channel.start_all_over(db)
+            facts.put(db, facts.RESTORED_AT, time.time())
         clean = draft.with_name("clean.db")
         db.run("VACUUM INTO ?", str(clean))
     _copy_new(clean, target)

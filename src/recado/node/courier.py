@@ -58,7 +58,7 @@ async def _serve(home: Home, lease: Lease) -> None:
 async def _keep_house(home: Home, lease: Lease) -> None:
     for renewals in itertools.count(1):
         await asyncio.sleep(_RENEWAL)
-        with lease.write():
+        with lease.jot():
             lease.renew()
         if renewals % _RENEWALS_BETWEEN_ERASURES == 0:
             home.db.empty_log()

@@ -7,15 +7,19 @@ meanwhile shares the next one. A lone message never waits for company.
 import asyncio
 import logging
 import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 
-from recado.errors import RecadoError, StorageError
+from recado.errors import Malformed, RecadoError, StorageError
 from recado.node import channel, sealing
 from recado.node.channel import Channel
 from recado.node.collector import Collector
 from recado.node.home import Home
 from recado.node.lease import Lease
-from recado.node.peer import Peer
+from recado.node.peer import ACTIVE, Peer
 from recado.node.profile import Profile
+from recado.node.sealing import Parcel
 from recado.protocol.address import require_tls
 from recado.routes.relay import RelayLink, Relays
 
@@ -29,20 +33,42 @@ class Dispatcher:
         self._relays = relays
         self._collector = collector
         self._under_way: set[int] = set()
+        self._visits = asyncio.TaskGroup()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as visits:
-            while True:
-                now, wake_at = self._home.now(), math.inf
-                for peer, due in channel.schedule(self._home.db):
-                    if due > now:
-                        wake_at = min(wake_at, due)
-                    elif peer not in self._under_way:
-                        self._under_way.add(peer)
-                        visits.create_task(self._visit(peer))
-                await self._home.changed(wake_at - now)
+        async with self._visits:
+            with self._home.riding(self._seal_what_is_due):
+                while True:
+                    now, wake_at = self._home.now(), math.inf
+                    for peer, due in channel.schedule(self._home.db):
+                        if due > now:
+                            wake_at = min(wake_at, due)
+                        elif peer not in self._under_way:
+                            self._set_out(peer)
+                    await self._home.changed(wake_at - now)
 
-    async def _visit(self, peer_id: int) -> None:
+    def _seal_what_is_due(self) -> Iterator[Callable[[], None]]:
+        """The short way, for friends to whom a link is up. `_visit` deals with all else."""
+        home, now = self._home, self._home.now()
+        for id, due in channel.schedule(home.db):
+            if due > now or id in self._under_way or not self._lease.is_ours():
+                continue
+            peer, parcel = Peer.get(home.db, id), None
+            if peer.state == ACTIVE and self._relays.is_up(peer.relay):
+                with suppress(Malformed), home.db.transaction():
+                    parcel = sealing.seal_next(home, id)
+            if parcel:
+                yield partial(self._set_out, id, parcel)
+
+    def _set_out(self, peer: int, parcel: Parcel | None = None) -> None:
+        visit = self._visit(peer, parcel)
+        try:
+            self._visits.create_task(visit)
+        except RuntimeError:  # the courier is stopping; the next one seals the messages afresh
+            visit.close()
+        self._under_way.add(peer)
+
+    async def _visit(self, peer_id: int, parcel: Parcel | None) -> None:
         """Every way through ends in a commit, which makes `run` look again."""
         home = self._home
         peer = Peer.get(home.db, peer_id)
@@ -51,8 +77,8 @@ class Dispatcher:
             if sealing.is_overdue(peer, home.now()) and self._collector.is_up_to_date:
                 with self._lease.write():
                     sealing.abandon(home, peer_id)
-            elif sealing.has_batch(peer, Channel.get(home.db, peer_id)):
-                await self._deposit(peer, await self._link_to(peer))
+            elif parcel or sealing.has_batch(peer, Channel.get(home.db, peer_id)):
+                await self._deposit(peer, await self._link_to(peer), parcel)
             else:
                 await self._probe(peer, await self._link_to(peer))
         except StorageError:
@@ -64,12 +90,13 @@ class Dispatcher:
         finally:
             self._under_way.remove(peer_id)
 
-    async def _deposit(self, peer: Peer, link: RelayLink) -> None:
-        with self._lease.write():
-            parcel = sealing.seal_next(self._home, peer.id)
+    async def _deposit(self, peer: Peer, link: RelayLink, parcel: Parcel | None) -> None:
+        if parcel is None:
+            with self._lease.write():
+                parcel = sealing.seal_next(self._home, peer.id)
         if parcel:
             await link.deposit(parcel.to, parcel.token, parcel.envelope)
-            with self._lease.write():
+            with self._lease.jot():
                 sealing.deposited(self._home, parcel)
 
     async def _probe(self, peer: Peer, link: RelayLink) -> None:

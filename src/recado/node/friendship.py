@@ -38,7 +38,7 @@ def greet(home: Home, peer: Peer) -> None:
     if peer.state == ACTIVE:
         profile = Profile.of(home.db)
         hello = Introduction(profile.identity.signed_card, profile.name)
-        outbox.enqueue(home.db, peer.id, [outbox.compose(home, HELLO, hello)])
+        outbox.post(home, peer.id, HELLO, hello)
     else:
         channel = Channel.get(home.db, peer.id)
         channel.owe()

@@ -10,7 +10,6 @@ from recado.node import text
 from recado.node.home import Home
 from recado.node.peer import Peer
 from recado.node.results import Mail
-from recado.protocol import wire
 
 _INDEXED_AT_ONCE = 500  # keeps each transaction short
 # Scripts that put no spaces between words. Each of their characters is indexed as a word.
@@ -27,32 +26,33 @@ class History:
     ) -> list[Mail]:
         """The newest `limit` messages but for the `skip` newest, oldest first."""
         source, order = "messages", "n"
-        conditions: dict[str, object] = {"kind = ?": text.TEXT}
+        conditions: dict[str, object] = {}
         if friend:
             conditions["peer = ?"] = Peer.named(self._db, friend).id
         if search and search.strip():
             source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
             conditions["search MATCH ?"] = _query(search)
             await self._index()
-        rows = f"""SELECT n FROM {source} WHERE {" AND ".join(conditions)}
+        where = " AND ".join([self._home.kinds.in_history, *conditions])
+        rows = f"""SELECT n FROM {source} WHERE {where}
                    ORDER BY {order} DESC LIMIT ? OFFSET ?"""
-        return text.select(self._db, rows, *conditions.values(), limit, skip)
+        return text.select(self._home, rows, *conditions.values(), limit, skip)
 
     def get(self, message_id: str) -> Mail:
-        n = text.row_of(self._db, message_id)
-        return text.select(self._db, "?", n)[0]
+        n = text.row_of(self._home, message_id)
+        return text.select(self._home, "?", n)[0]
 
     async def _index(self) -> None:
-        db = self._db
+        db, kinds = self._db, self._home.kinds
         newest = db.value("SELECT coalesce(max(n), 0) FROM messages")
         while db.value("SELECT upto FROM searched") < newest:
             with db.transaction():
                 start = db.value("SELECT upto FROM searched")
                 end = max(start, min(start + _INDEXED_AT_ONCE, newest))
-                between = "SELECT n FROM messages WHERE n > ? AND n <= ? AND kind = ?"
-                for (n,) in db.run(between, start, end, text.TEXT):
-                    body = db.value("SELECT body FROM messages WHERE n = ?", n)
-                    words = _spaced(wire.decode(body, text.Text, "bad_message").text)
+                between = f"SELECT n FROM messages WHERE n > ? AND n <= ? AND {kinds.in_history}"
+                for (n,) in db.run(between, start, end):
+                    kind, body = db.row("SELECT kind, body FROM messages WHERE n = ?", n)
+                    words = _spaced(kinds.shown[kind](body).text)
                     db.run("INSERT INTO search (rowid, text) VALUES (?, ?)", n, words)
                 db.run("UPDATE searched SET upto = ?", end)
             await asyncio.sleep(0)

@@ -6,19 +6,20 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import platformdirs
 
 from recado import limits
 from recado.errors import RecadoError, StorageError, quoted
 from recado.node.kinds import Kinds
-from recado.sqlite import Database, Schema, unwritable
+from recado.sqlite import Database, GroupCommit, Schema, unwritable
 
 T = TypeVar("T")
+Rider = Callable[[], Iterable[Callable[[], object]]]  # gives what to do once it is on the disk
 
 SCHEMA = Schema("home or backup", "recado.node", 0x72636448)
 DATABASE = "home.db"
@@ -55,6 +56,8 @@ class Home:
         self.now = clock
         self.db = Database(path / DATABASE, SCHEMA)
         self.kinds = Kinds()
+        self.together = GroupCommit(self._commit_all).submit  # for writes that can share a commit
+        self._riders: list[Rider] = []
         self._sleepers: set[asyncio.Future[None]] = set()
 
     def command(self, words: str) -> str:
@@ -68,9 +71,26 @@ class Home:
     @contextmanager
     def write(self) -> Iterator[None]:
         """A transaction, after which everything in this process that waits looks again."""
+        riders = [] if self.db.in_transaction else self._riders
         with self.db.transaction():
             yield
+            sequels = [sequel for ride in riders for sequel in ride()]
+        for sequel in sequels:
+            sequel()
         self.notify()
+
+    @contextmanager
+    def riding(self, rider: Rider) -> Iterator[None]:
+        """For the length of the block, `rider` adds its writes to each commit of this process.
+
+        So a message is sealed in the commit that queues it, and a task is claimed in the one that
+        stores it. That saves half the syncs of a round trip.
+        """
+        self._riders.append(rider)
+        try:
+            yield
+        finally:
+            self._riders.remove(rider)
 
     def notify(self) -> None:
         for sleeper in self._sleepers:
@@ -107,6 +127,19 @@ class Home:
                 known = version
                 self.notify()
             await asyncio.sleep(limits.POLL)
+
+    def _commit_all(self, writes: list[Callable[[], Any]]) -> list[Any]:
+        outcomes = []
+        with self.write():
+            for write in writes:
+                try:
+                    with self.db.transaction():
+                        outcomes.append(write())
+                except StorageError:
+                    raise
+                except Exception as error:  # one caller's mistake must not fail the others
+                    outcomes.append(error)
+        return outcomes
 
 
 def _wake(sleeper: asyncio.Future[None]) -> None:

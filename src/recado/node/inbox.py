@@ -10,15 +10,14 @@ from typing import NamedTuple
 import msgspec
 
 from recado import limits
-from recado.errors import Malformed, StorageError
+from recado.errors import StorageError
 from recado.node import text
 from recado.node.channel import Channel
 from recado.node.home import Home
-from recado.node.kinds import Arrivals
+from recado.node.kinds import Arrivals, well_formed
 from recado.node.lease import Lease
 from recado.node.peer import ACTIVE, Peer
 from recado.node.results import Mail, Page
-from recado.protocol import wire
 
 # A commit for each message would hold a fast loop to the speed of the disk's sync. So a loop
 # that has proved fast is dealt a hand of messages, and those that it took share one commit.
@@ -46,6 +45,7 @@ class Inbox:
         self._hand_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
         home.kinds.on_arrival[text.TEXT] = self._arrive
+        home.kinds.shown[text.TEXT] = text.show
 
     async def read(
         self,
@@ -73,7 +73,7 @@ class Inbox:
 
     async def await_reply(self, message_id: str, wait: float) -> bool:
         """Is there unread mail from that message's recipient, which came after it was sent?"""
-        n = text.row_of(self._db, message_id)
+        n = text.row_of(self._home, message_id)
         sql = (
             "SELECT 1 FROM unread WHERE n > ?1 AND peer = (SELECT peer FROM messages WHERE n = ?1)"
         )
@@ -157,7 +157,7 @@ class Inbox:
             rows.append((n, sender))
         numbers = msgspec.json.encode([n for n, _ in rows]).decode()
         mails = text.select(
-            self._db, "SELECT value FROM json_each(?)", numbers, status=None if peek else "read"
+            self._home, "SELECT value FROM json_each(?)", numbers, status=None if peek else "read"
         )
         found = []
         for (n, sender), mail in zip(rows, mails, strict=True):
@@ -178,12 +178,5 @@ class Inbox:
             channel.save(self._db)
 
     def _arrive(self, peer: int, arrivals: Arrivals) -> None:
-        readable = []
-        for n, item in arrivals:
-            try:
-                wire.decode(item.body, text.Text, "bad_message")
-            except Malformed:
-                self._db.run("UPDATE messages SET kind = 'malformed' WHERE n = ?", n)
-            else:
-                readable.append((n, peer))
+        readable = [(n, peer) for n, _, _ in well_formed(self._db, arrivals, text.Text)]
         self._db.run_many("INSERT INTO unread VALUES (?, ?)", readable)

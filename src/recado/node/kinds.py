@@ -2,18 +2,50 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
+from recado.errors import Malformed
+from recado.node.results import Call
+from recado.protocol import wire
 from recado.protocol.batch import Item
+from recado.sqlite import Database
+
+T = TypeVar("T")
 
 Arrivals = list[tuple[int, Item]]  # new messages of one kind, in order, with their row numbers
 
 
+class Shown(NamedTuple):
+    """A message as the history gives it."""
+
+    text: str
+    reply_to: bytes | None = None
+    call: Call | None = None
+
+
 @dataclass
 class Kinds:
-    """Each callback takes the peer's id, and runs inside the transaction that caused it.
+    """Each `on_` callback takes the peer's id, and runs inside the transaction that caused it.
 
     A message of a kind that nobody handles is stored and receipted, and that is all.
     """
 
-    on_arrival: dict[str, Callable[[int, Arrivals], None]] = field(default_factory=dict)
+    on_arrival: dict[str, Callable[[int, Arrivals], object]] = field(default_factory=dict)
     on_removal: list[Callable[[int], None]] = field(default_factory=list)
+    shown: dict[str, Callable[[bytes], Shown]] = field(default_factory=dict)  # from a body
+
+    @property
+    def in_history(self) -> str:
+        """A condition in SQL."""
+        return f"kind IN ({', '.join(map(repr, self.shown))})"
+
+
+def well_formed(db: Database, arrivals: Arrivals, shape: type[T]) -> list[tuple[int, Item, T]]:
+    """The arrivals whose body has that shape. The others are set aside for good."""
+    found = []
+    for n, item in arrivals:
+        try:
+            found.append((n, item, wire.decode(item.body, shape, "bad_message")))
+        except Malformed:
+            db.run("UPDATE messages SET kind = 'malformed' WHERE n = ?", n)
+    return found

@@ -39,12 +39,12 @@ class Lease:
         self._home.db.run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", *row)
 
     def release(self) -> None:
-        if self._ours():
+        if self.is_ours():
             sql = "DELETE FROM leases WHERE name = ? AND holder = ?"
             self._home.db.run(sql, self._name, self._holder)
 
     def check(self) -> None:
-        if not self._ours():
+        if not self.is_ours():
             raise LeaseLost
 
     @contextmanager
@@ -54,6 +54,14 @@ class Lease:
             self.check()
             yield
 
-    def _ours(self) -> bool:
+    @contextmanager
+    def jot(self) -> Iterator[None]:
+        """The same without the sync, for what is only done again if a power cut undoes it."""
+        with self._home.db.unsynced(), self._home.db.transaction():
+            self.check()
+            yield
+        self._home.notify()
+
+    def is_ours(self) -> bool:
         holder = self._home.db.value("SELECT holder FROM leases WHERE name = ?", self._name)
         return bool(holder == self._holder)

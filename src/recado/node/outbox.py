@@ -16,6 +16,12 @@ def compose(home: Home, kind: str, body: object) -> Item:
     return Item(new_id(sent_at), kind, sent_at, wire.encode(body))
 
 
+def post(home: Home, peer: int, kind: str, body: object) -> Item:
+    """Queue one message, inside the caller's transaction."""
+    enqueue(home.db, peer, [item := compose(home, kind, body)])
+    return item
+
+
 def enqueue(db: Database, peer: int, items: Sequence[Item]) -> None:
     db.run_many(
         "INSERT INTO messages (id, peer, outgoing, kind, sent_at, body) VALUES (?, ?, 1, ?, ?, ?)",

@@ -3,7 +3,7 @@
 import secrets
 from enum import Enum, auto
 
-from recado.errors import RecadoError, quoted
+from recado.errors import RecadoError, listed, quoted
 from recado.node import names
 from recado.node.channel import Channel
 from recado.node.record import Record
@@ -14,7 +14,6 @@ from recado.protocol.quote import as_quote, quote_of
 from recado.sqlite import Database
 
 INVITED, ACTIVE, REMOVED = "invited", "active", "removed"
-_LISTED_IN_ERRORS = 30
 
 
 class Step(Enum):
@@ -92,6 +91,18 @@ class Peer(Record):
             )
         raise _unknown(db, typed)
 
+    @classmethod
+    def friend(cls, db: Database, typed: str) -> "Peer":
+        """One that we can write to, now or once they accept."""
+        peer = cls.named(db, typed)
+        if peer.state == REMOVED:
+            raise RecadoError(
+                "not_a_friend",
+                f"The friendship with {peer.name} has ended. Nothing was sent.",
+                "To start again, add them by their address.",
+            )
+        return peer
+
     def take(self, step: Step, now: float) -> None:
         was, self.state, self.since = self.state, FRIENDSHIP[self.state, step], now
         if step is Step.WE_ASKED or was == REMOVED:
@@ -143,10 +154,9 @@ def delivery_tokens(db: Database) -> list[bytes]:
 
 def _unknown(db: Database, typed: str) -> RecadoError:
     known = [n for (n,) in db.run("SELECT name FROM peers WHERE state != ? ORDER BY id", REMOVED)]
-    listed = ", ".join(known[:_LISTED_IN_ERRORS]) + ", …" * (len(known) > _LISTED_IN_ERRORS)
     return RecadoError(
         "unknown_friend",
         f"No friend is called {quoted(typed)}. "
-        + (f"Your friends are: {listed}." if known else "You have no friends yet."),
+        + (f"Your friends are: {listed(known)}." if known else "You have no friends yet."),
         "Use a friend's name, or add this one first by their address.",
     )

@@ -8,7 +8,7 @@ from recado.errors import RecadoError
 from recado.node import outbox, text
 from recado.node.channel import Channel
 from recado.node.home import Home
-from recado.node.peer import INVITED, REMOVED, Peer
+from recado.node.peer import INVITED, Peer
 from recado.node.record import load_problem
 from recado.node.results import Sent
 from recado.protocol.batch import Item
@@ -42,7 +42,7 @@ class Post:
 
     async def status(self, message_id: str) -> Sent:
         n, peer_id, failure = self._row(message_id)
-        (mail,) = text.select(self._db, "?", n)
+        (mail,) = text.select(self._home, "?", n)
         if mail.status != "queued":
             return Sent(mail.id, mail.status, failure if mail.status == "failed" else None)
         peer = Peer.get(self._db, peer_id)
@@ -52,14 +52,14 @@ class Post:
         return Sent(mail.id, "queued", str(problem) if problem else None)
 
     def _row(self, message_id: str) -> tuple[int, int, str | None]:
-        n = text.row_of(self._db, message_id)
+        n = text.row_of(self._home, message_id)
         peer, failure = self._db.row("SELECT peer, failure FROM messages WHERE n = ?", n)
         return n, peer, failure
 
     def _commit(self, letters: list[_Letter]) -> list[Exception | None]:
         outcomes: list[Exception | None] = []
         by_peer = defaultdict(list)
-        recipient = cache(self._recipient)
+        recipient = cache(lambda to: Peer.friend(self._db, to).id)
         with self._home.write():
             for to, item, answered in letters:
                 try:
@@ -74,16 +74,6 @@ class Post:
             for peer, items in by_peer.items():
                 outbox.enqueue(self._db, peer, items)
         return outcomes
-
-    def _recipient(self, to: str) -> int:
-        peer = Peer.named(self._db, to)
-        if peer.state == REMOVED:
-            raise RecadoError(
-                "not_a_friend",
-                f"The friendship with {peer.name} has ended. Nothing was sent.",
-                "To start again, add them by their address.",
-            )
-        return peer.id
 
     def _require_in_conversation(self, peer: int, id: bytes) -> None:
         if not self._db.run("SELECT 1 FROM messages WHERE id = ? AND peer = ?", id, peer):

@@ -1,7 +1,7 @@
 """What operations return. The CLI, MCP and Python all present these same objects."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -58,6 +58,24 @@ class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
 
+class Call(msgspec.Struct, frozen=True):
+    """What a task asks for."""
+
+    agent: str
+    action: str
+    trace_id: str
+
+
+class Grant(msgspec.Struct, frozen=True):
+    """An action that one of two friends lets the other ask for. `schema` is its payload's."""
+
+    friend: str
+    agent: str
+    action: str
+    description: str
+    schema: dict[str, Any]
+
+
 class Mail(msgspec.Struct, frozen=True, gc=False):
     """A message to or from a friend. `sent_at` is by its sender's clock."""
 
@@ -72,6 +90,8 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     trust: str
     room: str | None = None
     files: tuple[()] = ()
+    kind: str = "text"
+    call: Call | None = None
 
     def __repr__(self) -> str:
         return f"<Mail {self.id} from {self.sender}, {len(self.text)} characters>"

@@ -4,9 +4,10 @@ import re
 
 from recado import limits
 from recado.errors import RecadoError, quoted
+from recado.node.home import Home
+from recado.node.kinds import Shown
 from recado.node.results import Mail, Status, moment
 from recado.protocol import wire
-from recado.sqlite import Database
 
 TEXT = "text"
 
@@ -14,6 +15,11 @@ TEXT = "text"
 class Text(wire.Secret, omit_defaults=True, gc=False):
     text: str
     reply_to: wire.Bytes16 | None = None
+
+
+def show(body: bytes) -> Shown:
+    content = wire.decode(body, Text, "bad_message")
+    return Shown(content.text, content.reply_to)
 
 
 def check_text(text: str) -> None:
@@ -52,10 +58,10 @@ def parse_id(typed: str) -> bytes:
     return bytes.fromhex(digits)
 
 
-def row_of(db: Database, message_id: str) -> int:
+def row_of(home: Home, message_id: str) -> int:
     """The oldest with that id, so that a friend who copies an id cannot stand in for it."""
-    sql = "SELECT n FROM messages WHERE id = ? AND kind = ? ORDER BY n LIMIT 1"
-    n: int | None = db.value(sql, parse_id(message_id), TEXT)
+    sql = f"SELECT n FROM messages WHERE id = ? AND {home.kinds.in_history} ORDER BY n LIMIT 1"
+    n: int | None = home.db.value(sql, parse_id(message_id))
     if n is None:
         raise unknown_message(message_id)
     return n
@@ -78,11 +84,11 @@ _STATUS = """CASE
     ELSE 'queued' END"""
 
 
-def select(db: Database, rows: str, *values: object, status: Status | None = None) -> list[Mail]:
-    """The text messages whose row numbers the query `rows` gives, oldest first."""
-    me = db.value("SELECT name FROM profile")
-    found = db.run(
-        f"""SELECT messages.id, outgoing, sent_at, body, name, trust, coalesce(?, {_STATUS})
+def select(home: Home, rows: str, *values: object, status: Status | None = None) -> list[Mail]:
+    """The messages whose row numbers the query `rows` gives, oldest first."""
+    me = home.db.value("SELECT name FROM profile")
+    found = home.db.run(
+        f"""SELECT messages.id, outgoing, kind, sent_at, body, name, trust, coalesce(?, {_STATUS})
             FROM messages CROSS JOIN peers ON peers.id = peer
                           CROSS JOIN channels ON channels.id = peer
             WHERE n IN ({rows}) ORDER BY n""",
@@ -90,19 +96,21 @@ def select(db: Database, rows: str, *values: object, status: Status | None = Non
         *values,
     )
     mail = []
-    for id, outgoing, sent_at, body, friend, trust, state in found:
-        content = wire.decode(body, Text, "bad_message")
+    for id, outgoing, kind, sent_at, body, friend, trust, state in found:
+        shown = home.kinds.shown[kind](body)
         mail.append(
             Mail(
                 id.hex(),
                 me if outgoing else friend,
                 friend if outgoing else me,
                 "out" if outgoing else "in",
-                content.text,
+                shown.text,
                 moment(sent_at / 1000),
-                content.reply_to.hex() if content.reply_to else None,
+                shown.reply_to.hex() if shown.reply_to else None,
                 state,
                 trust,
+                kind=kind,
+                call=shown.call,
             )
         )
     return mail

@@ -94,7 +94,9 @@ class SqliteStore:
     async def collect(self, owner: bytes, done: list[int]) -> list[tuple[int, bytes]]:
         if done:
             delete = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
-            await self._write(lambda: self._db.run_many(delete, [(id, owner) for id in done]))
+            # If a power cut undoes this, the owner gets a repeat, and drops it.
+            with self._db.unsynced(), self._db.transaction():
+                self._db.run_many(delete, [(id, owner) for id in done])
         sizes = self._db.run(
             f"""SELECT id, length(body) FROM envelopes
                 WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?""",

@@ -141,6 +141,9 @@ class Relays:
         finally:
             await self._http.close()
 
+    def is_up(self, url: str | None) -> bool:
+        return url in self._links and not self._links[url].failure
+
     async def link(self, url: str) -> RelayLink:
         if (link := self._links.get(url)) and not link.failure:
             return link

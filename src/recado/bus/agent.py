@@ -1,0 +1,80 @@
+"""Agents: an id on a bus, and the actions behind it."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from typing import Any
+
+from recado.bus import context
+from recado.bus.action import Action, Handler
+from recado.bus.hub import ORCHESTRATOR, MessageBus
+from recado.bus.message import Message, Payload, create_message
+from recado.errors import RecadoError, listed, quoted
+
+
+class Agent:
+    """Making one registers it on its bus."""
+
+    def __init__(
+        self, id: str, bus: MessageBus, actions: Mapping[str, Handler] | None = None
+    ) -> None:
+        self.id = id
+        self.bus = bus
+        self._actions = {name: Action(name, handler) for name, handler in (actions or {}).items()}
+        bus.register(self)
+
+    async def handle(self, message: Message) -> Any:
+        """Run the action that a task names. Override it to see events and responses too."""
+        if message.type != "task":
+            return None
+        return await self._action(message.action).run(message)
+
+    async def task(
+        self,
+        to: str,
+        action: str,
+        payload: Payload | None = None,
+        *,
+        timeout: float | None = None,
+        signal: asyncio.Event | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Ask another agent, in this one's name."""
+        task = create_message("task", self.id, to, action, payload, context.traced(meta))
+        return await self.bus.send(task, timeout=timeout, signal=signal)
+
+    async def respond(self, task: Message, payload: Payload) -> Message:
+        """Answer with a `response` message, whose payload the asker gets once the action ends."""
+        meta = {"requestId": task.meta["requestId"], "traceId": context.trace_of(task)}
+        response = create_message("response", self.id, task.sender, task.action, payload, meta)
+        await self.bus.send(response)
+        if (current := context.handling.get()) and current.message is task:
+            current.response = payload
+        return response
+
+    def emit(self, event: str, payload: Payload | None = None) -> Awaitable[None]:
+        return self.bus._emit(self.id, event, payload)
+
+    def _action(self, name: str) -> Action:
+        try:
+            return self._actions[name]
+        except KeyError:
+            known = f"It has: {listed(self._actions)}." if self._actions else "It has none."
+            raise RecadoError(
+                "unknown_action",
+                f"The agent {quoted(self.id)} has no action {quoted(str(name))}. {known}",
+                "Use one of its actions.",
+            ) from None
+
+
+class Orchestrator(Agent):
+    """An agent that only asks."""
+
+    def __init__(self, bus: MessageBus, id: str = ORCHESTRATOR) -> None:
+        super().__init__(id, bus)
+
+    ask = dispatch = Agent.task
+
+
+def register_agent(bus: MessageBus, id: str, actions: Mapping[str, Handler]) -> Agent:
+    """Each action is sync or async, and takes `(payload)` or `(payload, message)`."""
+    return Agent(id, bus, actions)

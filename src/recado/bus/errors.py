@@ -1,0 +1,20 @@
+"""The failures of an ask that a program may want to tell apart."""
+
+from recado.errors import RecadoError
+
+
+class BusTimeoutError(RecadoError, TimeoutError):
+    """The time ran out (code `timeout`), or the signal was set (code `cancelled`)."""
+
+
+class ActionError(RecadoError):
+    """Raise it in an action to tell the caller why. No other exception's text reaches a friend."""
+
+    friend: str | None = None  # whose words `message` is, if not ours
+
+    def __init__(self, message: str, code: str = "action_refused") -> None:
+        super().__init__(code, message, "Change the request before you ask again.")
+
+
+class RemoteError(RecadoError):
+    """A friend's node answered that the task failed, or never ran."""

@@ -1,0 +1,1 @@
+"""The bus across friends: tasks, their results, and shared events."""

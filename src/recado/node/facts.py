@@ -1,0 +1,15 @@
+"""Single values that a home remembers."""
+
+from typing import Any
+
+from recado.sqlite import Database
+
+RESTORED_AT = "restored_at"  # what came before it may have been acted on by the lost home
+
+
+def get(db: Database, name: str) -> Any:
+    return db.value("SELECT value FROM facts WHERE name = ?", name)
+
+
+def put(db: Database, name: str, value: object) -> None:
+    db.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)

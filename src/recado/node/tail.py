@@ -1,0 +1,32 @@
+"""Messages of one kind as they arrive, whichever process is the courier."""
+
+from recado.sqlite import Database
+
+_AT_ONCE = 32  # bodies in memory
+
+
+class Tail:
+    def __init__(self, db: Database, kind: str) -> None:
+        self._db = db
+        self._kind = kind
+        self.skip()
+
+    def skip(self) -> None:
+        """Pass over all that has come so far."""
+        self._after: int = self._newest()
+
+    def take(self) -> list[tuple[int, bytes]]:
+        """The next few, each as its sender and its body."""
+        newest = self._newest()
+        if newest == self._after:
+            return []
+        rows = self._db.run(
+            """SELECT n, peer, body FROM messages
+               WHERE n > ? AND n <= ? AND kind = ? AND NOT outgoing ORDER BY n LIMIT ?""",
+            *(self._after, newest, self._kind, _AT_ONCE),
+        )
+        self._after = rows[-1][0] if len(rows) == _AT_ONCE else newest
+        return [(peer, body) for _, peer, body in rows]
+
+    def _newest(self) -> int:
+        return int(self._db.value("SELECT coalesce(max(n), 0) FROM messages"))
