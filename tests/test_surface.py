@@ -7,8 +7,16 @@ import typer
 import recado
 from recado.cli.app import app
 
-NAMES = "Friend FriendRequest Invite Mail Me Node Page RecadoError Sent"
-NODE = "backup friends history inbox open read restore send status sync whoami"
+NAMES = (
+    "ActionError Agent AnalyzerAgent BROADCAST_TO BusTimeoutError CollectorAgent Friend "
+    "FriendRequest Grant Invite Mail Me Message MessageBus Node OpenTelemetryMiddleware "
+    "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Sent assert_valid_message "
+    "create_bus create_message register_agent validate_message with_timeout"
+)
+NODE = (
+    "actions backup expose friends history inbox open read restore revoke send share status "
+    "sync whoami"
+)
 FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
 COMMANDS = {
     "accept": "--as --fingerprint --yes",
@@ -16,9 +24,11 @@ COMMANDS = {
     "agents": "",
     "backup": "",
     "block": "",
+    "call": "--timeout",
     "demo": "",
     "doctor": "",
     "friends": "",
+    "grants": "",
     "history": "--limit --search",
     "inbox": "--limit --peek --wait",
     "init": "--allow-http --name --no-relay --relay",
@@ -30,7 +40,9 @@ COMMANDS = {
     "rename": "",
     "requests": "",
     "restore": "",
+    "revoke": "--from",
     "send": "--reply-to",
+    "serve": "--expose --share --to",
     "status": "",
     "unblock": "--yes",
     "verify": "--fingerprint",
@@ -39,6 +51,7 @@ COMMANDS = {
 TOOLS = {
     "accept_friend": "request_id",
     "add_friend": "name note quote",
+    "call_action": "action offset payload timeout_seconds to",
     "list_friends": "offset",
     "read_history": "friend message_id offset search",
     "read_inbox": "limit wait_seconds",

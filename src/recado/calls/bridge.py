@@ -58,7 +58,7 @@ class Bridge:
         self._shared.add(event)
 
     async def ask(self, task: Message, timeout: float | None) -> Any:
-        return await self._caller.ask(task, timeout)
+        return (await self._caller.ask(task, timeout)).value
 
     async def share(self, event: Message) -> None:
         if event.action in self._shared:
@@ -75,7 +75,7 @@ class Bridge:
         async with asyncio.TaskGroup() as hearing:
             while True:
                 with suppress(StorageError):
-                    for peer, body in await self._home.until(self._events.take):
+                    for peer, _, body in await self._home.until(self._events.take):
                         await room.acquire()
                         heard = hearing.create_task(self._hear(peer, body))
                         heard.add_done_callback(lambda _: room.release())

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,7 +15,7 @@ from recado.bus.timeout import with_timeout
 from recado.calls import bodies
 from recado.calls.bodies import Cancel, Result, Task
 from recado.calls.failures import failure
-from recado.errors import RecadoError, StorageError
+from recado.errors import RecadoError, StorageError, quoted
 from recado.node import outbox
 from recado.node.home import Home
 from recado.node.peer import REMOVED, Peer
@@ -32,15 +32,23 @@ class _Listed(msgspec.Struct):
     schema: dict[str, Any] = {}
 
 
+class Answer(NamedTuple):
+    value: Any
+    message_id: str
+
+
+_Reply = asyncio.Future[tuple[bytes, Result]]
+
+
 class Caller:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._db = home.db
         self._results = Tail(home.db, bodies.RESULT)
-        self._waiting: dict[int, dict[bytes, asyncio.Future[Result]]] = {}  # by peer, then task
+        self._waiting: dict[int, dict[bytes, _Reply]] = {}  # by peer, then task
         self._watcher: asyncio.Task[None] | None = None
 
-    async def ask(self, task: Message, timeout: float | None) -> Any:
+    async def ask(self, task: Message, timeout: float | None) -> Answer:
         """Whoever gives a `timeout` also enforces it, by cancelling this."""
         if timeout is None or timeout > limits.RETENTION:
             limit = limits.ASK_TIMEOUT if timeout is None else limits.RETENTION
@@ -48,16 +56,22 @@ class Caller:
         friend, _, agent = task.to.rpartition("/")
         peer = Peer.friend(self._db, friend)
         body = Task(*bodies.pack(task), bodies.check_name(agent), timeout)
-        result = await self._exchange(peer, body)
+        id, result = await self._exchange(peer, body)
         if result.error:
             raise failure(result, peer.name, agent, task.action)
         try:
-            return bodies.read_json(result.value, "result")
+            return Answer(bodies.read_json(result.value, "result"), id.hex())
         except RecadoError:
             raise failure(Result(b"", error="bad_result"), peer.name, agent, task.action) from None
 
-    async def call(self, to: str, action: str, payload: Any, timeout: float) -> Any:
+    async def call(self, to: str, action: str, payload: Any, timeout: float) -> Answer:
         """For a face that has no bus."""
+        if "/" not in to:
+            raise RecadoError(
+                "bad_address",
+                f"{quoted(to)} does not name both a friend and their agent.",
+                "Write FRIEND/AGENT. Give no action to see what a friend grants you.",
+            )
         task = create_message("task", ORCHESTRATOR, to, action, payload)
         assert_valid_message(task)
         return await with_timeout(self.ask(task, timeout), timeout)
@@ -66,10 +80,18 @@ class Caller:
         name = Peer.friend(self._db, friend).name
         answer = await self.call(f"{friend}/{bodies.NODE}", bodies.LIST, {}, timeout)
         try:
-            found = msgspec.convert(answer, list[_Listed])
+            found = msgspec.convert(answer.value, list[_Listed])
         except msgspec.ValidationError:
             raise failure(Result(b"", error="bad_result"), name, "*", bodies.LIST) from None
         return [Grant(name, *msgspec.structs.astuple(each)) for each in found]
+
+    async def actions_at(self, to: str, timeout: float) -> list[Grant]:
+        """Those of a friend, or of one agent as in `friend/agent`."""
+        is_address = to.count("/") == 2 and "://" in to
+        friend, _, agent = to.rpartition("/") if "/" in to and not is_address else (to, "", "")
+        return [
+            grant for grant in await self.actions(friend, timeout) if agent in ("", grant.agent)
+        ]
 
     def close(self) -> None:
         for peer, tasks in self._waiting.items():
@@ -78,12 +100,12 @@ class Caller:
                 _fail(answer, BusTimeoutError("cancelled", "The node was closed.", "Keep it open."))
         self._waiting.clear()
 
-    async def _exchange(self, peer: Peer, body: Task) -> Result:
+    async def _exchange(self, peer: Peer, body: Task) -> tuple[bytes, Result]:
         item = outbox.compose(self._home, bodies.TASK, body)
         if self._watcher is None:
             self._results.skip()
             self._watcher = asyncio.create_task(self._watch())
-        answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        answer: _Reply = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(peer.id, {})[item.id] = answer
         queued = self._home.together(partial(self._enqueue, peer.id, item))
         try:
@@ -119,11 +141,11 @@ class Caller:
 
     def _hand_out(self) -> None:
         while arrived := self._results.take():
-            for peer, body in arrived:
+            for peer, id, body in arrived:
                 result = wire.decode(body, Result, "bad_message")
                 answer = self._waiting.get(peer, {}).get(result.task)
                 if answer and not answer.done():
-                    answer.set_result(result)
+                    answer.set_result((id, result))
         for peer in filter(self._has_ended, self._waiting):
             for answer in self._waiting[peer].values():
                 ended = "The friendship ended before an answer came."
@@ -133,6 +155,6 @@ class Caller:
         return bool(self._db.value("SELECT state = ? FROM peers WHERE id = ?", REMOVED, peer))
 
 
-def _fail(answer: asyncio.Future[Result], error: RecadoError) -> None:
+def _fail(answer: _Reply, error: RecadoError) -> None:
     if not answer.done():
         answer.set_exception(error)

@@ -1,13 +1,14 @@
 """Results as people read them. Whatever someone else wrote goes through `display` first."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime
 
 from rich.cells import cell_len
 
-from recado.display import compare_fingerprints, fenced, one_line, spaced
+from recado.display import compare_fingerprints, fenced, one_line, spaced, visible
 from recado.node.doctor import Finding
-from recado.node.results import Friend, FriendRequest, Invite, Mail, Me, Page, Sent
+from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
 
 _MEANING = {
     "queued": "It is on your disk.",
@@ -100,7 +101,28 @@ def messages(messages: list[Mail]) -> str:
 def _message(mail: Mail) -> str:
     who = f"← {mail.sender}" if mail.direction == "in" else f"→ {mail.to} ({mail.status})"
     answers = f"  in reply to {mail.reply_to}" if mail.reply_to else ""
+    who += "" if mail.kind == "text" else f"  {mail.kind}"
     return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}"
+
+
+def value(value: object) -> str:
+    return visible(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def grants(grants: list[Grant]) -> str:
+    rows = [(g.friend, "(event)" if g.agent == "*" else g.agent, g.action) for g in grants]
+    return table([("FRIEND", "AGENT", "ACTION"), *rows]) if rows else "Nothing is granted."
+
+
+def actions(grants: list[Grant]) -> str:
+    return "\n\n".join(map(_action, grants)) or "They grant you nothing."
+
+
+def _action(grant: Grant) -> str:
+    about = f"{grant.description}\npayload: {json.dumps(grant.schema, ensure_ascii=False)}"
+    return (
+        f"{grant.friend}/{one_line(grant.agent)} {one_line(grant.action)}\n{fenced(about.lstrip())}"
+    )
 
 
 def findings(findings: list[Finding]) -> str:

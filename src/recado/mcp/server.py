@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from recado.core import Core
 from recado.errors import RecadoError, quoted, unexpected
+from recado.mcp.calls import call_tools
 from recado.mcp.friends import friend_tools
 from recado.mcp.handover import Handover
 from recado.mcp.mail import mail_tools
@@ -83,7 +84,7 @@ async def serve(core: Core) -> None:
         log_level=None,
         middleware=[handover.watch_cancellations],
     )
-    for tool in (*friend_tools(core), *mail_tools(core, handover)):
+    for tool in (*friend_tools(core), *mail_tools(core, handover), *call_tools(core)):
         server.add_tool(
             tool,
             description=" ".join((inspect.getdoc(tool) or "").split()),

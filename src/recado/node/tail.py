@@ -15,18 +15,18 @@ class Tail:
         """Pass over all that has come so far."""
         self._after: int = self._newest()
 
-    def take(self) -> list[tuple[int, bytes]]:
-        """The next few, each as its sender and its body."""
+    def take(self) -> list[tuple[int, bytes, bytes]]:
+        """The next few, each as its sender, its id and its body."""
         newest = self._newest()
         if newest == self._after:
             return []
         rows = self._db.run(
-            """SELECT n, peer, body FROM messages
+            """SELECT n, peer, id, body FROM messages
                WHERE n > ? AND n <= ? AND kind = ? AND NOT outgoing ORDER BY n LIMIT ?""",
             *(self._after, newest, self._kind, _AT_ONCE),
         )
         self._after = rows[-1][0] if len(rows) == _AT_ONCE else newest
-        return [(peer, body) for _, peer, body in rows]
+        return [row[1:] for row in rows]
 
     def _newest(self) -> int:
         return int(self._db.value("SELECT coalesce(max(n), 0) FROM messages"))

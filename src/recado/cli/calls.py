@@ -1,0 +1,121 @@
+"""Commands that serve our agents to friends, and call theirs."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recado import limits
+from recado.bus import json_value
+from recado.bus.errors import ActionError
+from recado.cli import views
+from recado.cli.call import Call
+from recado.cli.loading import load_bus
+from recado.errors import RecadoError
+
+if TYPE_CHECKING:
+    from recado.calls.bridge import Bridge
+    from recado.core import Core
+
+
+def serve(
+    call: Call,
+    bus: Annotated[
+        str, typer.Argument(metavar="MODULE:BUS", help="A bus, or a function that makes one.")
+    ],
+    to: Annotated[list[str], typer.Option(metavar="NAME", help="A friend who is granted it.")],
+    expose: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AGENT[/ACTION]", help="An agent, or one action of it."),
+    ] = None,
+    share: Annotated[
+        list[str] | None, typer.Option(metavar="EVENT", help="An event to send them.")
+    ] = None,
+) -> None:
+    """Let friends call your Python agents, until this is stopped. Each option can be repeated."""
+    from recado.calls import grants
+    from recado.calls.bridge import joined
+
+    if not expose and not share:
+        raise typer.BadParameter("Say what to grant, with --expose AGENT or --share EVENT.")
+    friends = [name for names in to for name in names.split(",")]
+
+    def grant(core: "Core", bridge: "Bridge") -> None:
+        with core.home.write():  # all of it, or none
+            for agent, _, action in (each.strip().partition("/") for each in expose or ()):
+                bridge.expose(agent, friends, action or None)
+            for event in share or ():
+                bridge.share_event(event, friends)
+
+    async def work(core: "Core") -> None:
+        async with joined(core.home, core.desk, core.caller, loaded) as bridge:
+            try:
+                grant(core, bridge)  # before the mailbox is emptied: it may hold tasks for it
+            except RecadoError as error:
+                if error.code != "unknown_friend":
+                    raise
+                await call.collect(core)  # or it may hold that friend's first word
+                grant(core, bridge)
+            await call.collect(core)
+            call.show(grants.given(core.home.db), lambda given: f"Serving.\n{views.grants(given)}")
+            await asyncio.Event().wait()
+
+    loaded = load_bus(bus)
+    with suppress(KeyboardInterrupt):
+        call.run(work, collect=False)
+
+
+def call(
+    call: Call,
+    to: Annotated[str, typer.Argument(metavar="NAME/AGENT", help="A friend's agent.")],
+    action: Annotated[
+        str | None, typer.Argument(help="Leave it out to list what they grant you.")
+    ] = None,
+    payload: Annotated[
+        str, typer.Argument(metavar="[JSON]", help="An object, or - to read it from stdin.")
+    ] = "{}",
+    timeout: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="Then the task is cancelled.")
+    ] = limits.FACE_TIMEOUT,
+) -> None:
+    """Ask a friend's agent for an action, and show its result."""
+    from recado.calls.failures import framed
+
+    if action is None:
+        call.show(call.run(lambda core: core.caller.actions_at(to, timeout)), views.actions)
+        return
+    typed = sys.stdin.buffer.read(2 * limits.TEXT_BYTES) if payload == "-" else payload
+    parsed = json_value.parse(typed, "payload")
+    try:
+        answer = call.run(lambda core: core.caller.call(to, action, parsed, timeout))
+    except ActionError as error:
+        raise (error if call.json else framed(error)) from None
+    call.show(answer.value, views.value)
+
+
+def grants(call: Call) -> None:
+    """List the actions and events that you grant to friends."""
+    from recado.calls.grants import given
+
+    async def work(core: "Core") -> None:
+        call.show(given(core.home.db), views.grants)
+
+    call.run(work)
+
+
+def revoke(
+    call: Call,
+    name: Annotated[str, typer.Argument(metavar="AGENT|EVENT")],
+    friends: Annotated[
+        list[str] | None, typer.Option("--from", metavar="NAME", help="Only from this friend.")
+    ] = None,
+) -> None:
+    """Take back an agent or an event. Tasks that have not started never will."""
+    from recado.calls.grants import revoke
+
+    async def work(core: "Core") -> None:
+        call.show(revoke(core.home, name, friends or None), views.grants)
+
+    call.run(work, collect=False)
