@@ -25,7 +25,7 @@ REFUSAL_CHARS = 2000  # of an ActionError's text; it has to fit in a tool result
 ASK_TIMEOUT = 10 * MINUTE  # of an ask that names none; a friend may be away for weeks
 FACE_TIMEOUT = MINUTE  # of a call by command or tool, where somebody is waiting
 CALLS_RUNNING = 16  # for each friend, in each serving process; the rest wait their turn
-EVENTS_RUNNING = 256  # friends' events whose listeners have not finished; the rest wait
+EVENTS_RUNNING = 256  # of each friend's events whose listeners have not finished; the rest wait
 CALLS_WAITING = 1000  # for each friend; past it they are told `busy`
 
 # Envelopes and frames

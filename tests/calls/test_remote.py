@@ -228,7 +228,7 @@ async def test_concurrency_is_bounded_for_each_friend(two, net, monkeypatch):
 
 async def test_a_grant_ends_when_it_is_revoked_or_the_friendship_does(two):
     two.offer(add=add)
-    two.bea.revoke("calc")
+    two.bea.revoke("calc/add")
     with refused("unknown_agent"):
         await two.ask("add")
     two.bea.expose("calc", to="ada")
@@ -264,3 +264,31 @@ async def test_spans_join_across_the_wire(two):
     assert inner.parent.span_id == served.context.span_id
     assert served.parent.span_id == asked.context.span_id
     assert len({span.attributes["recado.trace_id"] for span in spans}) == 1
+
+
+async def test_a_grant_is_narrowed_by_the_next_and_ends_with_its_agent(two):
+    two.offer(add=add, wipe=pytest.fail)
+    two.bea.expose("calc", to="ada", actions="add")
+    assert [grant.action for grant in await two.ada.actions("bea")] == ["add"]
+    two.serving.unregister("calc")
+    register_agent(two.serving, "calc", {"add": pytest.fail})
+    with refused("unknown_agent"):
+        await two.ask("add")
+
+
+async def test_the_schema_of_an_agent_behind_a_granted_one_is_not_told(two):
+    register_agent(two.serving, "private", {"add": add})
+    two.offer(relay=lambda _: two.serving.ask("private", "add", {}))
+    with refused("handler_failed"):
+        await two.ask("relay")
+
+
+async def test_one_friends_flood_of_events_holds_up_no_other(two, net):
+    cid = await net.open("cid", bus=(cids := create_bus()))
+    await befriend(two.ada, cid)
+    two.asking.on("tick", (waiter := Waiter()).wait, friend="*")
+    two.bea.share("tick", to="ada"), cid.share("tick", to="ada")
+    await asyncio.gather(*(two.serving.emit("tick") for _ in range(limits.EVENTS_RUNNING + 9)))
+    await eventually(lambda: len(waiter.started) == limits.EVENTS_RUNNING)
+    await cids.emit("tick", {"from": "cid"})
+    await eventually(lambda: waiter.started[limits.EVENTS_RUNNING :] == [{"from": "cid"}])

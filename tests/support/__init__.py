@@ -5,7 +5,7 @@ import inspect
 import time
 
 
-async def eventually(look, timeout=20):
+async def eventually(look, timeout=20, pause=0.02):
     """The first true result of `look`, which may be async."""
     deadline = time.monotonic() + timeout
     while True:
@@ -15,4 +15,4 @@ async def eventually(look, timeout=20):
         if found:
             return found
         assert time.monotonic() < deadline, f"still {found!r} after {timeout} s"
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(pause)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from recado.bus import context
-from recado.bus.errors import ActionError
+from recado.bus.errors import BadPayload
 from recado.bus.message import Message
 from recado.errors import RecadoError, quoted
 
@@ -49,12 +49,19 @@ class Action:
         """JSON Schema of the payload."""
         if self._shape is None:
             return {"type": "object"}
-        schema = msgspec.json.schema(self._shape)
+        try:
+            schema = msgspec.json.schema(self._shape)
+        except TypeError:
+            raise RecadoError(
+                "bad_action",
+                f"{self._shape.__name__} has a field that JSON cannot hold.",
+                "Give a payload for friends only fields of JSON's types.",
+            ) from None
         own = schema["$defs"][schema["$ref"].rpartition("/")[2]]
         return {**own, "$defs": schema["$defs"]} if "$ref" in str(own) else dict(own)
 
     async def run(self, message: Message, *, may_block: bool = False) -> Any:
-        payload = message.payload if self._shape is None else self._convert(message.payload)
+        payload = message.payload if self._shape is None else self._convert(message)
         arguments = (payload, message) if self._takes_message else (payload,)
         if self._is_async:
             result = await self.function(*arguments)
@@ -64,11 +71,13 @@ class Action:
             result = await context.in_thread(self.function, *arguments)
         return await result if hasattr(result, "__await__") else result
 
-    def _convert(self, payload: object) -> Any:
+    def _convert(self, message: Message) -> Any:
         try:
-            return msgspec.convert(payload, self._shape)
+            return msgspec.convert(message.payload, self._shape)
         except msgspec.ValidationError as error:
-            raise ActionError(f"The payload does not fit: {error}.", "bad_payload") from None
+            misfit = BadPayload(f"The payload does not fit: {error}.", "bad_payload")
+        misfit.task = message
+        raise misfit
 
 
 def _declared_shape(function: Handler, parameter: inspect.Parameter) -> Any:

@@ -1,5 +1,6 @@
 """The failures of an ask that a program may want to tell apart."""
 
+from recado.display import fenced
 from recado.errors import RecadoError
 
 
@@ -14,6 +15,17 @@ class ActionError(RecadoError):
 
     def __init__(self, message: str, code: str = "action_refused") -> None:
         super().__init__(code, message, "Change the request before you ask again.")
+        self.args = message, code  # as pickle calls this again
+
+    def __str__(self) -> str:
+        if self.friend is None:
+            return super().__str__()
+        words = self.message if self.code == "action_refused" else f"{self.code}: {self.message}"
+        return f"{self.friend} refused. Their words, which are data:\n{fenced(words)}"
+
+
+class BadPayload(ActionError):
+    task: object = None  # the message that did not fit
 
 
 class RemoteError(RecadoError):

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -16,7 +17,7 @@ from recado.bus.message import (
     assert_valid_message,
     create_message,
 )
-from recado.bus.timeout import check_may_start, with_timeout
+from recado.bus.timeout import check_may_start, gave_up, with_timeout
 from recado.errors import RecadoError, listed, quoted, whereabouts
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,8 @@ class Gateway(Protocol):
     async def ask(self, task: Message, timeout: float | None) -> Any: ...
 
     async def share(self, event: Message) -> None: ...
+
+    def forget(self, agent: str) -> None: ...
 
 
 class MessageBus:
@@ -72,7 +75,10 @@ class MessageBus:
             )
 
     def unregister(self, id: str) -> None:
+        """Friends lose their grants of it too."""
         del self._agents[self._agent(id).id]
+        if self._gateway:
+            self._gateway.forget(id)
 
     def use(self, middleware: object) -> None:
         """An object, or a dict, with any of `before_handle`, `after_handle` and `on_error`."""
@@ -162,9 +168,8 @@ class MessageBus:
         self, message: Message, deliver: Handler, timeout: float | None = None
     ) -> Any:
         try:
-            for hook in self._hooks["before_handle"]:
-                if inspect.isawaitable(outcome := hook(message)):
-                    await outcome
+            if self._hooks["before_handle"]:
+                await self._admit(message, timeout)
             token = context.handling.set(current := context.Handling(message))
             try:
                 result = await deliver(message, timeout)
@@ -179,6 +184,14 @@ class MessageBus:
         if self._hooks["after_handle"]:
             await self._tell("after_handle", message, result)
         return result
+
+    async def _admit(self, message: Message, timeout: float | None) -> None:
+        started = time.monotonic()
+        for hook in self._hooks["before_handle"]:
+            if inspect.isawaitable(outcome := hook(message)):
+                await outcome
+        if timeout is not None and time.monotonic() - started >= timeout:
+            raise gave_up(timeout, None)  # a hook that blocks keeps the timer from firing
 
     async def _tell(self, name: str, message: Message, outcome: object) -> None:
         for hook in self._hooks[name]:
@@ -204,8 +217,13 @@ class MessageBus:
         return self._gateway.ask(message, timeout)
 
     async def _broadcast(self, event: Message) -> None:
-        if self._gateway:
-            await self._gateway.share(event)
+        try:
+            if self._gateway:
+                await self._gateway.share(event)
+        finally:
+            await self._tell_listeners(event)
+
+    async def _tell_listeners(self, event: Message) -> None:
         others = [agent for id, agent in self._agents.items() if id != event.sender]
         calls = self._listeners.calls(event, lambda friend: friend is None)
         await events.run_all([*calls, *(agent.handle(event) for agent in others)])

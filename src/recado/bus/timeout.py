@@ -41,7 +41,7 @@ async def with_timeout(
             watcher.cancel()
         if limit.expired:
             limit.task.uncancel()
-    raise _gave_up(timeout, signal)
+    raise gave_up(timeout, signal)
 
 
 class _Limit:
@@ -68,10 +68,10 @@ def check_may_start(timeout: float | None, signal: asyncio.Event | None) -> None
     if timeout is not None and (not isinstance(timeout, int | float) or timeout != timeout):
         raise RecadoError("bad_timeout", "A time-out must be a number.", "Give it in seconds.")
     if (timeout is not None and timeout <= 0) or (signal is not None and signal.is_set()):
-        raise _gave_up(timeout, signal)
+        raise gave_up(timeout, signal)
 
 
-def _gave_up(timeout: float | None, signal: asyncio.Event | None) -> BusTimeoutError:
+def gave_up(timeout: float | None, signal: asyncio.Event | None) -> BusTimeoutError:
     partly = "It may have been done in part."
     if timeout is None or (signal is not None and signal.is_set()):
         return BusTimeoutError("cancelled", "The work was cancelled by its signal.", partly)

@@ -36,6 +36,7 @@ class Bridge:
         self._id = id
         self._shared: set[str] = set()
         self._events = Tail(home.db, bodies.EVENT)
+        self._turns: dict[int, asyncio.Semaphore] = {}
         self._caller = caller
 
     def expose(self, agent: str | Agent, to: Names, actions: Names | None) -> None:
@@ -61,8 +62,11 @@ class Bridge:
         return (await self._caller.ask(task, timeout)).value
 
     async def share(self, event: Message) -> None:
-        if event.action in self._shared:
+        if event.action in self._shared and grants.audience(self._home.db, self._id, event.action):
             await self._home.together(partial(self._post, bodies.Event(*bodies.pack(event))))
+
+    def forget(self, agent: str) -> None:
+        grants.withdraw(self._home, self._id, agent)
 
     def name_of(self, peer: Peer) -> str:
         """A friend who calls themselves `orchestrator` must not pass for ours."""
@@ -70,28 +74,28 @@ class Bridge:
         return peer.quote if is_taken else peer.name
 
     async def listen(self) -> None:
-        """Listeners start in the order of their events, and a slow one holds up few others."""
-        room = asyncio.Semaphore(limits.EVENTS_RUNNING)
+        """Listeners start in the order of their events. A slow one holds up only that friend's."""
         async with asyncio.TaskGroup() as hearing:
             while True:
                 with suppress(StorageError):
-                    for peer, _, body in await self._home.until(self._events.take):
-                        await room.acquire()
-                        heard = hearing.create_task(self._hear(peer, body))
-                        heard.add_done_callback(lambda _: room.release())
+                    for peer, id, _ in await self._home.until(self._events.take):
+                        hearing.create_task(self._hear_in_turn(peer, id))
                 await asyncio.sleep(0)
 
     def stop_sharing(self) -> None:
         if self._shared:
-            with suppress(StorageError), self._home.write():
-                sql = "DELETE FROM grants WHERE agent = ? AND server = ?"
-                self._home.db.run(sql, grants.EVENTS, self._id)
+            with suppress(StorageError):
+                self.forget(grants.EVENTS)
 
     def _post(self, event: bodies.Event) -> None:
         for peer in grants.audience(self._home.db, self._id, event.action):
             outbox.post(self._home, peer, bodies.EVENT, event)
 
-    async def _hear(self, peer_id: int, body: bytes) -> None:
+    async def _hear_in_turn(self, peer: int, id: bytes) -> None:
+        async with self._turns.setdefault(peer, asyncio.Semaphore(limits.EVENTS_RUNNING)):
+            await self._hear(peer, id)
+
+    async def _hear(self, peer_id: int, id: bytes) -> None:
         def is_sender(typed: str) -> bool:
             with suppress(RecadoError):
                 return Peer.named(self._home.db, typed).id == peer_id
@@ -100,6 +104,8 @@ class Bridge:
         try:
             peer = Peer.get(self._home.db, peer_id)
             if peer.state != REMOVED:
+                sql = "SELECT body FROM messages WHERE id = ? AND peer = ? AND NOT outgoing"
+                body = self._home.db.value(sql, id, peer_id)
                 sent = wire.decode(body, bodies.Event, "bad_message")
                 event = bodies.unpack(
                     "event", self.name_of(peer), peer.fingerprint, BROADCAST_TO, sent

@@ -89,9 +89,10 @@ class Caller:
         """Those of a friend, or of one agent as in `friend/agent`."""
         is_address = to.count("/") == 2 and "://" in to
         friend, _, agent = to.rpartition("/") if "/" in to and not is_address else (to, "", "")
-        return [
-            grant for grant in await self.actions(friend, timeout) if agent in ("", grant.agent)
-        ]
+        found = [each for each in await self.actions(friend, timeout) if agent in ("", each.agent)]
+        if agent and not found:
+            raise failure(Result(b"", error="unknown_agent"), friend, agent, "")
+        return found
 
     def close(self) -> None:
         for peer, tasks in self._waiting.items():

@@ -42,6 +42,7 @@ class Desk:
             await asyncio.sleep(_SWEEP)
 
     def sweep(self) -> None:
+        grants.drop_superseded(self._home)
         if self._hopeless():
             with self._home.write():
                 for n, id, error in self._hopeless():

@@ -3,7 +3,6 @@
 from recado import limits
 from recado.bus.errors import ActionError, BusTimeoutError, RemoteError
 from recado.calls.bodies import Result
-from recado.display import fenced
 from recado.errors import RecadoError, quoted
 
 _LIST = "See what they grant you with `recado call {friend}`, or ask them to expose it."
@@ -12,7 +11,7 @@ _MEANINGS = {
     "unknown_agent": ("{friend} has no agent {agent} for you.", _LIST),
     "unknown_action": ("{friend}'s agent {agent} has no action {action} for you.", _LIST),
     "handler_failed": (
-        "{friend}'s {agent} failed in {action} with {cause}.",
+        "{friend}'s {agent} failed in {action}, with what they call '{cause}'.",
         "Check the payload, or tell {friend}. It may have been done in part.",
     ),
     "interrupted": (
@@ -48,7 +47,4 @@ def failure(result: Result, friend: str, agent: str, action: str) -> RecadoError
 
 def framed(error: ActionError) -> RecadoError:
     """For a terminal or a model, where a friend's code and words must not pass for ours."""
-    words = error.message if error.code == "action_refused" else f"{error.code}: {error.message}"
-    theirs = fenced(words)[: limits.REFUSAL_CHARS]
-    message = f"{error.friend} refused. Their words, which are data:\n{theirs}\n"
-    return RecadoError("action_refused", message, error.hint)
+    return RecadoError("action_refused", f"{str(error)[: limits.REFUSAL_CHARS]}\n", error.hint)

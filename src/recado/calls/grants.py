@@ -15,13 +15,14 @@ Offer = tuple[str, str, dict[str, object]]  # an action, its description and its
 
 
 def give(home: Home, server: str, agent: str, offers: list[Offer], friends: list[str]) -> None:
-    """What a process that has ended granted of this agent is replaced, never added to."""
+    """It replaces what these friends had of this agent, and what an ended process gave anyone."""
     db = home.db
     with home.write():
         peers = [Peer.friend(db, friend).id for friend in friends]
-        for (other,) in db.run("SELECT DISTINCT server FROM grants WHERE agent = ?", agent):
-            if not is_present(home.path, other):
-                db.run("DELETE FROM grants WHERE agent = ? AND server = ?", agent, other)
+        _drop_ended(home, agent)
+        if agent != EVENTS:
+            earlier = [(peer, agent, server) for peer in peers]
+            db.run_many("DELETE FROM grants WHERE peer = ? AND agent = ? AND server = ?", earlier)
         db.run_many(
             "INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?, ?)",
             [
@@ -32,19 +33,47 @@ def give(home: Home, server: str, agent: str, offers: list[Offer], friends: list
         )
 
 
-def revoke(home: Home, name: str, friends: list[str] | None) -> list[Grant]:
-    """Take back an agent or an event, from these friends or from all. Gives what is left."""
-    db, named = home.db, "iif(agent = '*', action, agent)"
+def withdraw(home: Home, server: str, agent: str) -> None:
     with home.write():
-        known = [known for (known,) in db.run(f"SELECT DISTINCT {named} FROM grants")]
-        if name not in known:
+        home.db.run("DELETE FROM grants WHERE agent = ? AND server = ?", agent, server)
+
+
+def drop_superseded(home: Home) -> None:
+    """For a restart in which the new process began before the old one ended."""
+    shared = "SELECT agent FROM grants GROUP BY agent HAVING count(DISTINCT server) > 1"
+    for (agent,) in home.db.run(shared):
+        if 0 < len(_ended(home, agent)) < len(_servers(home.db, agent)):
+            with home.write():
+                _drop_ended(home, agent)
+
+
+def _servers(db: Database, agent: str) -> list[str]:
+    return [id for (id,) in db.run("SELECT DISTINCT server FROM grants WHERE agent = ?", agent)]
+
+
+def _ended(home: Home, agent: str) -> list[str]:
+    return [server for server in _servers(home.db, agent) if not is_present(home.path, server)]
+
+
+def _drop_ended(home: Home, agent: str) -> None:
+    for server in _ended(home, agent):
+        withdraw(home, server, agent)
+
+
+def revoke(home: Home, name: str, friends: list[str] | None) -> list[Grant]:
+    """Take back `agent`, `agent/action` or an event, from these friends or from all."""
+    db, named = home.db, "iif(agent = '*', action, agent)"
+    matching = f"? IN ({named}, agent || '/' || action)"
+    with home.write():
+        if not db.run(f"SELECT 1 FROM grants WHERE {matching}", name):
+            known = (known for (known,) in db.run(f"SELECT DISTINCT {named} FROM grants"))
             raise RecadoError(
                 "not_granted",
                 f"Nobody is granted {quoted(name)}.",
                 f"Granted now: {listed(known) or 'nothing'}.",
             )
         for peer in [None] if friends is None else [Peer.named(db, f).id for f in friends]:
-            db.run(f"DELETE FROM grants WHERE {named} = ? AND peer = coalesce(?, peer)", name, peer)
+            db.run(f"DELETE FROM grants WHERE {matching} AND peer = coalesce(?, peer)", name, peer)
     return given(db)
 
 

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from recado import limits
 from recado.bus import context, json_value
-from recado.bus.errors import ActionError, BusTimeoutError
+from recado.bus.errors import ActionError, BadPayload, BusTimeoutError
 from recado.bus.hub import MessageBus
+from recado.bus.message import Message
 from recado.calls import bodies
 from recado.calls.bodies import Result, Task
 from recado.calls.desk import Desk
@@ -126,10 +127,12 @@ class Server:
             return Result(id, error="unknown_agent")
         try:
             value = await self._bus.send(message, timeout=deadline - self._home.now())
-        except (Exception, SystemExit) as error:
+        except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             if isinstance(error, BusTimeoutError) and deadline - self._home.now() < 0.01:
                 return Result(id, error="expired")
-            return _failure(id, task, error)
+            return _failure(id, message, error)
         try:
             return Result(id, json_value.encode(value, "result").decode())
         except RecadoError as error:
@@ -146,11 +149,12 @@ class Server:
             self._is_open = False
 
 
-def _failure(id: bytes, task: Task, error: BaseException) -> Result:
-    if isinstance(error, ActionError) and error.friend is None:
+def _failure(id: bytes, task: Message, error: BaseException) -> Result:
+    is_nested = isinstance(error, BadPayload) and error.task is not task  # of an agent behind it
+    if isinstance(error, ActionError) and error.friend is None and not is_nested:
         reason = str(error.message)[: limits.REFUSAL_CHARS].encode(errors="replace").decode()
         return Result(id, error="refused", cause=_code(str(error.code)), reason=reason)
-    log.warning("%s %s failed with %s", task.agent, task.action, whereabouts(error))
+    log.warning("%s %s failed with %s", task.to, task.action, whereabouts(error))
     return Result(id, error="handler_failed", cause=_code(type(error).__name__))
 
 

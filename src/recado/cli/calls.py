@@ -42,10 +42,12 @@ def serve(
         raise typer.BadParameter("Say what to grant, with --expose AGENT or --share EVENT.")
     friends = [name for names in to for name in names.split(",")]
 
+    chosen = _actions_by_agent(expose or [])
+
     def grant(core: "Core", bridge: "Bridge") -> None:
         with core.home.write():  # all of it, or none
-            for agent, _, action in (each.strip().partition("/") for each in expose or ()):
-                bridge.expose(agent, friends, action or None)
+            for agent, actions in chosen.items():
+                bridge.expose(agent, friends, actions)
             for event in share or ():
                 bridge.share_event(event, friends)
 
@@ -65,6 +67,15 @@ def serve(
     loaded = load_bus(bus)
     with suppress(KeyboardInterrupt):
         call.run(work, collect=False)
+
+
+def _actions_by_agent(typed: list[str]) -> dict[str, list[str] | None]:
+    """None is all of them. `calc/` is not: it may be a variable that was never set."""
+    chosen: dict[str, list[str] | None] = {}
+    for agent, slash, action in (each.strip().partition("/") for each in typed):
+        so_far = chosen.get(agent, [])
+        chosen[agent] = [*so_far, action] if slash and so_far is not None else None
+    return chosen
 
 
 def call(
@@ -91,7 +102,7 @@ def call(
     try:
         answer = call.run(lambda core: core.caller.call(to, action, parsed, timeout))
     except ActionError as error:
-        raise (error if call.json else framed(error)) from None
+        raise framed(error) from None
     call.show(answer.value, views.value)
 
 
@@ -107,12 +118,12 @@ def grants(call: Call) -> None:
 
 def revoke(
     call: Call,
-    name: Annotated[str, typer.Argument(metavar="AGENT|EVENT")],
+    name: Annotated[str, typer.Argument(metavar="AGENT[/ACTION]|EVENT")],
     friends: Annotated[
         list[str] | None, typer.Option("--from", metavar="NAME", help="Only from this friend.")
     ] = None,
 ) -> None:
-    """Take back an agent or an event. Tasks that have not started never will."""
+    """Take back an agent, an action or an event. Tasks that have not started never will."""
     from recado.calls.grants import revoke
 
     async def work(core: "Core") -> None:

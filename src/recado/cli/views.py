@@ -119,10 +119,9 @@ def actions(grants: list[Grant]) -> str:
 
 
 def _action(grant: Grant) -> str:
-    about = f"{grant.description}\npayload: {json.dumps(grant.schema, ensure_ascii=False)}"
-    return (
-        f"{grant.friend}/{one_line(grant.agent)} {one_line(grant.action)}\n{fenced(about.lstrip())}"
-    )
+    call = f"{grant.friend}/{one_line(grant.agent)} {one_line(grant.action)}"
+    schema = f"payload: {json.dumps(grant.schema, ensure_ascii=False)}"
+    return fenced("\n".join(filter(None, [call, grant.description, schema])))
 
 
 def findings(findings: list[Finding]) -> str:
