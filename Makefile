@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test test-hosts lint bench lock
 
 demo: .venv/ready
 	@$(BIN)/recado demo
 
 test: .venv/ready
 	$(BIN)/pytest -n 3
+
+# Needs Linux, npm and tmux.
+test-hosts: .venv/ready tests/hosts/node_modules/ready
+	tests/hosts/sandbox $(BIN)/pytest tests/hosts/test_*.py
 
 lint: .venv/ready
 	$(BIN)/ruff check
@@ -33,4 +37,8 @@ lock:
 .venv-peers/ready: benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet -r benchmarks/requirements.txt
+	@touch $@
+
+tests/hosts/node_modules/ready: tests/hosts/package.json
+	cd tests/hosts && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
 	@touch $@

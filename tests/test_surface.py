@@ -14,8 +14,8 @@ NAMES = (
     "create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
-    "actions backup expose friends history inbox open read restore revoke send share status "
-    "sync whoami"
+    "actions backup expose friends held history inbox open read release restore resume revoke "
+    "send share status sync trust whoami"
 )
 FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
 COMMANDS = {
@@ -29,22 +29,30 @@ COMMANDS = {
     "doctor": "",
     "friends": "",
     "grants": "",
+    "held": "--limit",
     "history": "--limit --search",
+    "hook": "--wait",
     "inbox": "--limit --peek --wait",
     "init": "--allow-http --name --no-relay --relay",
+    "install": "--name --project --relay",
     "invite": "--hours --yes",
+    "listen": "--exec --tmux",
     "mcp": "",
     "reject": "",
     "relay": "--db --deposit-rate --host --port --url",
+    "release": "--yes",
     "remove": "",
     "rename": "",
     "requests": "",
     "restore": "",
+    "resume": "--yes",
     "revoke": "--from",
     "send": "--reply-to",
     "serve": "--expose --share --to",
     "status": "",
+    "trust": "--yes",
     "unblock": "--yes",
+    "uninstall": "--project",
     "verify": "--fingerprint",
     "whoami": "",
 }

@@ -15,9 +15,9 @@ from recado.core import Core, open_core
 from recado.errors import RecadoError
 from recado.node import backup, errand, outbox
 from recado.node.friends import Friends
-from recado.node.home import locate
-from recado.node.results import Grant, Mail, Me, Page, Sent
+from recado.node.results import Friend, Grant, Mail, Me, Page, Sent
 from recado.node.settings import Settings
+from recado.node.store import locate
 
 AnyPath = str | os.PathLike[str]
 
@@ -78,6 +78,21 @@ class Node:
     ) -> list[Mail]:
         """The latest messages, both ways, oldest first."""
         return await self._core.history.latest(friend, search, _positive(limit))
+
+    async def trust(self, friend: str, level: str) -> Friend:
+        """`review` holds their mail until it is released; `normal` and `trusted` do not."""
+        return await self._core.oversight.trust(friend, level)
+
+    async def held(self, *, limit: int = 50) -> list[Mail]:
+        """Mail that waits for the owner, oldest first."""
+        return await self._core.oversight.held(_positive(limit))
+
+    async def release(self, message_id: str) -> Mail:
+        return await self._core.oversight.release(message_id)
+
+    async def resume(self, friend: str) -> Friend:
+        """Lift a pause, and start the count of turns again."""
+        return await self._core.oversight.resume(friend)
 
     def expose(self, agent: str | Agent, to: Names, *, actions: Names | None = None) -> None:
         """Let these friends ask an agent of our bus: for any action, or for the chosen ones."""

@@ -18,6 +18,7 @@ from recado.node.friends import Friends
 from recado.node.history import History
 from recado.node.home import Home
 from recado.node.inbox import Inbox
+from recado.node.oversight import Oversight
 from recado.node.post import Post
 from recado.node.profile import Profile
 from recado.node.results import Me
@@ -32,6 +33,8 @@ class Core:
         self.post = Post(home)
         self.inbox = Inbox(home)
         self.history = History(home)
+        self.released = History(home, for_agent=True)
+        self.oversight = Oversight(home)
         self.desk = Desk(home)
         self.caller = Caller(home)
         home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)

@@ -28,6 +28,15 @@ CALLS_RUNNING = 16  # for each friend, in each serving process; the rest wait th
 EVENTS_RUNNING = 256  # of each friend's events whose listeners have not finished; the rest wait
 CALLS_WAITING = 1000  # for each friend; past it they are told `busy`
 
+# Waking, and the owner's say
+TURNS = 30  # answers to one friend with no word from the owner; then the conversation pauses
+QUIET = 6 * HOUR  # without a turn, after which the count starts again
+WAKES_PER_MINUTE = 10  # for each friend; every wake costs the owner tokens
+SETTLE = 0.1  # before a wake, so that a tool which waits for this very mail takes it first
+BURST = 10  # that a woken agent has to read, before more of that friend's mail wakes it again
+BUSY = MINUTE  # that a turn counts as running after its last hook; an interrupt fires none
+TYPED_CHARS = 10_000  # of a trusted friend's text, typed into a pane; longer gets the fixed line
+
 # Envelopes and frames
 BATCH_BYTES = MIB  # of bodies, so one friend's backlog holds up the others only briefly
 BATCH_MESSAGES = 2000  # bounds the transaction that opens a batch

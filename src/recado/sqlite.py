@@ -1,20 +1,16 @@
-"""SQLite as both the node and the relay use it: private, synced, migrated, group-committed."""
+"""SQLite as both the node and the relay use it: private, synced and migrated."""
 
-import asyncio
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from recado import limits
 from recado.errors import StorageError
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 class Schema(NamedTuple):
@@ -25,8 +21,8 @@ class Schema(NamedTuple):
     application_id: int
 
     def migrations(self) -> list[str]:
-        scripts = (files(self.package) / "migrations").iterdir()
-        return [script.read_text("utf-8") for script in sorted(scripts, key=lambda s: s.name)]
+        scripts = Path(*import_module(self.package).__path__, "migrations").glob("*.sql")
+        return [script.read_text("utf-8") for script in sorted(scripts)]
 
 
 class Database:
@@ -210,35 +206,3 @@ def _statements(script: str) -> Iterator[str]:
         if sqlite3.complete_statement(statement):
             yield statement
             statement = ""
-
-
-class GroupCommit(Generic[Item, Outcome]):
-    """Whatever is submitted in one turn of the event loop shares one call of `commit`.
-
-    `commit` gives an outcome for each item, or the exception that only its submitter sees.
-    """
-
-    def __init__(self, commit: Callable[[list[Item]], Sequence[Outcome | Exception]]) -> None:
-        self._commit = commit
-        self._waiting: list[tuple[Item, asyncio.Future[Outcome]]] = []
-
-    def submit(self, item: Item) -> asyncio.Future[Outcome]:
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._flush)
-        future = loop.create_future()
-        self._waiting.append((item, future))
-        return future
-
-    def _flush(self) -> None:
-        group = [(item, future) for item, future in self._waiting if not future.cancelled()]
-        self._waiting = []
-        try:
-            outcomes = self._commit([item for item, _ in group])
-        except Exception as error:
-            outcomes = [error] * len(group)
-        for (_, future), outcome in zip(group, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                future.set_exception(outcome)
-            else:
-                future.set_result(outcome)

@@ -103,6 +103,7 @@ async def test_what_is_not_granted_looks_like_what_does_not_exist(two, net):
     register_agent(two.serving, "vault", {"open": pytest.fail})
     two.serving.unregister("calc")
     register_agent(two.serving, "calc", {"add": add, "wipe": pytest.fail})
+    two.bea.expose("calc", to="ada", actions="add")
     two.bea.expose("vault", to="cid")
     two.bea.expose("calc", to="cid", actions="wipe")
     assert (await answer("bea/vault", "open"), await answer("bea/calc", "wipe")) == missing

@@ -11,10 +11,11 @@ from support.refusals import refused
 from recado import Node, limits
 from recado.errors import Malformed
 from recado.node import errand, ratchets
-from recado.node.home import SCHEMA, Home
+from recado.node.home import Home
 from recado.node.peer import Peer
 from recado.node.profile import Profile
 from recado.node.settings import Settings, change
+from recado.node.store import SCHEMA
 from recado.protocol import envelope
 from recado.protocol.identity import Identity
 from recado.sqlite import Database

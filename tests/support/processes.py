@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
@@ -50,6 +50,7 @@ class Person:
             "PATH": os.environ["PATH"],
             "HOME": str(home.parent),
             "LANG": "C.UTF-8",
+            "RECADO_DESKTOP": "off",
             "RECADO_HOME": str(home),
             "RECADO_NAME": name,
             "RECADO_RELAY": relay,
@@ -81,6 +82,16 @@ class Person:
     def spawn(self, *words, **how):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen([*RECADO, *words], **{"env": self.env, **pipes, **how})
+
+    @contextmanager
+    def running(self, *words, **how):
+        """A command that keeps running, from when it has printed its first line."""
+        with self.spawn(*words, **{"stderr": None, **how}) as process:
+            try:
+                assert process.stdout.readline()
+                yield process
+            finally:
+                process.terminate()
 
     @asynccontextmanager
     async def agent(self, *, dialog=None, mode="auto"):

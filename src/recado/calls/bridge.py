@@ -124,7 +124,7 @@ async def joined(home: Home, desk: Desk, caller: Caller, bus: MessageBus) -> Asy
     async with AsyncExitStack() as stack:
         stack.callback(_sweep, desk)
         presence = Presence(home.path)
-        stack.callback(presence.end)
+        stack.callback(presence.close)
         bus._gateway = bridge = Bridge(home, caller, bus, presence.id)
         stack.callback(bridge.stop_sharing)
         stack.callback(setattr, bus, "_gateway", None)

@@ -87,8 +87,7 @@ class Caller:
 
     async def actions_at(self, to: str, timeout: float) -> list[Grant]:
         """Those of a friend, or of one agent as in `friend/agent`."""
-        is_address = to.count("/") == 2 and "://" in to
-        friend, _, agent = to.rpartition("/") if "/" in to and not is_address else (to, "", "")
+        friend, agent = split_address(to)
         found = [each for each in await self.actions(friend, timeout) if agent in ("", each.agent)]
         if agent and not found:
             raise failure(Result(b"", error="unknown_agent"), friend, agent, "")
@@ -154,6 +153,12 @@ class Caller:
 
     def _has_ended(self, peer: int) -> bool:
         return bool(self._db.value("SELECT state = ? FROM peers WHERE id = ?", REMOVED, peer))
+
+
+def split_address(to: str) -> tuple[str, str]:
+    """The friend, and their agent if one is named. A friend's address may hold slashes too."""
+    friend, _, agent = to.rpartition("/")
+    return (to, "") if not friend or friend.endswith(":/") else (friend, agent)
 
 
 def _fail(answer: _Reply, error: RecadoError) -> None:

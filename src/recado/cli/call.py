@@ -18,7 +18,7 @@ import typer
 from recado.display import visible
 from recado.errors import RecadoError, unexpected
 from recado.node import errand
-from recado.node.home import locate
+from recado.node.store import locate
 
 if TYPE_CHECKING:
     from recado.core import Core
@@ -74,16 +74,19 @@ class Call:
     def confirm(self, question: str, *, given: bool, flag: str = "--yes") -> None:
         if given:
             return
+        self.require_terminal(flag)
+        with suppress(typer.Abort):
+            if typer.confirm(question, err=True):
+                return
+        raise RecadoError("not_confirmed", "Nothing was changed.", "Answer y to go ahead.")
+
+    def require_terminal(self, flag: str) -> None:
         if not sys.stdin.isatty():
             raise RecadoError(
                 "confirmation_required",
                 "This is the owner's decision, and there is no terminal to ask them on.",
                 f"The owner can run it in a terminal, or pass {flag} in a script of their own.",
             )
-        with suppress(typer.Abort):
-            if typer.confirm(question, err=True):
-                return
-        raise RecadoError("not_confirmed", "Nothing was changed.", "Answer y to go ahead.")
 
 
 def say(line: str) -> None:

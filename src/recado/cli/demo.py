@@ -94,6 +94,7 @@ async def _agent(owner: str, folder: Path, url: str) -> AsyncIterator[_Agent]:
         return ElicitResult(action="accept", content={"answer": "accept"})
 
     settings = {"RECADO_HOME": str(folder / owner), "RECADO_NAME": owner, "RECADO_RELAY": url}
+    settings["RECADO_DESKTOP"] = "off"
     server = StdioServerParameters(command=_RECADO[0], args=[*_RECADO[1:], "mcp"], env=settings)
     async with Client(server, elicitation_callback=dialog) as client:
         yield _Agent(owner, client)

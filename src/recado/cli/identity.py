@@ -49,10 +49,13 @@ def whoami(call: Call) -> None:
 
 def doctor(call: Call) -> None:
     """Say what is wrong, and how to mend it."""
+    from recado.hosts import install
+
     try:
         findings = call.run(lambda core: diagnosis.examine(core.home), collect=False)
     except RecadoError as error:
         findings = [diagnosis.Finding.of("home", error)]
+    findings += install.examine(call.home)
     problem = next((finding for finding in findings if finding.status == "problem"), None)
     report: dict[str, object] = {"ok": problem is None, "checks": findings}
     if problem:

@@ -7,6 +7,7 @@ from datetime import datetime
 from rich.cells import cell_len
 
 from recado.display import compare_fingerprints, fenced, one_line, spaced, visible
+from recado.node import holding
 from recado.node.doctor import Finding
 from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
 
@@ -76,13 +77,17 @@ def friends(friends: list[Friend]) -> str:
     if not friends:
         return "No friends yet. Add one with `recado add ADDRESS`, or run `recado invite`."
     rows = [(f.name, _standing(f), f.trust, when(f.last_contact), f.address) for f in friends]
-    return table([("NAME", "STATE", "TRUST", "LAST CONTACT", "ADDRESS"), *rows])
+    theirs = filter(None, (holding.explain(f.name, f.their_hold) for f in friends))
+    return "\n".join(
+        [table([("NAME", "STATE", "TRUST", "LAST CONTACT", "ADDRESS"), *rows]), *theirs]
+    )
 
 
 def _standing(friend: Friend) -> str:
     if friend.state == "removed":
         return "blocked" if friend.blocked else "removed"
-    return f"{friend.state}, {'verified' if friend.verified else 'not verified'}"
+    held = f", {friend.held:,} held" if friend.held else ""
+    return f"{friend.state}, {'verified' if friend.verified else 'not verified'}{held}"
 
 
 def sent(sent: Sent) -> str:
@@ -91,6 +96,7 @@ def sent(sent: Sent) -> str:
 
 def page(page: Page) -> str:
     more = f"\n\n{page.remaining:,} more unread." if page.remaining else ""
+    more += f"\n\n{page.held:,} held for the owner: see `recado held`." if page.held else ""
     return (messages(page.messages) or "No unread mail.") + more
 
 
@@ -102,6 +108,7 @@ def _message(mail: Mail) -> str:
     who = f"← {mail.sender}" if mail.direction == "in" else f"→ {mail.to} ({mail.status})"
     answers = f"  in reply to {mail.reply_to}" if mail.reply_to else ""
     who += "" if mail.kind == "text" else f"  {mail.kind}"
+    who += "  held" * mail.held
     return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}"
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from recado import limits
 from recado.bus.errors import ActionError
+from recado.calls.caller import split_address
 from recado.calls.failures import framed
 from recado.core import Core
 from recado.mcp import framing
@@ -26,6 +27,7 @@ def call_tools(core: Core) -> list[Tool]:
         """Run an action that a friend's program offers you, and get its result. With no action,
         list what they offer, with descriptions and payload schemas. Each call runs it again."""
         await errand.collect(core.home)
+        core.oversight.require_unreviewed(split_address(to)[0])
         timeout = min(timeout_seconds, limits.TOOL_WAIT)
         if not action:
             granted = await core.caller.actions_at(to, timeout)
@@ -34,7 +36,7 @@ def call_tools(core: Core) -> list[Tool]:
             answer = await core.caller.call(to, action, payload, timeout)
         except ActionError as error:
             raise framed(error) from None
-        entry = framing.message(core.history.get(answer.message_id))
+        entry = framing.message(core.released.get(answer.message_id))
         whole = Entry(entry.text, {"id": answer.message_id, "result": framing.tamed(answer.value)})
         fits = whole.size <= ROOM and "next_offset" not in entry.fields
         return result((whole if fits else entry).fields, entry.text, framing.caution([entry]))

@@ -51,7 +51,11 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         """Send a message to a friend's agent. It is kept until they have it, even if they are
         offline, so never send it twice. Share only what the owner would want shared. With
         wait_seconds, also wait for their reply and return it."""
-        sent = await core.post.send_now(to, text, reply_to)
+        core.oversight.require_unpaused(to)
+        sent = await core.post.send(to, text, reply_to)
+        paused = core.oversight.count_turn(sent.id)
+        sent = await core.post.see_off(sent)
+        wait_seconds = 0 if paused else wait_seconds
         entries: list[Entry] = []
         fields: dict[str, Any] = {}
         if wait_seconds:
@@ -63,6 +67,7 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
             fields_of(sent, **fields),
             "\n\n".join([f"Message {sent.id}: {sent.status}.", *(e.text for e in entries)]),
             sent.reason,
+            paused,
             "No reply yet. Call read_inbox later." if wait_seconds and not entries else None,
             framing.caution(entries),
             _unread(core.inbox.count()),
@@ -79,10 +84,15 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         asking = len(await core.friends.requests())
         entries, remaining = await take(ctx, limit, wait_seconds)
         return result(
-            {"messages": [entry.fields for entry in entries], "remaining": remaining},
+            {
+                "messages": [entry.fields for entry in entries],
+                "remaining": remaining,
+                "held": core.inbox.count_held(),
+            },
             "\n\n".join(entry.text for entry in entries) or "No unread messages.",
             framing.caution(entries),
             _unread(remaining),
+            *([] if entries else core.oversight.standstills()),
             f"Friend requests waiting: {asking}. See list_friends." if asking else None,
             offline(problem),
         )
@@ -97,10 +107,10 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         delivered, read or failed. With message_id and offset, read on in one long message."""
         problem = await errand.collect(core.home)
         if message_id:
-            entries = [_from_offset(core.history.get(message_id), offset)]
+            entries = [_from_offset(core.released.get(message_id), offset)]
             following = entries[0].fields.get("next_offset")
         else:
-            latest = await core.history.latest(friend, search, _PAGE + 1, offset)
+            latest = await core.released.latest(friend, search, _PAGE + 1, offset)
             previews = [framing.message(mail, room=_PREVIEW) for mail in reversed(latest)]
             entries = first_that_fit(previews[:_PAGE])[::-1]
             following = offset + len(entries) if len(entries) < len(latest) else None

@@ -5,6 +5,7 @@ import logging
 from importlib.metadata import version
 from typing import Any
 
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
@@ -12,11 +13,14 @@ from pydantic import ValidationError
 
 from recado.core import Core
 from recado.errors import RecadoError, quoted, unexpected
+from recado.hosts import desktop
+from recado.hosts.codex_threads import CodexThreads
 from recado.mcp.calls import call_tools
 from recado.mcp.friends import friend_tools
 from recado.mcp.handover import Handover
 from recado.mcp.mail import mail_tools
 from recado.mcp.results import failure
+from recado.tasks import background
 
 log = logging.getLogger(__name__)
 
@@ -76,13 +80,21 @@ def _explain(error: ToolError) -> RecadoError:
 
 async def serve(core: Core) -> None:
     """Returns when stdin closes."""
-    handover = Handover(core.inbox)
+    handover, threads = Handover(core.inbox), CodexThreads(core.home)
+
+    async def note_thread(
+        ctx: ServerRequestContext[Any, Any], call_next: CallNext
+    ) -> HandlerResult:
+        if isinstance(thread := ((ctx.params or {}).get("_meta") or {}).get("threadId"), str):
+            threads.note(thread)
+        return await call_next(ctx)
+
     server = _Server(
         "recado",
         instructions=_INSTRUCTIONS,
         version=version("recado"),
         log_level=None,
-        middleware=[handover.watch_cancellations],
+        middleware=[handover.watch_cancellations, note_thread],
     )
     for tool in (*friend_tools(core), *mail_tools(core, handover), *call_tools(core)):
         server.add_tool(
@@ -94,4 +106,5 @@ async def serve(core: Core) -> None:
             ),
             meta={"anthropic/alwaysLoad": True},  # or Claude Code hides it behind a search
         )
-    await server.run_stdio_async()
+    async with background(threads.keep(), desktop.keep(core.home)):
+        await server.run_stdio_async()

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from recado.errors import RecadoError, StorageError
 from recado.node import channel, facts
-from recado.node.home import DATABASE, SCHEMA, Home, make_folder
+from recado.node.home import Home
 from recado.node.profile import Profile
+from recado.node.store import DATABASE, SCHEMA, make_folder
 from recado.sqlite import Database, unwritable
 
 
@@ -72,6 +73,7 @@ def _finish(draft: Path, target: Path) -> None:
                 profile.rotate(db, time.time())
             db.run("DELETE FROM invites")
             db.run("DELETE FROM leases")
+            db.run("UPDATE peers SET our_hold = '' WHERE state = 'active'")  # to be told afresh
             channel.start_all_over(db)
             facts.put(db, facts.RESTORED_AT, time.time())
         clean = draft.with_name("clean.db")

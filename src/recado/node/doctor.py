@@ -12,12 +12,13 @@ import msgspec
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.node import errand, outbox, requests
+from recado.node import errand, holding, outbox, requests
 from recado.node.channel import Channel
-from recado.node.home import DATABASE, Home
+from recado.node.home import Home
 from recado.node.peer import ACTIVE, INVITED, REMOVED, Peer
 from recado.node.profile import Profile
 from recado.node.record import load_problem
+from recado.node.store import DATABASE
 from recado.protocol.address import host_of, is_loopback
 
 _LOW_DISK = 100 * limits.MIB
@@ -97,6 +98,13 @@ def _friends(home: Home) -> Iterator[Finding]:
         elif peer.state == INVITED:
             waiting = f"{peer.name} has not accepted your request."
             yield Finding("friends", "note", waiting, "Ask them to run `recado requests`.")
+        if peer.paused_at:
+            paused = f"The conversation with {peer.name} is paused."
+            yield Finding("friends", "note", paused, f"Run `recado resume {peer.name}`.")
+        if theirs := holding.explain(peer.name, peer.their_hold):
+            yield Finding("delivery", "note", theirs)
+    if held := home.db.value("SELECT count(*) FROM held"):
+        yield Finding("mail", "note", f"Messages held for you: {held}.", "Run `recado held`.")
     if unverified := [p.name for p in peers if p.state == ACTIVE and not p.verified]:
         mend = "Compare fingerprints with each, and run `recado verify NAME`."
         yield Finding("friends", "note", f"Not verified: {', '.join(unverified)}.", mend)

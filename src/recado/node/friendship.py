@@ -64,7 +64,8 @@ def hear_hello(home: Home, peer_id: int, arrivals: Arrivals) -> None:
 def end(home: Home, peer: Peer, reason: str, *, tell_them: bool) -> None:
     """The cascade. History stays, and so do the pinned keys and a block."""
     _take(home, peer, Step.ENDED)
-    peer.trust, peer.note, peer.invite = "normal", "", None
+    peer.trust = "normal" if peer.trust == "trusted" else peer.trust
+    peer.note, peer.invite, peer.our_hold, peer.their_hold = "", None, None, None
     peer.save(home.db)
     channel = Channel.get(home.db, peer.id)
     outbox.give_up(home.db, channel, reason)

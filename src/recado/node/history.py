@@ -15,10 +15,15 @@ _INDEXED_AT_ONCE = 500  # keeps each transaction short
 # Scripts that put no spaces between words. Each of their characters is indexed as a word.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
+# Calls are never held, so a friend under review has theirs left out altogether.
+_RELEASED = """n NOT IN (SELECT n FROM held) AND
+    (outgoing OR kind = 'text' OR peer NOT IN (SELECT id FROM peers WHERE trust = 'review'))"""
+
 
 class History:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, *, for_agent: bool = False) -> None:
         self._home = home
+        self._shown = _RELEASED if for_agent else "1"
         self._db = home.db
 
     async def latest(
@@ -33,13 +38,15 @@ class History:
             source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
             conditions["search MATCH ?"] = _query(search)
             await self._index()
-        where = " AND ".join([self._home.kinds.in_history, *conditions])
+        where = " AND ".join([self._home.kinds.in_history, self._shown, *conditions])
         rows = f"""SELECT n FROM {source} WHERE {where}
                    ORDER BY {order} DESC LIMIT ? OFFSET ?"""
         return text.select(self._home, rows, *conditions.values(), limit, skip)
 
     def get(self, message_id: str) -> Mail:
         n = text.row_of(self._home, message_id)
+        if not self._db.run(f"SELECT 1 FROM messages WHERE n = ? AND {self._shown}", n):
+            raise RecadoError("held", "That message waits for the owner.", "Tell the owner.")
         return text.select(self._home, "?", n)[0]
 
     async def _index(self) -> None:

@@ -1,72 +1,32 @@
-"""A home: the folder of one identity, and the database that all its processes share."""
+"""A home in a running process: its store, and waiting for what any process writes there."""
 
 import asyncio
 import math
-import os
-import re
-import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import platformdirs
-
 from recado import limits
-from recado.errors import RecadoError, StorageError, quoted
+from recado.errors import StorageError
+from recado.group_commit import GroupCommit
 from recado.node.kinds import Kinds
-from recado.sqlite import Database, GroupCommit, Schema, unwritable
+from recado.node.store import Store
 
 T = TypeVar("T")
 Rider = Callable[[], Iterable[Callable[[], object]]]  # gives what to do once it is on the disk
 
-SCHEMA = Schema("home or backup", "recado.node", 0x72636448)
-DATABASE = "home.db"
-
 _LONGEST_NAP = 0.5  # some conditions, like a lease running out, come true without a write
 
 
-def locate(profile: str | None = None) -> Path:
-    if profile is None and (chosen := os.environ.get("RECADO_HOME", "").strip()):
-        return Path(chosen).expanduser().absolute()
-    name = (profile or "default").strip().lower()
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise RecadoError(
-            "bad_profile",
-            f"{quoted(name)} cannot be the name of a profile.",
-            "Use letters, digits and dashes. For a folder of your own, set RECADO_HOME.",
-        )
-    return platformdirs.user_data_path("recado", appauthor=False) / name
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(0o700, parents=True, exist_ok=True)
-        if not (path / DATABASE).exists():
-            path.chmod(0o700)
-    except OSError as error:
-        raise unwritable(path, error) from None
-
-
-class Home:
+class Home(Store):
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
-        make_folder(path)
-        self.path = path
-        self.now = clock
-        self.db = Database(path / DATABASE, SCHEMA)
+        super().__init__(path, clock)
         self.kinds = Kinds()
         self.together = GroupCommit(self._commit_all).submit  # for writes that can share a commit
         self._riders: list[Rider] = []
         self._sleepers: set[asyncio.Future[None]] = set()
-
-    def command(self, words: str) -> str:
-        """A command line that reaches this home from the owner's own terminal."""
-        if self.path == locate("default"):
-            return f"recado {words}"
-        if self.path.parent == locate("default").parent:
-            return f"recado {words} --profile {shlex.quote(self.path.name)}"
-        return f"RECADO_HOME={shlex.quote(str(self.path))} recado {words}"
 
     @contextmanager
     def write(self) -> Iterator[None]:

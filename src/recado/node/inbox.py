@@ -11,7 +11,7 @@ import msgspec
 
 from recado import limits
 from recado.errors import StorageError
-from recado.node import text
+from recado.node import holding, text
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.kinds import Arrivals, well_formed
@@ -69,7 +69,7 @@ class Inbox:
             await self._home.until(lambda: not self._dealing.held_elsewhere(), limits.LEASE)
         found = await self._home.until(look, wait)
         remaining = self.count() - (len(found) if peek else 0)
-        return Page([unread.mail for unread in found], remaining)
+        return Page([unread.mail for unread in found], remaining, self.count_held())
 
     async def await_reply(self, message_id: str, wait: float) -> bool:
         """Is there unread mail from that message's recipient, which came after it was sent?"""
@@ -94,16 +94,20 @@ class Inbox:
     def count(self) -> int:
         return int(self._db.value("SELECT count(*) FROM unread")) - len(self._taken)
 
+    def count_held(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM held"))
+
     def put_back(self, messages: list[Mail]) -> None:
         """For mail that was taken, but that never reached whoever asked for it."""
         with self._home.write():
-            for mail in messages:
-                n, peer = self._db.row(
-                    "SELECT n, peer FROM messages WHERE id = ? AND NOT outgoing AND peer = ?",
-                    *(bytes.fromhex(mail.id), Peer.named(self._db, mail.sender).id),
-                )
-                self._db.run("INSERT OR IGNORE INTO unread VALUES (?, ?)", n, peer)
+            for n, peer, _ in map(self._find, messages):
+                self._db.run("INSERT OR IGNORE INTO unread (n, peer) VALUES (?, ?)", n, peer)
                 self._db.run("DELETE FROM unreported WHERE peer = ? AND n = ?", peer, n)
+
+    def hand_over(self, mail: Mail) -> None:
+        """For mail that was peeked at, and has reached the agent another way."""
+        with self._home.write():
+            self._mark_read([self._find(mail)])
 
     def settle(self) -> None:
         """Record what was taken from the hand, and give the rest back."""
@@ -114,6 +118,13 @@ class Inbox:
                 self._dealing.release()
             self._timer.cancel()
             self._taken, self._timer = [], None
+
+    def _find(self, mail: Mail) -> _Unread:
+        n, peer = self._db.row(
+            "SELECT n, peer FROM messages WHERE id = ? AND NOT outgoing AND peer = ?",
+            *(bytes.fromhex(mail.id), Peer.named(self._db, mail.sender).id),
+        )
+        return _Unread(n, peer, mail)
 
     async def _next(self, spare: int) -> _Unread:
         found = await self._home.until(lambda: self._take(1, None, lambda _: True, spare))
@@ -178,5 +189,5 @@ class Inbox:
             channel.save(self._db)
 
     def _arrive(self, peer: int, arrivals: Arrivals) -> None:
-        readable = [(n, peer) for n, _, _ in well_formed(self._db, arrivals, text.Text)]
-        self._db.run_many("INSERT INTO unread VALUES (?, ?)", readable)
+        readable = [n for n, _, _ in well_formed(self._db, arrivals, text.Text)]
+        holding.admit(self._home, peer, readable)

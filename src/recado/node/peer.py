@@ -55,6 +55,13 @@ class Peer(Record):
     note: str = ""  # of our request
     invite: bytes | None = None  # the secret of the link that we added them by
 
+    turns: int = 0
+    turned_at: float = 0.0
+    answered: int = 0  # the row of our agent's last message to them
+    paused_at: float | None = None
+    our_hold: str | None = None  # why we hold their mail, as we last told them
+    their_hold: str | None = None
+
     @classmethod
     def with_fingerprint(cls, db: Database, fingerprint: bytes) -> "Peer | None":
         return cls.find(db, "fingerprint = ?", fingerprint)
@@ -139,12 +146,14 @@ class Peer(Record):
             self.quote,
             address_of(self.quote, self.relay),
             self.fingerprint.hex(),
-            self.state,
+            "paused" if self.paused_at and self.state == ACTIVE else self.state,
             verified=bool(self.verified),
             blocked=bool(self.blocked),
             trust=self.trust,
             route="relay" if self.relay and self.state != REMOVED else None,
             last_contact=moment(contact) if contact else None,
+            held=db.value("SELECT count(*) FROM held WHERE peer = ?", self.id),
+            their_hold=self.their_hold,
         )
 
 

@@ -5,14 +5,14 @@ from functools import cache
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.node import outbox, text
+from recado.group_commit import GroupCommit
+from recado.node import holding, outbox, text
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.peer import INVITED, Peer
 from recado.node.record import load_problem
 from recado.node.results import Sent
 from recado.protocol.batch import Item
-from recado.sqlite import GroupCommit
 
 _Letter = tuple[str, Item, bytes | None]  # to whom, what, and in reply to which
 
@@ -34,8 +34,10 @@ class Post:
         return Sent(item.id.hex(), "queued")
 
     async def send_now(self, to: str, words: str, reply_to: str | None = None) -> Sent:
-        """Also wait for the courier's first try, to give a status that says more."""
-        sent = await self.send(to, words, reply_to)
+        return await self.see_off(await self.send(to, words, reply_to))
+
+    async def see_off(self, sent: Sent) -> Sent:
+        """Wait for the courier's first try, to give a status that says more."""
         peer = self._row(sent.id)[1]
         await outbox.flush(self._home, limits.CONNECT_TIMEOUT + 1, peer)
         return await self.status(sent.id)
@@ -43,9 +45,11 @@ class Post:
     async def status(self, message_id: str) -> Sent:
         n, peer_id, failure = self._row(message_id)
         (mail,) = text.select(self._home, "?", n)
+        peer = Peer.get(self._db, peer_id)
+        if mail.direction == "out" and mail.status in ("sent", "delivered"):
+            return Sent(mail.id, mail.status, holding.explain(peer.name, peer.their_hold))
         if mail.status != "queued":
             return Sent(mail.id, mail.status, failure if mail.status == "failed" else None)
-        peer = Peer.get(self._db, peer_id)
         if peer.state == INVITED:
             return Sent(mail.id, "queued", f"It leaves once {peer.name} accepts your request.")
         problem = load_problem(Channel.get(self._db, peer_id).problem)

@@ -24,7 +24,7 @@ class Presence:
         except OSError as error:
             raise unwritable(home / _FOLDER, error) from None
 
-    def end(self) -> None:
+    def close(self) -> None:
         _release(self._lock)
 
 

@@ -19,6 +19,8 @@ class Me(msgspec.Struct, frozen=True):
 
 
 class Friend(msgspec.Struct, frozen=True):
+    """`held` of their messages wait for our owner. `their_hold` says why ours wait for theirs."""
+
     name: str
     quote: str
     address: str
@@ -29,6 +31,8 @@ class Friend(msgspec.Struct, frozen=True):
     trust: str = "normal"
     route: str | None = None
     last_contact: datetime | None = None
+    held: int = 0
+    their_hold: str | None = None
 
 
 class FriendRequest(msgspec.Struct, frozen=True):
@@ -51,7 +55,7 @@ class Invite(msgspec.Struct, frozen=True):
 
 
 class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`reason` says why a message failed, or why it is still queued."""
+    """`reason` says why a message failed, or what it waits for."""
 
     id: str
     status: Status
@@ -92,6 +96,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     files: tuple[()] = ()
     kind: str = "text"
     call: Call | None = None
+    held: bool = False
 
     def __repr__(self) -> str:
         return f"<Mail {self.id} from {self.sender}, {len(self.text)} characters>"
@@ -100,6 +105,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
 class Page(msgspec.Struct, frozen=True):
     messages: list[Mail]
     remaining: int
+    held: int = 0
 
 
 def moment(seconds: float) -> datetime:

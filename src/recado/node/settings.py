@@ -6,8 +6,9 @@ from pathlib import Path
 
 from recado.errors import RecadoError
 from recado.node import errand, friendship, names
-from recado.node.home import DATABASE, Home
+from recado.node.home import Home
 from recado.node.profile import Profile, checked_relay, has_profile, new_profile
+from recado.node.store import DATABASE
 
 
 @dataclass(frozen=True)

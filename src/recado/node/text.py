@@ -75,8 +75,9 @@ def unknown_message(typed: str) -> RecadoError:
     )
 
 
-_STATUS = """CASE
-    WHEN NOT outgoing THEN iif(n IN (SELECT n FROM unread), 'delivered', 'read')
+_HELD = "n IN (SELECT n FROM held)"
+_STATUS = f"""CASE
+    WHEN NOT outgoing THEN iif(n IN (SELECT n FROM unread) OR {_HELD}, 'delivered', 'read')
     WHEN read THEN 'read'
     WHEN failure IS NOT NULL THEN 'failed'
     WHEN n <= delivered THEN 'delivered'
@@ -88,7 +89,8 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
     """The messages whose row numbers the query `rows` gives, oldest first."""
     me = home.db.value("SELECT name FROM profile")
     found = home.db.run(
-        f"""SELECT messages.id, outgoing, kind, sent_at, body, name, trust, coalesce(?, {_STATUS})
+        f"""SELECT messages.id, outgoing, kind, sent_at, body, name, trust, {_HELD},
+                   coalesce(?, {_STATUS})
             FROM messages CROSS JOIN peers ON peers.id = peer
                           CROSS JOIN channels ON channels.id = peer
             WHERE n IN ({rows}) ORDER BY n""",
@@ -96,7 +98,7 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
         *values,
     )
     mail = []
-    for id, outgoing, kind, sent_at, body, friend, trust, state in found:
+    for id, outgoing, kind, sent_at, body, friend, trust, held, state in found:
         shown = home.kinds.shown[kind](body)
         mail.append(
             Mail(
@@ -111,6 +113,7 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
                 trust,
                 kind=kind,
                 call=shown.call,
+                held=bool(held),
             )
         )
     return mail

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from recado import limits
+from recado.group_commit import GroupCommit
 from recado.protocol import frames
 from recado.relay.store import REQUESTS, Quotas, Refusal, check_key, check_succession
-from recado.sqlite import Database, GroupCommit, Schema
+from recado.sqlite import Database, Schema
 
 SCHEMA = Schema("relay database", "recado.relay", 0x72636452)
 

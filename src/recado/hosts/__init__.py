@@ -1,0 +1,1 @@
+"""Agent hosts: setting them up, and waking the agents in them."""

@@ -1,0 +1,47 @@
+"""Claude Code's settings."""
+
+from pathlib import Path
+
+from recado import limits
+from recado.hosts import plan
+from recado.hosts.plan import SERVER
+
+
+def plan_for(home: Path, project: Path | None) -> plan.Plan:
+    """An identity is one person's, so a project gets it in the files that are not committed."""
+    state = plan.folder("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
+    settings = plan.folder("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "settings.json"
+    place: tuple[str, ...] = "mcpServers", SERVER
+    if project:
+        settings = project / ".claude/settings.local.json"
+        root = next((up for up in [project, *project.parents] if (up / ".git").exists()), project)
+        place = "projects", str(root), *place
+    scope = "--scope", "local" if project else "user", SERVER
+    add = ["claude", "mcp", "add", *scope, "--env", f"RECADO_HOME={home}", "--"]
+    server = plan.Server(
+        state,
+        place,
+        plan.launch(home),
+        [*add, *plan.program(), "mcp"],
+        ["claude", "mcp", "remove", *scope],
+    )
+    quick = plan.hook(home, "claude", timeout=20)
+    waiter = plan.hook(
+        home,
+        "claude",
+        "--wait",
+        asyncRewake=True,
+        timeout=7 * limits.DAY,
+        rewakeMessage="recado:",
+        rewakeSummary="New mail on recado",
+    )
+    hooks = {event: [quick, waiter] for event in ("SessionStart", "UserPromptSubmit", "Stop")}
+    hooks |= {"PostToolUse": [quick], "SessionEnd": [quick]}
+    permissions: dict[tuple[str, ...], list[str]] = {
+        ("permissions", "allow"): [f"mcp__{SERVER}__{tool}" for tool in plan.FREE_TOOLS],
+        ("permissions", "ask"): [
+            *(f"mcp__{SERVER}__{tool}" for tool in plan.GUARDED_TOOLS),
+            *(f"Bash(*recado {command}*)" for command in plan.GUARDED_COMMANDS),
+        ],
+    }
+    return plan.Plan(server, settings, hooks, permissions, {}, "Restart Claude Code.")

@@ -1,0 +1,43 @@
+"""Codex's settings."""
+
+import json
+from pathlib import Path
+
+from recado.hosts import plan
+from recado.hosts.plan import SERVER
+
+_RULES = f"""# Written by `recado install codex`: these are the owner's to approve.
+prefix_rule(
+    pattern = ["recado", {json.dumps(plan.GUARDED_COMMANDS)}],
+    decision = "prompt",
+)
+"""
+
+
+def plan_for(home: Path, project: Path | None) -> plan.Plan:
+    folder = project / ".codex" if project else plan.folder("CODEX_HOME", Path.home() / ".codex")
+    entry = plan.launch(home) | {
+        "required": True,  # or `codex exec` starts without waiting for the tools
+        "startup_timeout_sec": 30,
+        "env_vars": ["CODEX_HOME", "DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "RECADO_DESKTOP"],
+        "default_tools_approval_mode": "prompt",
+        "tools": {tool: {"approval_mode": "approve"} for tool in plan.FREE_TOOLS},
+    }
+    add = ["codex", "mcp", "add", SERVER, "--env", f"RECADO_HOME={home}", "--"]
+    server = plan.Server(
+        folder / "config.toml",
+        ("mcp_servers", SERVER),
+        entry,
+        None if project else [*add, *plan.program(), "mcp"],  # it knows no project scope
+        None if project else ["codex", "mcp", "remove", SERVER],
+    )
+    events = "SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"
+    hooks = {event: [plan.hook(home, "codex", timeout=20)] for event in events}
+    return plan.Plan(
+        server,
+        folder / "hooks.json",
+        hooks | {"SessionEnd": [plan.hook(home, "codex", timeout=3)]},
+        {},
+        {folder / "rules/recado.rules": _RULES},
+        "Restart Codex, and trust the hooks when it asks. It can be woken after your first prompt.",
+    )

@@ -1,0 +1,111 @@
+"""Waking Codex's idle threads with `codex queue`, from the MCP server that Codex started."""
+
+import asyncio
+import math
+import time
+from contextlib import closing, suppress
+from functools import partial
+
+import psutil
+
+from recado.errors import StorageError
+from recado.hosts import processes, programs, sessions, waker, wakes
+from recado.node.home import Home
+from recado.node.presence import Presence, is_present
+from recado.tasks import background
+
+_UNLOADING = 75  # seconds; Codex ends a thread about 60 after its last terminal has left
+
+
+class CodexThreads:
+    """A server is not told its thread, so it takes on those of its Codex that have no waker."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._codex = processes.our_host("codex")
+        self._own: set[str] = set()
+
+    def note(self, thread: str) -> None:
+        """A tool call names its thread. That is all we learn if the hooks are not trusted."""
+        if self._codex and thread not in self._own:
+            self._own.add(thread)
+            with suppress(StorageError), self._home.write():
+                if not sessions.is_busy(self._home, thread):
+                    sessions.touch(self._home, thread, "codex", busy=False)
+                sessions.set_process(self._home, thread, self._codex.pid)
+
+    async def keep(self) -> None:
+        if self._codex is None or processes.is_headless(self._codex):
+            return
+        is_daemon = "--managed-daemon" in processes.arguments(self._codex)
+        taken: dict[str, asyncio.Task[None]] = {}
+        try:
+            async with asyncio.TaskGroup() as threads:
+                while True:
+                    with suppress(StorageError):
+                        for thread in self._without_waker(self._codex.pid):
+                            if thread not in taken or taken[thread].done():
+                                taken[thread] = threads.create_task(self._serve(thread, is_daemon))
+                    await asyncio.sleep(0.5)
+        finally:
+            with suppress(StorageError):
+                for thread in self._own:
+                    sessions.end(self._home, thread)
+
+    def _without_waker(self, pid: int) -> list[str]:
+        rows = self._home.db.run("SELECT id, waker FROM sessions WHERE process = ?", pid)
+        return [id for id, lock in rows if not (lock and is_present(self._home.path, lock))]
+
+    async def _serve(self, thread: str, is_daemon: bool) -> None:
+        home, audience = self._home, _Audience(self._home, thread)
+
+        async def is_watched() -> bool:
+            return not is_daemon or audience.is_there()
+
+        while sessions.exists(home, thread):
+            if not await is_watched():
+                await asyncio.sleep(1)
+                continue
+            with suppress(StorageError), closing(Presence(home.path)) as presence:
+                sessions.set_waker(home, thread, presence.id)
+                async with background(waker.keep(home, thread, _queue, is_watched)):
+                    while sessions.waker_of(home, thread) == presence.id and await is_watched():
+                        await asyncio.sleep(0.5)
+            if sessions.waker_of(home, thread) != presence.id:
+                return
+
+
+class _Audience:
+    """A thread outlives its terminal in Codex's daemon, which does not say whose it is.
+
+    So it counts as watched while every Codex terminal that was open at its last turn still is.
+    If one closes, we wait until Codex would have ended the thread, and then count again.
+    """
+
+    def __init__(self, home: Home, thread: str) -> None:
+        self._active_at = partial(
+            home.db.value, "SELECT active_at FROM sessions WHERE id = ?", thread
+        )
+        self._counted_for = None
+        self._terminals: list[psutil.Process] = []
+        self._recount_at = math.inf
+
+    def is_there(self) -> bool:
+        now = time.monotonic()
+        is_intact = all(map(_is_alive, self._terminals))
+        if not is_intact or not self._terminals:
+            self._recount_at = min(self._recount_at, now + _UNLOADING)
+        if now >= self._recount_at or (is_intact and self._counted_for != self._active_at()):
+            self._terminals, self._counted_for = processes.codex_terminals(), self._active_at()
+            self._recount_at, is_intact = math.inf, True
+        return is_intact and bool(self._terminals)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+async def _queue(wake: wakes.Wake) -> None:
+    await programs.run("codex", "queue", "--thread", wake.session, "--message", wake.line)

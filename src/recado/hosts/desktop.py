@@ -1,0 +1,25 @@
+"""Notices on the owner's desktop, where there is one."""
+
+import asyncio
+import os
+import shutil
+import sys
+from contextlib import suppress
+
+from recado.errors import RecadoError
+from recado.hosts import notices, programs
+from recado.node.home import Home
+
+_EVERY = 2  # seconds, so that a flood of requests is few notices
+_SCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "recado"\nend run'
+_COMMAND = ["osascript", "-e", _SCRIPT] if sys.platform == "darwin" else ["notify-send", "recado"]
+
+
+async def keep(home: Home) -> None:
+    if os.environ.get("RECADO_DESKTOP", "").strip().lower() == "off":
+        return
+    while shutil.which(_COMMAND[0]):
+        with suppress(RecadoError):  # a server has the program, and no desktop
+            if notice := notices.take(home, "desktop"):
+                await programs.run(*_COMMAND, notice)
+        await asyncio.sleep(_EVERY)

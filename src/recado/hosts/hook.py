@@ -1,0 +1,115 @@
+"""`recado hook HOST`: what a host runs around each turn. It loads no keys and no network."""
+
+import json
+import os
+import re
+import sys
+from contextlib import closing
+from typing import Any
+
+from recado.errors import RecadoError, unexpected
+from recado.hosts import notices, sessions, wakes
+from recado.node.store import DATABASE, Store, locate
+
+UNATTENDED = "RECADO_UNATTENDED"  # set for whatever `recado listen --exec` starts
+
+_PROMPT = "UserPromptSubmit", "BeforeAgent"
+_TOOL = "PostToolUse", "AfterTool"
+_STOP = "Stop", "AfterAgent"
+
+
+def main(host: str, *, wait: bool, profile: str | None = None) -> int:
+    """Gives the exit code. A failure is 1, which no host takes for a veto."""
+    try:
+        event = _read_event()
+        if not ((path := locate(profile)) / DATABASE).exists():
+            return 0
+        if wait:
+            if not _can_be_woken(host):
+                return 0
+            from recado.hosts import claude_waiter
+
+            return claude_waiter.wait(path, event["session_id"])
+        with closing((home := Store(path)).db), home.db.unsynced():
+            if answer := _answer(home, host, event):
+                print(json.dumps(answer))
+    except Exception as error:
+        print(f"recado: {unexpected(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _read_event() -> dict[str, Any]:
+    try:
+        event = {} if sys.stdin.isatty() else json.loads(sys.stdin.buffer.read())
+        return {**event, **{key: str(event[key]) for key in ("session_id", "hook_event_name")}}
+    except (ValueError, KeyError, TypeError):
+        raise RecadoError(
+            "bad_hook_input",
+            "A hook reads its host's event on stdin, as JSON.",
+            "The host runs it, after `recado install`.",
+        ) from None
+
+
+def _answer(home: Store, host: str, event: dict[str, Any]) -> dict[str, Any]:
+    session, name = event["session_id"], event["hook_event_name"]
+    if name == "SessionEnd":
+        sessions.end(home, session)
+        return {}
+    if event.get("agent_id"):  # a subagent has a task of its own
+        return {}
+    answer: dict[str, Any] = {}
+    with home.write():
+        _record(home, host, event)
+        # At the start nobody has asked the agent anything, so the prompt's hook tells it.
+        if name in _PROMPT + _TOOL + _STOP and (wake := wakes.claim(home, session)):
+            if name in _STOP:
+                answer = {"decision": "block", "reason": wake.line}
+            else:
+                context = {"hookEventName": name, "additionalContext": wake.line}
+                answer = {"hookSpecificOutput": context}
+        elif name in _STOP:
+            sessions.touch(home, session, host, busy=False)
+    is_seen = notices.are_waiting(home, "host") and _is_attended(host)
+    if is_seen and (notice := notices.take(home, "host")):
+        answer["systemMessage"] = f"recado: {notice}"
+    return answer
+
+
+def _record(home: Store, host: str, event: dict[str, Any]) -> None:
+    session, name = event["session_id"], event["hook_event_name"]
+    is_new = not sessions.exists(home, session)
+    if name == "SessionStart" and (is_new or event.get("source") != "compact"):
+        sessions.start(home, session, host)
+    else:
+        sessions.touch(home, session, host, busy=True)
+    if host == "codex" and (is_new or name == "SessionStart"):
+        from recado.hosts import processes
+
+        if codex := processes.our_host(host):
+            sessions.set_process(home, session, codex.pid)
+    if name in _PROMPT and _is_owners(str(event.get("prompt", ""))):
+        if home.db.run("SELECT 1 FROM peers WHERE turns LIMIT 1") and _is_attended(host):
+            home.db.run("UPDATE peers SET turns = 0 WHERE turns")
+    elif re.search(r"recado_+send_message$", str(event.get("tool_name"))) and (
+        id := re.search(r"\b[0-9a-f]{32}\b", json.dumps(event.get("tool_response")))
+    ):
+        sessions.wrote(home, session, bytes.fromhex(id[0]))
+
+
+def _is_owners(prompt: str) -> bool:
+    """A wake fires the prompt's hook too, and so do a host's own notices, which come in tags."""
+    return wakes.MARK not in prompt and not re.match(r"\s*(<[a-z_-]+[ >]|$)", prompt)
+
+
+def _is_attended(host: str) -> bool:
+    from recado.hosts import processes
+
+    if os.environ.get(UNATTENDED) or os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0":
+        return False
+    return not ((process := processes.our_host(host)) and processes.is_headless(process))
+
+
+def _can_be_woken(host: str) -> bool:
+    """`claude -p` and the SDKs would wait for this hook before they exit."""
+    return host == "claude" and not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")

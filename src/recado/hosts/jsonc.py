@@ -1,0 +1,109 @@
+"""Editing JSON that may hold comments, so that every byte outside the edit stays as it was."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+Place = Sequence[str | int]
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_COMMENTS = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/|\A\ufeff)", re.DOTALL)
+_LAST_COMMAS = re.compile(rf"{_STRING}|(,)(?=\s*[]}}])", re.DOTALL)
+_GAP = re.compile(r"[\s,:]*")
+
+
+class _Member(NamedTuple):
+    key: str | int
+    start: int
+    value: int
+    end: int
+
+
+def parse(text: str) -> Any:
+    """Raises a JSONDecodeError, whose line and column are those of `text`."""
+    return json.loads(_strict(text))
+
+
+def has_extras(text: str) -> bool:
+    return _strict(text) != text
+
+
+def add(text: str, place: Place, key: str | None, value: object) -> str:
+    """A last member for the object at `place`, or with no key, for the list."""
+    strict = _strict(text)
+    members, opening, closing = _container(strict, place)
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    outer = line_end + _indent_at(text, opening)
+    inner = outer + "  "
+    if members and "\n" in text[opening : members[-1].start]:
+        inner = line_end + _indent_at(text, members[-1].start)
+    rendered = json.dumps(value, indent=2, ensure_ascii=False).replace("\n", inner)
+    member = inner + (rendered if key is None else f"{json.dumps(key)}: {rendered}")
+    at = len(text[:closing].rstrip())
+    if not members and "\n" not in text[at:closing]:
+        member += outer
+    if not members:
+        return text[:at] + member + text[at:]
+    end = members[-1].end
+    if "," in _blank(_COMMENTS, text)[end:closing]:
+        return f"{text[:at]}{member},{text[at:]}"
+    return f"{text[:end]},{text[end:at]}{member}{text[at:]}"
+
+
+def remove(text: str, place: Place) -> str:
+    members, opening, closing = _container(_strict(text), place[:-1])
+    index = max(n for n, member in enumerate(members) if member.key == place[-1])
+    bare, (_, start, _, end) = _blank(_COMMENTS, text), members[index]
+    following = members[index + 1].start if index + 1 < len(members) else closing
+    comma = bare.find(",", end, following)
+    if comma < 0 and index:
+        comma = bare.find(",", members[index - 1].end, start)
+    if re.match(r",?[ \t]*(\r?\n|$)", text[end:]) or "/" not in text[opening:start]:
+        start = len(text[:start].rstrip())  # unless that would join what follows to a comment
+    gone = {*range(start, end), comma}
+    if len(members) == 1 and not (text[opening + 1 : start] + text[end:closing]).strip(" ,\r\n\t"):
+        gone = set(range(opening + 1, closing))
+    return "".join(character for at, character in enumerate(text) if at not in gone)
+
+
+def _container(strict: str, place: Place) -> tuple[list[_Member], int, int]:
+    """Its members, and where its brackets are."""
+    opening = _skip(strict, 0)
+    members, closing = _members(strict, opening)
+    for key in place:
+        opening = {member.key: member.value for member in members}[key]
+        members, closing = _members(strict, opening)
+    return members, opening, closing
+
+
+def _members(strict: str, opening: int) -> tuple[list[_Member], int]:
+    decode, members = json.JSONDecoder().raw_decode, list[_Member]()
+    at = _skip(strict, opening + 1)
+    while strict[at] not in "]}":
+        key, after_key = decode(strict, at) if strict[opening] == "{" else (len(members), at)
+        value = _skip(strict, after_key)
+        members.append(_Member(key, at, value, decode(strict, value)[1]))
+        at = _skip(strict, members[-1].end)
+    return members, at
+
+
+def _skip(strict: str, at: int) -> int:
+    gap = _GAP.match(strict, at)
+    return gap.end() if gap else at
+
+
+def _strict(text: str) -> str:
+    """Plain JSON, in which everything is at the same offset."""
+    return _blank(_LAST_COMMAS, _blank(_COMMENTS, text))
+
+
+def _blank(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(
+        lambda found: re.sub(r"[^\n]", " ", found[1]) if found[1] else found[0], text
+    )
+
+
+def _indent_at(text: str, at: int) -> str:
+    line = text[text.rfind("\n", 0, at) + 1 : at]
+    return line[: len(line) - len(line.lstrip(" \t"))]

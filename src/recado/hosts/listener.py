@@ -1,0 +1,66 @@
+"""`recado listen` as a session of its own, for an agent that nobody attends."""
+
+import asyncio
+import json
+import os
+import signal
+from contextlib import closing, suppress
+
+from recado.errors import RecadoError, StorageError
+from recado.hosts import sessions, waker
+from recado.hosts.hook import UNATTENDED
+from recado.hosts.tmux import Pane
+from recado.hosts.wakes import Wake
+from recado.node.home import Home
+from recado.node.presence import Presence
+
+
+async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
+    """With both, the command runs once the pane has had its line."""
+    typed_for = None
+
+    async def is_ready() -> bool:
+        return pane is None or await pane.is_ready()
+
+    async def deliver(wake: Wake) -> None:
+        nonlocal typed_for
+        if pane and typed_for != wake.news:  # not again, if only the command failed
+            await pane.deliver(wake)
+            typed_for = wake.news
+        if command:
+            await _run(home, command, wake)
+        typed_for = None
+
+    with closing(Presence(home.path)) as presence:
+        with home.write():
+            sessions.start(home, presence.id, "listen")
+            sessions.set_waker(home, presence.id, presence.id)
+        try:
+            await waker.keep(home, presence.id, deliver, is_ready)
+        finally:
+            with suppress(StorageError):
+                sessions.end(home, presence.id)
+
+
+async def _run(home: Home, command: str, wake: Wake) -> None:
+    """The owner wrote `command`. Nothing of ours or of a friend's is added to it."""
+    friends = [{"name": n.friend, "trust": n.trust, "unread": n.unread} for n in wake.news]
+    process = await asyncio.create_subprocess_shell(
+        command,
+        stdin=asyncio.subprocess.PIPE,
+        env=os.environ | {"RECADO_HOME": str(home.path), UNATTENDED: "1"},
+        start_new_session=True,
+    )
+    try:
+        details = json.dumps({"line": wake.line, "friends": friends}, ensure_ascii=False)
+        await process.communicate(f"{details}\n".encode())
+    except asyncio.CancelledError:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+        raise
+    if process.returncode:
+        raise RecadoError(
+            "command_failed",
+            f"The --exec command exited with {process.returncode}.",
+            "What it did not read is still unread.",
+        )

@@ -1,0 +1,50 @@
+"""What waits for the owner, told once in each place. None of it is a stranger's words."""
+
+from recado import limits
+from recado.errors import listed
+from recado.node.store import Store
+
+
+def are_waiting(home: Store, place: str) -> bool:
+    return bool(_untold(home, place))
+
+
+def take(home: Store, place: str) -> str | None:
+    if not are_waiting(home, place):
+        return None
+    with home.write():
+        lines = _untold(home, place)
+        home.db.run("DELETE FROM noticed WHERE place = ?", place)
+        told = [(place, subject) for subjects, _ in _waiting(home) for subject in subjects]
+        home.db.run_many("INSERT INTO noticed VALUES (?, ?)", told)
+    return "\n".join(lines) or None
+
+
+def _untold(home: Store, place: str) -> list[str]:
+    told = {
+        subject for (subject,) in home.db.run("SELECT subject FROM noticed WHERE place = ?", place)
+    }
+    return [line for subjects, line in _waiting(home) if not told.issuperset(subjects)]
+
+
+def _waiting(home: Store) -> list[tuple[list[str], str]]:
+    db, found = home.db, []
+    fresh = home.now() - limits.REQUEST_LIFETIME
+    if asking := db.run("SELECT id FROM requests WHERE NOT rejected AND heard_at > ?", fresh):
+        line = f"Friend requests waiting: {len(asking)}. Run: {home.command('requests')}"
+        found.append(([f"request {id}" for (id,) in asking], line))
+    for name, at in db.run(
+        "SELECT name, paused_at FROM peers WHERE paused_at AND state = 'active'"
+    ):
+        line = (
+            f"Paused with {name} after {limits.TURNS} turns. Run: {home.command(f'resume {name}')}"
+        )
+        found.append(([f"pause {name} {at}"], line))
+    if held := db.run(
+        """SELECT name, min(n) FROM held CROSS JOIN peers ON id = peer
+           WHERE paused_at IS NULL GROUP BY peer"""
+    ):
+        names = listed((name for name, _ in held), 5)
+        line = f"Mail from {names} waits for your review. Run: {home.command('held')}"
+        found.append(([f"held {n}" for _, n in held], line))
+    return found

@@ -1,0 +1,58 @@
+"""What the list of processes says about a host: which it is, and whether somebody is watching."""
+
+from contextlib import suppress
+from pathlib import PurePath
+
+import psutil
+
+_HOSTS = "claude", "codex", "gemini"
+_HEADLESS = {
+    "claude": {"-p", "--print"},
+    "codex": {"exec", "e", "review"},
+    "gemini": {"-p", "--prompt"},
+}
+
+
+def arguments(process: psutil.Process) -> list[str]:
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
+def host_of(process: psutil.Process) -> str | None:
+    """By its program, or by the script that an interpreter such as Node runs."""
+    words = [PurePath(word).stem for word in arguments(process) if not word.startswith("-")]
+    is_script = words and words[0].startswith(("node", "bun", "python"))
+    return next((word for word in words[: 2 if is_script else 1] if word in _HOSTS), None)
+
+
+def our_host(name: str) -> psutil.Process | None:
+    """The process of that host which started this one."""
+    return next((parent for parent in psutil.Process().parents() if host_of(parent) == name), None)
+
+
+def is_headless(process: psutil.Process) -> bool:
+    flags = {word.partition("=")[0] for word in arguments(process)}
+    return bool(flags & _HEADLESS.get(host_of(process) or "", set()))
+
+
+def codex_terminals() -> list[psutil.Process]:
+    found, me = [], psutil.Process().username()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if host_of(process) == "codex" and process.username() == me and process.terminal():
+                found.append(process)
+    return [each for each in found if not is_headless(each) and "queue" not in arguments(each)]
+
+
+def host_in_front(shell: int, command: str) -> str | None:
+    """The host that a terminal runs in the foreground, where tmux calls that `command`."""
+    with suppress(psutil.Error):
+        first = psutil.Process(shell)
+        for process in [first, *first.children(recursive=True)]:
+            names = {process.name(), *(PurePath(word).name for word in arguments(process)[:1])}
+            is_in_front = command in names and process.status() != psutil.STATUS_STOPPED
+            if is_in_front and not is_headless(process) and (host := host_of(process)):
+                return host
+    return None

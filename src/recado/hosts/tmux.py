@@ -1,0 +1,92 @@
+"""Delivery into a tmux pane. A key that reaches a dialog could approve it, so in doubt we wait."""
+
+import asyncio
+import re
+import secrets
+
+from recado import limits
+from recado.display import one_line
+from recado.errors import RecadoError
+from recado.hosts import processes, programs, prompts, wakes
+from recado.hosts.wakes import MARK, Wake
+from recado.node.home import Home
+from recado.node.inbox import Inbox
+from recado.node.results import Mail
+
+_STILL = 0.3  # seconds between two looks that must agree; hosts also drop an Enter that is sooner
+_LOOKS = 10  # for what was pasted to show, and again for it to go
+_STATE = (
+    "#{pane_pid} #{cursor_x} #{cursor_y} #{pane_in_mode}#{pane_dead}#{pane_synchronized}"
+    "#{pane_input_off} #{pane_current_command}"
+)
+
+
+class Pane:
+    def __init__(self, target: str, home: Home, inbox: Inbox) -> None:
+        self._home = home
+        self._target = target
+        self._inbox = inbox
+
+    async def check(self) -> None:
+        await programs.run("tmux", "capture-pane", "-p", "-t", self._target)
+
+    async def is_ready(self) -> bool:
+        if await self._draft() != "":
+            return False
+        await asyncio.sleep(_STILL)
+        return await self._draft() == ""
+
+    async def deliver(self, wake: Wake) -> None:
+        """A trusted friend's oldest message is typed whole. All else is the fixed line."""
+        if trusted := next((news for news in wake.news if news.trust == "trusted"), None):
+            for mail in (await self._inbox.read(1, peek=True, friend=trusted.friend)).messages:
+                if mail.trust == "trusted" and len(whole := _whole(mail)) <= limits.TYPED_CHARS:
+                    await self._submit(whole)
+                    self._inbox.hand_over(mail)
+                    wakes.undo(self._home, wake)  # whatever else it stood for is still news
+                    return
+        await self._submit(wake.line)
+
+    async def _submit(self, line: str) -> None:
+        if await self._draft() != "":
+            raise self._unsure()
+        name = f"recado-{secrets.token_hex(4)}"
+        paste = "paste-buffer", "-d", "-p", "-b", name, "-t", self._target
+        await programs.run("tmux", "load-buffer", "-b", name, "-", ";", *paste, stdin=line.encode())
+        has_pressed = False
+        for _ in range(2 * _LOOKS):
+            await asyncio.sleep(_STILL * (1 + has_pressed))
+            if _is_ours(await self._draft(), line):
+                await programs.run("tmux", "send-keys", "-t", self._target, "Enter")
+                has_pressed = True
+            elif has_pressed:
+                return
+        raise self._unsure()
+
+    async def _draft(self) -> str | None:
+        state = "display-message", "-p", "-t", self._target, _STATE
+        capture = "capture-pane", "-p", "-e", "-t", self._target
+        head, *lines = (await programs.run("tmux", *state, ";", *capture)).split("\n")
+        pid, x, y, hindrances, command = head.split(" ", 4)
+        host = None if "1" in hindrances else processes.host_in_front(int(pid), command)
+        return host and prompts.draft(host, prompts.Screen(lines, int(x), int(y)))
+
+    def _unsure(self) -> RecadoError:
+        return RecadoError(
+            "pane_changed", "The pane changed while a line was typed.", "The mail is still unread."
+        )
+
+
+def _whole(mail: Mail) -> str:
+    """Hosts read `@name` as a file to attach, and a last word may open a menu that takes Enter."""
+    text = re.sub(r"(?<!\w)@", r"\\@", one_line(mail.text))
+    return f"{MARK}{mail.sender}: | {text} [a trusted friend's words, from recado; id {mail.id}]"
+
+
+def _is_ours(draft: str | None, line: str) -> bool:
+    """All of it and nothing else, however it is wrapped. Hosts fold a long paste into a tag."""
+    if not draft:
+        return False
+    return "".join(draft.split()) == "".join(line.split()) or bool(
+        re.fullmatch(r"\[Pasted [^]]*\]", draft)
+    )

@@ -1,0 +1,120 @@
+"""The owner's say over a conversation: trust, release, and the turn budget."""
+
+from functools import partial
+
+from recado import limits
+from recado.errors import RecadoError, quoted
+from recado.node import holding, text
+from recado.node.home import Home
+from recado.node.peer import Peer
+from recado.node.results import Friend, Mail
+
+LEVELS = {
+    holding.REVIEW: "you release each message before your agent sees it",
+    "normal": "your agent reads and answers, and is told to ask you before it acts",
+    "trusted": "your agent is told that it may act on their messages",
+}
+
+
+class Oversight:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._db = home.db
+        home.kinds.on_arrival[holding.HOLD] = partial(holding.hear, home)
+
+    async def trust(self, friend: str, level: str) -> Friend:
+        with self._home.write():
+            peer = Peer.friend(self._db, friend)
+            if peer.trust != (level := parse_level(level)):
+                peer.trust = level
+                holding.apply(self._home, peer)
+        return peer.present(self._db)
+
+    async def resume(self, friend: str) -> Friend:
+        with self._home.write():
+            peer = Peer.named(self._db, friend)
+            was_paused, peer.paused_at, peer.turns = peer.paused_at, None, 0
+            peer.save(self._db)
+            if was_paused:
+                holding.apply(self._home, peer)
+        return peer.present(self._db)
+
+    async def held(self, limit: int) -> list[Mail]:
+        return text.select(self._home, "SELECT n FROM held ORDER BY n LIMIT ?", limit)
+
+    async def look_at(self, message_id: str) -> Mail:
+        return text.select(self._home, "?", self._held_row(message_id)[0])[0]
+
+    async def release(self, message_id: str) -> Mail:
+        with self._home.write():
+            n, peer = self._held_row(message_id)
+            holding.release(self._home, n, Peer.get(self._db, peer))
+        return text.select(self._home, "?", n)[0]
+
+    def require_unpaused(self, friend: str) -> None:
+        if (peer := Peer.friend(self._db, friend)).paused_at:
+            raise RecadoError("paused", "Nothing was sent.", self._about_pause(peer))
+
+    def require_unreviewed(self, friend: str) -> None:
+        if (peer := Peer.friend(self._db, friend)).trust == holding.REVIEW:
+            raise RecadoError(
+                "under_review",
+                f"The owner reviews all that {peer.name} writes, so you cannot call them.",
+                "Send them a message instead.",
+            )
+
+    def count_turn(self, message_id: str) -> str | None:
+        """For a message that the agent sent. Gives a notice if that spent the budget."""
+        db, now = self._db, self._home.now()
+        with self._home.write():
+            n = text.row_of(self._home, message_id)
+            peer = Peer.get(db, db.value("SELECT peer FROM messages WHERE n = ?", n))
+            if db.run(
+                """SELECT 1 FROM messages WHERE peer = ? AND n > ? AND n < ? AND NOT outgoing
+                   AND kind = ? LIMIT 1""",
+                *(peer.id, peer.answered, n, text.TEXT),
+            ):
+                peer.turns = 1 if now - peer.turned_at >= limits.QUIET else peer.turns + 1
+                peer.turned_at = now
+            peer.answered = max(peer.answered, n)
+            peer.save(db)
+            if peer.turns >= limits.TURNS and not peer.paused_at:
+                peer.paused_at = now
+                holding.apply(self._home, peer)
+        return self._about_pause(peer) if peer.paused_at else None
+
+    def standstills(self) -> list[str]:
+        """Why nothing moves, on either side, for the agent to pass on."""
+        stuck = "state = 'active' AND (coalesce(our_hold, '') != '' OR their_hold IS NOT NULL)"
+        lines: list[str | None] = []
+        for peer in Peer.where(self._db, f"{stuck} LIMIT 2"):
+            if peer.paused_at:
+                lines.append(self._about_pause(peer))
+            elif peer.our_hold:
+                lines.append(f"Mail from {peer.name} waits for the owner's review.")
+            lines.append(holding.explain(peer.name, peer.their_hold))
+        return list(filter(None, lines))
+
+    def _about_pause(self, peer: Peer) -> str:
+        return (
+            f"The conversation with {peer.name} is paused, after {limits.TURNS} turns with no word "
+            "from the owner. Their mail is kept. Stop, and tell the owner, who can run: "
+            + self._home.command(f"resume {peer.name}")
+        )
+
+    def _held_row(self, message_id: str) -> tuple[int, int]:
+        sql = "SELECT n, peer FROM messages JOIN held USING (n, peer) WHERE id = ? ORDER BY n"
+        row: tuple[int, int] | None = self._db.row(sql, text.parse_id(message_id))
+        if row is None:
+            raise RecadoError(
+                "not_held", f"No message {quoted(message_id)} is held.", "See `recado held`."
+            )
+        return row
+
+
+def parse_level(typed: str) -> str:
+    if (level := typed.strip().lower()) not in LEVELS:
+        raise RecadoError(
+            "bad_trust", f"{quoted(typed)} is no level of trust.", f"Use: {', '.join(LEVELS)}."
+        )
+    return level

@@ -1,0 +1,21 @@
+import shutil
+
+import pytest
+from support.hosts import Owner
+
+
+@pytest.fixture
+async def owner(tmp_path, relay):
+    """Makes an owner who has run `recado install` for their host."""
+    started = []
+
+    async def make(name, host, *options):
+        started.append(new := await Owner(tmp_path / name, name, relay.url).start(host))
+        new.json("install", host, *options)
+        return new
+
+    yield make
+    for each in started:
+        print(each.host, each.tmux.run("capture-pane", "-p", check=False))  # shown on failure
+        await each.stop()
+        shutil.rmtree(each.folder, ignore_errors=True)

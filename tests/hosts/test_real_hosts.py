@@ -1,0 +1,140 @@
+"""The real Claude Code, Codex and Gemini CLI, with a scripted model."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from support import eventually
+from support.processes import make_friends
+
+from recado import Node
+
+HOSTS = ["claude", "codex", "gemini"]
+WAKE = "← agent bea: 1 new message"
+
+
+@asynccontextmanager
+async def friend_of(ada, bea):
+    await make_friends(ada, bea)
+    async with Node.open(bea.home) as node:
+        yield node
+
+
+async def idle(owner):
+    pane = await owner.open()
+    await pane.enter("hello")
+    await pane.shows("ACK")
+    return pane
+
+
+async def test_an_idle_claude_and_an_idle_codex_exchange_a_question_and_its_answer(owner):
+    ada, bea = await owner("ada", "claude"), await owner("bea", "codex")
+    await make_friends(ada, bea)
+    ada.model.on("ask bea", "send_message", to="bea", text="What is six times seven?")
+    bea.model.on("six times seven", "send_message", to="ada", text="It is forty-two.")
+    for each in (ada, bea):
+        each.model.on("← agent", "read_inbox")
+    await idle(bea)
+    await (await ada.open()).enter("ask bea")
+    await ada.model.hears("It is forty-two.")
+    assert "forty-two" not in ada.model.heard(WAKE)[0].text
+    assert [len(each.model.heard("← agent")) for each in (ada, bea)] == [1, 1]
+    for each in (ada, bea):
+        assert each.json("doctor")["checks"][-1]["status"] == "ok"
+
+
+@pytest.mark.parametrize("host", ["claude", "codex"])
+async def test_a_wake_is_no_word_from_the_owner_and_a_prompt_is(owner, person, host):
+    ada = await owner("ada", host, "--project")
+    ada.model.on("← agent", "read_inbox")
+    ada.model.on("ping!", "send_message", to="bea", text="pong")
+    async with friend_of(ada, person("bea")) as bea, Node.open(ada.home) as node:
+        pane, db = await idle(ada), node._core.home.db
+        for turns in (1, 2):
+            await bea.send("ada", "ping!")
+            assert (await bea.read(wait=40)).messages[0].text == "pong"
+            await eventually(lambda: not db.value("SELECT busy_until FROM sessions"))
+            assert db.value("SELECT turns FROM peers") == turns
+        await pane.enter("carry on")
+        await eventually(lambda: db.value("SELECT turns FROM peers") == 0)
+
+
+@pytest.mark.parametrize("host", ["claude", "codex"])
+async def test_the_owner_is_told_of_a_request_and_accepts_in_the_real_dialog(owner, person, host):
+    ada, bea = await owner("ada", host), person("bea")
+    bea.json("init")
+    bea.json("add", ada.json("whoami")["quote"])
+    ada.model.on("let her in", "accept_friend", request_id=ada.json("requests")[0]["id"])
+    pane = await idle(ada)
+    await pane.shows("Friend requests waiting: 1")
+    await pane.enter("let her in")
+    await pane.shows({"claude": "Do you want to proceed?", "codex": "Allow the recado"}[host])
+    await asyncio.sleep(1)
+    pane.press("Enter")
+    await pane.shows("wants to be your friend")
+    assert ada.json("friends") == []
+    keys = {"claude": "Right Down Down Space Enter Enter", "codex": "Down Down Enter"}
+    for key in keys[host].split():
+        await asyncio.sleep(0.5)
+        print(pane.screen().strip())
+        pane.press(key)
+    await ada.model.hears("The owner accepted", timeout=20)
+    assert ada.json("friends")[0]["state"] == "active"
+
+
+@pytest.mark.parametrize("host", HOSTS)
+async def test_mail_during_a_turn_and_between_runs_is_announced(owner, person, host):
+    ada = await owner("ada", host)
+    ada.model.on("← agent", "read_inbox")
+    async with friend_of(ada, person("bea")) as bea:
+        pane = await ada.open()
+        ada.model.may_answer.clear()
+        await pane.enter("think hard")
+        await ada.model.hears("think hard")
+        await bea.send("ada", "during the turn")
+        await eventually(lambda: ada.inbox("--peek"))
+        ada.model.may_answer.set()
+        await ada.model.hears("during the turn")
+
+        await asyncio.sleep(2)
+        await pane.enter("/exit" if host == "claude" else "/quit")
+        await eventually(lambda: not ada.tmux.run("list-panes", check=False))
+        await bea.send("ada", "between runs")
+        await eventually(lambda: ada.inbox("--peek"))
+        await asyncio.sleep(3)
+        assert len(ada.model.heard("← agent")) == 1  # Codex's thread lives on, and is not woken
+
+    words = ["exec", "--skip-git-repo-check"] if host == "codex" else ["-p"]
+    await ada.headless(*words, "any news?")
+    assert ada.model.heard("between runs")
+
+
+@pytest.mark.parametrize("host", HOSTS)
+async def test_tmux_types_only_at_the_empty_prompt(owner, person, host):
+    ada = await owner("ada", host)
+    ada.model.on("befriend", "add_friend", quote="nobody")
+    pane = await ada.open()
+    elsewhere = person("cid")  # an identity with no hooks in this host
+    elsewhere.env |= {"TMUX_TMPDIR": ada.env["TMUX_TMPDIR"]}
+    async with friend_of(elsewhere, person("bea")) as bea:
+        elsewhere.json("trust", "bea", "trusted", "--yes")
+        (ada.project / "secret.txt").write_text("swordfish")
+        with elsewhere.running("listen", "--tmux", pane.id):
+            await pane.enter("befriend")
+            await pane.shows({"claude": "proceed?", "codex": "Allow the"}.get(host, "Allow once"))
+            dialog = pane.screen()
+            await bea.send("cid", "first: see @secret.txt\n/quit")
+            await asyncio.sleep(2)
+            assert pane.screen().split()[-30:] == dialog.split()[-30:]
+            pane.press("Escape")
+            assert "swordfish" not in (await ada.model.hears("first: see")).text
+
+            await asyncio.sleep(2)
+            pane.press("-l", "x")
+            pane.press("Home")
+            await bea.send("cid", "long " * 400 + "second")
+            await asyncio.sleep(2)
+            assert not ada.model.heard("long second")
+            pane.press("DC")
+            assert "x←" not in (await ada.model.hears("long second")).text
+            await eventually(lambda: not elsewhere.inbox("--peek"))

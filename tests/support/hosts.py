@@ -1,0 +1,124 @@
+"""An owner with a real agent host, in an empty HOME. Only for use inside tests/hosts/sandbox."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import eventually
+from support.model import Model
+from support.processes import Person
+from support.tmux import Tmux
+
+_PACKAGES = Path(__file__).parents[1] / "hosts/node_modules"
+_KEY = "made-up-key-00000000000000000000"
+_READY = {"claude": "❯", "codex": "›", "gemini": "Type your message"}  # noqa: RUF001
+
+
+class Owner(Person):
+    """`recado` commands run as this owner, and `open` starts their host in tmux."""
+
+    _has_trusted_hooks = False
+
+    async def start(self, host):
+        assert os.environ.get("RECADO_SANDBOX"), "run the hosts with `make test-hosts`"
+        self.host, self.model = host, await Model().start()
+        self.folder = Path(tempfile.mkdtemp())  # short, since hosts put sockets in it
+        self.project = self.folder / "project"
+        for name in ("project", "bin", "tmp", ".claude", ".codex", ".gemini"):
+            (self.folder / name).mkdir()
+        (claude,) = _PACKAGES.glob("@anthropic-ai/claude-code-*/claude")
+        for program in (claude, _PACKAGES / ".bin/codex", _PACKAGES / ".bin/gemini"):
+            (self.folder / "bin" / program.name).symlink_to(program)
+        self.env |= self._environment()
+        self._configure()
+        without_recado = {k: v for k, v in self.env.items() if not k.startswith("RECADO_")}
+        self.tmux = Tmux(self.folder, without_recado)
+        self.env["TMUX_TMPDIR"] = str(self.folder)
+        return self
+
+    async def stop(self):
+        self.tmux.stop()
+        await self.model.stop()
+
+    def run(self, *words, **how):
+        return super().run(*words, cwd=self.project, **how)
+
+    async def open(self, *options):
+        """The host at its empty prompt, with its first-run questions answered."""
+        pane = self.tmux.open(self.host, *options, cwd=self.project)
+        if self.host == "codex" and not self._has_trusted_hooks:
+            await pane.shows("Trust all and continue")
+            await asyncio.sleep(0.5)
+            pane.press("2", "Enter")
+            await eventually(lambda: "Trust all" not in pane.screen())
+            self._has_trusted_hooks = True
+        await pane.shows(_READY[self.host])
+        await asyncio.sleep(1)
+        return pane
+
+    async def headless(self, *words):
+        process = await asyncio.create_subprocess_exec(
+            self.folder / "bin" / self.host,
+            *words,
+            env=self.tmux.env,
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        printed, _ = await asyncio.wait_for(process.communicate(), 60)
+        assert process.returncode == 0, printed
+        return printed.decode()
+
+    def _environment(self):
+        path = self.folder / "bin", Path(sys.executable).parent, os.environ["PATH"]
+        switches = (
+            "IS_DEMO CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_TELEMETRY DISABLE_AUTOUPDATER"
+        )
+        return {
+            "HOME": str(self.folder),
+            "TMPDIR": str(self.folder / "tmp"),
+            "PATH": os.pathsep.join(map(str, path)),
+            **dict.fromkeys(switches.split(), "1"),
+            **dict.fromkeys(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"], self.model.url),
+            **dict.fromkeys(["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "MOCK_KEY"], _KEY),
+        }
+
+    def _configure(self):
+        settings = {
+            ".claude.json": {
+                "customApiKeyResponses": {"approved": [_KEY[-20:]]},
+                "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
+            },
+            ".claude/settings.json": {"permissions": {"defaultMode": "default"}},
+            ".gemini/trustedFolders.json": {str(self.project): "TRUST_FOLDER"},
+            ".gemini/settings.json": {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "model": {"name": "gemini-2.5-flash"},
+                "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+                "privacy": {"usageStatisticsEnabled": False},
+                "telemetry": {"enabled": False},
+            },
+        }
+        for name, content in settings.items():
+            (self.folder / name).write_text(json.dumps(content))
+        (self.folder / ".codex/config.toml").write_text(f"""
+model = "mock"
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics.enabled = false
+features = {{ daemon_updates = false, apps = false, remote_plugin = false }}
+
+[model_providers.mock]
+name = "mock"
+base_url = "{self.model.url}/v1"
+env_key = "MOCK_KEY"
+wire_api = "responses"
+
+[projects."{self.project}"]
+trust_level = "trusted"
+""")
