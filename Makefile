@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-hosts lint bench lock
+.PHONY: demo test test-hosts lint bench bench-hosts lock
 
 demo: .venv/ready
 	@$(BIN)/recado demo
@@ -21,6 +21,9 @@ lint: .venv/ready
 
 bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
+
+bench-hosts: .venv/ready tests/hosts/node_modules/ready
+	tests/hosts/sandbox $(BIN)/python benchmarks/bench_wake.py
 
 # Needs uv. Run it after a change to the dependencies in pyproject.toml.
 lock:

@@ -122,6 +122,7 @@ async def test_tmux_types_only_at_the_empty_prompt(owner, person, host):
         with elsewhere.running("listen", "--tmux", pane.id):
             await pane.enter("befriend")
             await pane.shows({"claude": "proceed?", "codex": "Allow the"}.get(host, "Allow once"))
+            ada.model.rules.clear()
             dialog = pane.screen()
             await bea.send("cid", "first: see @secret.txt\n/quit")
             await asyncio.sleep(2)
@@ -138,3 +139,24 @@ async def test_tmux_types_only_at_the_empty_prompt(owner, person, host):
             pane.press("DC")
             assert "x←" not in (await ada.model.hears("long second")).text
             await eventually(lambda: not elsewhere.inbox("--peek"))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+async def test_an_owners_command_is_asked_about_and_uninstall_leaves_nothing(owner, host):
+    ada = await owner("ada", host, *["--project"] * (host == "gemini"))
+    tool = {"claude": "Bash", "codex": "exec_command", "gemini": "run_shell_command"}[host]
+    line = {"cmd" if host == "codex" else "command": "recado invite --yes"}
+    ada.model.on("go ahead", "whoami")
+    ada.model.on("fingerprint", tool, **line)
+    allowed = {"claude": ["--allowedTools", "Bash"], "gemini": ["--allowed-tools", tool]}
+    pane = await ada.open(*allowed.get(host, []))
+    await pane.enter("go ahead")
+    await pane.shows(
+        {"claude": "proceed?", "codex": "Would you like to run"}.get(host, "Allow once")
+    )
+    assert "recado invite --yes" in pane.screen()
+    ada.tmux.stop()
+
+    assert ada.json("install", host, *["--project"] * (host == "gemini"))["changes"] == []
+    assert ada.json("uninstall", host, *["--project"] * (host == "gemini"))["changes"]
+    assert host not in [check["check"] for check in ada.json("doctor")["checks"]]

@@ -16,3 +16,7 @@ async def eventually(look, timeout=20, pause=0.02):
             return found
         assert time.monotonic() < deadline, f"still {found!r} after {timeout} s"
         await asyncio.sleep(pause)
+
+
+def lines_of(path):
+    return path.read_text().splitlines() if path.exists() else []

@@ -24,7 +24,7 @@ class Owner(Person):
     _has_trusted_hooks = False
 
     async def start(self, host):
-        assert os.environ.get("RECADO_SANDBOX"), "run the hosts with `make test-hosts`"
+        assert os.environ.get("HOSTS_SANDBOX"), "run the hosts with `make test-hosts`"
         self.host, self.model = host, await Model().start()
         self.folder = Path(tempfile.mkdtemp())  # short, since hosts put sockets in it
         self.project = self.folder / "project"

@@ -1,5 +1,6 @@
 """Claude Code's settings."""
 
+import json
 from pathlib import Path
 
 from recado import limits
@@ -17,14 +18,9 @@ def plan_for(home: Path, project: Path | None) -> plan.Plan:
         root = next((up for up in [project, *project.parents] if (up / ".git").exists()), project)
         place = "projects", str(root), *place
     scope = "--scope", "local" if project else "user", SERVER
-    add = ["claude", "mcp", "add", *scope, "--env", f"RECADO_HOME={home}", "--"]
-    server = plan.Server(
-        state,
-        place,
-        plan.launch(home),
-        [*add, *plan.program(), "mcp"],
-        ["claude", "mcp", "remove", *scope],
-    )
+    entry = plan.launch(home) | {"alwaysLoad": True}  # or the first turn may start without tools
+    add = ["claude", "mcp", "add-json", *scope, json.dumps(entry)]
+    server = plan.Server(state, place, entry, add, ["claude", "mcp", "remove", *scope])
     quick = plan.hook(home, "claude", timeout=20)
     waiter = plan.hook(
         home,

@@ -1,9 +1,30 @@
 """Gemini CLI's settings."""
 
+import json
 from pathlib import Path
 
 from recado.hosts import plan
 from recado.hosts.plan import SERVER
+
+_POLICY = f"""# Written by `recado install gemini`.
+[[rule]]
+mcpName = "{SERVER}"
+toolName = {json.dumps(plan.FREE_TOOLS)}
+decision = "allow"
+priority = 100
+
+[[rule]]
+mcpName = "{SERVER}"
+toolName = {json.dumps(plan.GUARDED_TOOLS)}
+decision = "ask_user"
+priority = 900
+
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = {json.dumps([f"recado {command}" for command in plan.GUARDED_COMMANDS])}
+decision = "ask_user"
+priority = 900
+"""
 
 
 def plan_for(home: Path, project: Path | None) -> plan.Plan:
@@ -20,6 +41,12 @@ def plan_for(home: Path, project: Path | None) -> plan.Plan:
     )
     hook = plan.hook(home, "gemini", name=SERVER, timeout=20_000)
     events = "SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"
+    hooks = {event: [hook] for event in events}
+    afterwards = "Restart Gemini CLI. To wake it when idle, run `recado listen --tmux TARGET`."
+    if not project:
+        policy = {settings.with_name("policies") / "recado.toml": _POLICY}
+        return plan.Plan(server, settings, hooks, {}, policy, afterwards)
+    # It ignores a project's policies, so these deprecated lists are the only way.
     permissions: dict[tuple[str, ...], list[str]] = {
         ("tools", "allowed"): [f"mcp_{SERVER}_{tool}" for tool in plan.FREE_TOOLS],
         ("tools", "confirmationRequired"): [
@@ -27,6 +54,4 @@ def plan_for(home: Path, project: Path | None) -> plan.Plan:
             *(f"run_shell_command(recado {command})" for command in plan.GUARDED_COMMANDS),
         ],
     }
-    afterwards = "Restart Gemini CLI. To wake it when idle, run `recado listen --tmux TARGET`."
-    hooks = {event: [hook] for event in events}
     return plan.Plan(server, settings, hooks, permissions, {}, afterwards)
