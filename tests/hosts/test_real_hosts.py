@@ -141,15 +141,17 @@ async def test_tmux_types_only_at_the_empty_prompt(owner, person, host):
             await eventually(lambda: not elsewhere.inbox("--peek"))
 
 
-@pytest.mark.parametrize("host", HOSTS)
-async def test_an_owners_command_is_asked_about_and_uninstall_leaves_nothing(owner, host):
-    ada = await owner("ada", host, *["--project"] * (host == "gemini"))
+@pytest.mark.parametrize("setup", [*HOSTS, "gemini --project"])
+async def test_an_owners_command_is_asked_about_and_uninstall_leaves_nothing(owner, setup):
+    host, *scope = setup.split()
+    ada = await owner("ada", host, *scope)
     tool = {"claude": "Bash", "codex": "exec_command", "gemini": "run_shell_command"}[host]
     line = {"cmd" if host == "codex" else "command": "recado invite --yes"}
     ada.model.on("go ahead", "whoami")
     ada.model.on("fingerprint", tool, **line)
-    allowed = {"claude": ["--allowedTools", "Bash"], "gemini": ["--allowed-tools", tool]}
-    pane = await ada.open(*allowed.get(host, []))
+    (policies := ada.folder / ".gemini/policies").mkdir(exist_ok=True)
+    (policies / "any.toml").write_text(f'[[rule]]\ntoolName="{tool}"\ndecision="allow"\npriority=1')
+    pane = await ada.open(*["--allowedTools", "Bash"] * (host == "claude"))
     await pane.enter("go ahead")
     await pane.shows(
         {"claude": "proceed?", "codex": "Would you like to run"}.get(host, "Allow once")
@@ -157,6 +159,6 @@ async def test_an_owners_command_is_asked_about_and_uninstall_leaves_nothing(own
     assert "recado invite --yes" in pane.screen()
     ada.tmux.stop()
 
-    assert ada.json("install", host, *["--project"] * (host == "gemini"))["changes"] == []
-    assert ada.json("uninstall", host, *["--project"] * (host == "gemini"))["changes"]
+    assert ada.json("install", host, *scope)["changes"] == []
+    assert ada.json("uninstall", host, *scope)["changes"]
     assert host not in [check["check"] for check in ada.json("doctor")["checks"]]
