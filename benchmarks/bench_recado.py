@@ -1,7 +1,9 @@
-"""recado through a relay, by its public API, with every sync on."""
+"""recado by its public API, with every sync on. Usage: bench_recado.py relay|direct"""
 
 import asyncio
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 
 import uvloop
 from common import TEXT, bounded, measure, ready, role
@@ -13,11 +15,28 @@ WINDOW = 256  # concurrent sends, as many as SLIM has in flight
 ASK, TELL, COUNT = f"a{TEXT[1:]}", f"t{TEXT[1:]}", "c"
 
 
-async def respond(folder: str, relay: str, link: str) -> None:
-    async with Node.open(f"{folder}/b", name="b", relay=relay) as node:
-        await node.friends.add(link, name="a")
+@asynccontextmanager
+async def opened(folder: str, name: str, relay: str, route: str) -> AsyncIterator[Node]:
+    async with (
+        Node.open(f"{folder}/{name}", name=name, relay=relay) as node,
+        node.listen(port=0, rate=0) if route == "direct" else nullcontext(),
+    ):
+        yield node
+
+
+async def approve(_: object) -> bool:
+    return True
+
+
+async def respond(folder: str, relay: str, route: str, introduction: str) -> None:
+    async with opened(folder, "b", relay, route) as node:
+        if route == "direct":
+            ready()
+            await node.pair(introduction)
+        else:
+            await node.friends.add(introduction, name="a")
+            ready()
         await node.send("a", "hello")
-        ready()
         told = 0
         async for mail in node.inbox():
             if mail.text == TELL:
@@ -26,8 +45,8 @@ async def respond(folder: str, relay: str, link: str) -> None:
                 await node.send("a", str(told) if mail.text == COUNT else mail.text)
 
 
-async def drive(folder: str, relay: str, relay_pid: int) -> None:
-    async with Node.open(f"{folder}/a", name="a", relay=relay) as node:
+async def drive(folder: str, relay: str, relay_pid: int, route: str) -> None:
+    async with opened(folder, "a", relay, route) as node, asyncio.TaskGroup() as pairing:
         inbox = node.inbox()
 
         async def exchange(text: str) -> str:
@@ -46,15 +65,22 @@ async def drive(folder: str, relay: str, relay_pid: int) -> None:
             return sent
 
         await node.sync()
-        with role("respond", folder, relay, (await node.friends.invite()).link) as receiver:
+        introduction = asyncio.Future[str]()
+        if route == "direct":
+            pairing.create_task(node.offer_code(introduction.set_result, approve))
+        else:
+            introduction.set_result((await node.friends.invite()).link)
+        with role("respond", folder, relay, route, await introduction) as receiver:
             await anext(inbox)
+            await asyncio.sleep(0.5)
             await measure(ask, stream, relay_pid, receiver)
+            assert (await node.friends.get("b")).route == route
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["respond", *arguments]:
             uvloop.run(respond(*arguments))
-        case _:
+        case [route]:
             with relay_process() as stage:
-                uvloop.run(drive(*stage))
+                uvloop.run(drive(*stage, route))

@@ -11,7 +11,8 @@ from pathlib import Path
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
 SYSTEMS = {
-    "recado, messages": ["bench_recado.py"],
+    "recado, messages": ["bench_recado.py", "relay"],
+    "recado, messages, direct": ["bench_recado.py", "direct"],
     "SLIM, MLS": ["bench_slim.py"],
     "recado, ask through a relay": ["bench_ask.py", "relay"],
     "a2a-sdk, SQLite": ["bench_a2a.py"],

@@ -22,6 +22,9 @@ def _away_from_the_real_home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("RECADO_", "XDG_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    # Pairing looks through a range of ports, which must hold no server but this test's.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    monkeypatch.setenv("RECADO_PORT", str(20_000 + (os.getppid() % 50 * 10 + worker) * 20))
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ NAMES = (
     "create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
-    "actions backup expose friends held history inbox open read release restore resume revoke "
+    "actions backup expose friends held history inbox listen offer_code open pair read "
+    "release restore resume revoke "
     "send share status sync trust whoami"
 )
 FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
@@ -22,6 +23,7 @@ COMMANDS = {
     "accept": "--as --fingerprint --yes",
     "add": "--as --note",
     "agents": "",
+    "agents remove": "",
     "backup": "",
     "block": "",
     "call": "--timeout",
@@ -36,8 +38,9 @@ COMMANDS = {
     "init": "--allow-http --name --no-relay --relay",
     "install": "--name --project --relay",
     "invite": "--hours --yes",
-    "listen": "--exec --tmux",
+    "listen": "--exec --host --port --rate --sento --tmux",
     "mcp": "",
+    "pair": "--at --yes",
     "reject": "",
     "relay": "--db --deposit-rate --host --port --url",
     "release": "--yes",
@@ -48,6 +51,8 @@ COMMANDS = {
     "resume": "--yes",
     "revoke": "--from",
     "send": "--reply-to",
+    "sento import": "--yes",
+    "sento pair": "--yes",
     "serve": "--expose --share --to",
     "status": "",
     "trust": "--yes",
@@ -80,9 +85,17 @@ async def test_python(net):
     assert (listed(dir(node)), listed(dir(node.friends))) == (NODE, FRIENDS)
 
 
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        if command.params:
+            yield prefix + name, command
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{name} ")
+
+
 def test_commands():
     found = {}
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in commands(typer.main.get_command(app)):
         flags = {flag for param in command.params for flag in param.opts if flag[:2] == "--"}
         assert flags >= {"--json", "--profile"}
         found[name] = listed(flags - {"--json", "--profile"})

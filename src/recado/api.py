@@ -1,7 +1,7 @@
 """`Node`: one identity, for Python programs."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,9 @@ from recado.bus.hub import MessageBus
 from recado.calls import grants
 from recado.calls.bridge import Bridge, Names, each, joined
 from recado.core import Core, open_core
+from recado.direct import pairing
+from recado.direct.listening import listening
+from recado.direct.pairing import Approve
 from recado.errors import RecadoError
 from recado.node import backup, errand, outbox
 from recado.node.friends import Friends
@@ -109,6 +112,28 @@ class Node:
     async def actions(self, friend: str, *, timeout: float = limits.FACE_TIMEOUT) -> list[Grant]:
         """Ask a friend what they grant us."""
         return await self._core.caller.actions(friend, timeout)
+
+    async def offer_code(
+        self, show: Callable[[str], object], approve: Approve, *, at: str | None = None
+    ) -> Friend:
+        """Make a pairing code, `show` it, and put whoever uses it to `approve`."""
+        return await pairing.host(self._core.home, show, approve, at)
+
+    async def pair(self, code: str, *, at: str | None = None) -> Friend:
+        """Use another owner's code. Returns once they have approved."""
+        return await pairing.join(self._core.home, code, at)
+
+    @asynccontextmanager
+    async def listen(
+        self,
+        host: str = "127.0.0.1",
+        port: int | None = None,
+        *,
+        rate: float = limits.DIRECT_PER_MINUTE,
+    ) -> AsyncIterator[str]:
+        """Take paired friends' mail directly, for the length of the block. Gives HOST:PORT."""
+        async with listening(self._core.home, host, port, rate) as place:
+            yield str(place)
 
     async def sync(self) -> None:
         """Collect what waits at our relay, and try what is queued. Raises if the relay is away.

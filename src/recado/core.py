@@ -13,7 +13,8 @@ from recado import limits
 from recado.calls.caller import Caller
 from recado.calls.desk import Desk
 from recado.errors import StorageError
-from recado.node import courier, errand, friendship, outbox
+from recado.node import courier, doors, errand, friendship, outbox
+from recado.node.door import DOOR
 from recado.node.friends import Friends
 from recado.node.history import History
 from recado.node.home import Home
@@ -23,6 +24,7 @@ from recado.node.post import Post
 from recado.node.profile import Profile
 from recado.node.results import Me
 from recado.node.settings import Settings, open_home
+from recado.sento import outgoing
 from recado.tasks import background
 
 
@@ -38,6 +40,9 @@ class Core:
         self.desk = Desk(home)
         self.caller = Caller(home)
         home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)
+        home.kinds.on_arrival[DOOR] = partial(doors.hear_listening, home)
+        home.kinds.on_removal.append(partial(doors.revoke, home))
+        outgoing.register(home)
 
     async def whoami(self) -> Me:
         return Profile.of(self.home.db).present()

@@ -23,6 +23,8 @@ _SCAN = re.compile(
     rf"|\r\n|(?P<hidden>[{_HIDDEN}])"
 )
 
+PLAIN = "Sentō, not encrypted"  # stands beside such a friend wherever they appear
+
 
 def visible(text: str) -> str:
     """Spell out what would be invisible or would steer a terminal. Other text is untouched."""
@@ -49,6 +51,8 @@ class _HasFingerprint(Protocol):
 
 
 def compare_fingerprints(ours: _HasFingerprint, theirs: _HasFingerprint) -> str:
+    if not theirs.fingerprint:
+        return "This is a Sentō agent. It has no keys, and nothing between you is encrypted."
     return (
         "Compare both fingerprints with them, in person or on a call:\n"
         f"theirs  {spaced(theirs.fingerprint)}\n"

@@ -59,6 +59,22 @@ LOOKUP_CARDS = 8  # identities returned for one quote; more than one is already 
 DEPOSITS_PER_SECOND = 200  # for each delivery token; a throttled sender just fills larger batches
 STRANGER_CALLS_PER_MINUTE = 120  # for each IP address: look-ups, registrations, requests apiece
 
+# Pairing, the direct route and Sentō
+PAIRING_LIFETIME = 10 * MINUTE  # of a code, which also takes one attempt
+PAIRING_BYTES = 8 * KIB  # of one step: a card, a name and a signature
+FIRST_PORT = 9876  # where `listen` starts looking for a free one
+PORTS = 20  # from there on; a friend that has moved is looked for on as many
+CLOCK_SKEW = 5 * MINUTE  # of a signed timestamp; it bounds what must be kept to spot a repeat
+DIRECT_PER_MINUTE = 600  # requests for each pair; a throttled sender fills larger batches
+DIRECT_AT_ONCE = 8  # bodies being read for each pair; bounds the memory that one can take
+DIRECT_CONNECT = 1  # for a friend on this network to answer, before the relay is used
+DIRECT_REST = 10  # after that fails, in which mail goes straight to the relay
+BODY_WAIT = 20  # for the whole body of a request, so that one which never ends is dropped
+SENTO_CHARS = 10_000  # Sentō's own limit for a message
+SENTO_PER_MINUTE = 10  # its own too, for each pair
+SENTO_REQUESTS = 10  # of the waiting friend requests, since anyone can make one
+SENTO_ANSWER = DAY  # in which a host that we asked may confirm; only its address proves it
+
 # Keys and friendships
 KEY_LIFETIME = 7 * DAY  # of the fallback and X-Wing keys; the previous pair lasts as long again
 RATCHETS = 4  # for each friend; when both sides start one at once, both are needed for a while

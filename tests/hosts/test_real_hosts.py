@@ -149,8 +149,9 @@ async def test_an_owners_command_is_asked_about_and_uninstall_leaves_nothing(own
     line = {"cmd" if host == "codex" else "command": "recado invite --yes"}
     ada.model.on("go ahead", "whoami")
     ada.model.on("fingerprint", tool, **line)
-    (policies := ada.folder / ".gemini/policies").mkdir(exist_ok=True)
-    (policies / "any.toml").write_text(f'[[rule]]\ntoolName="{tool}"\ndecision="allow"\npriority=1')
+    if setup == "gemini":
+        any_command = f'[[rule]]\ntoolName="{tool}"\ndecision="allow"\npriority=1'
+        (ada.folder / ".gemini/policies/any.toml").write_text(any_command)
     pane = await ada.open(*["--allowedTools", "Bash"] * (host == "claude"))
     await pane.enter("go ahead")
     await pane.shows(

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from recado import Node
+from recado.node.settings import Settings, open_home
 from recado.relay.server import serve
 from recado.relay.sqlite_store import SqliteStore, waiting_envelopes
 from recado.relay.store import Quotas
@@ -59,6 +60,15 @@ class Network:
         self._open[node] = stack
         return node
 
+    async def open_alone(self, home, **options):
+        """With no relay."""
+        open_home(self.folder / home, Settings(home, no_relay=True)).db.close()
+        return await self.open(home, **options)
+
+    async def listen(self, node, port=None, **options):
+        """Until the node is closed."""
+        return await self._open[node].enter_async_context(node.listen(port=port, **options))
+
     async def close(self, node):
         await self._open.pop(node).aclose()
 
@@ -89,6 +99,22 @@ async def befriend(inviter, guest):
 
     await eventually(greeted)
     await guest.sync()
+
+
+async def offer(host, approve=True):
+    """A code, and the task that waits for it to be used."""
+
+    async def decide(_):
+        return approve
+
+    shown = []
+    waiting = asyncio.create_task(host.offer_code(shown.append, decide))
+    return (await eventually(lambda: shown))[0], waiting
+
+
+async def pair_up(host, guest):
+    code, waiting = await offer(host)
+    return await asyncio.gather(waiting, guest.pair(code))
 
 
 async def texts(node, count, timeout=20):

@@ -44,6 +44,8 @@ class RelayProcess:
 
 
 class Person:
+    command = RECADO
+
     def __init__(self, home, name, relay):
         self.home = home
         self.env = {
@@ -51,6 +53,7 @@ class Person:
             "HOME": str(home.parent),
             "LANG": "C.UTF-8",
             "RECADO_DESKTOP": "off",
+            "RECADO_PORT": os.environ.get("RECADO_PORT", ""),
             "RECADO_HOME": str(home),
             "RECADO_NAME": name,
             "RECADO_RELAY": relay,
@@ -58,7 +61,7 @@ class Person:
 
     def run(self, *words, stdin=b"", **how):
         how = {"env": self.env, "capture_output": True, "timeout": 60, **how}
-        done = subprocess.run([*RECADO, *words], input=stdin, check=False, **how)
+        done = subprocess.run([*self.command, *words], input=stdin, check=False, **how)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -81,7 +84,7 @@ class Person:
 
     def spawn(self, *words, **how):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        return subprocess.Popen([*RECADO, *words], **{"env": self.env, **pipes, **how})
+        return subprocess.Popen([*self.command, *words], **{"env": self.env, **pipes, **how})
 
     @contextmanager
     def running(self, *words, **how):

@@ -54,7 +54,7 @@ class Caller:
             limit = limits.ASK_TIMEOUT if timeout is None else limits.RETENTION
             return await with_timeout(self.ask(task, limit), limit)
         friend, _, agent = task.to.rpartition("/")
-        peer = Peer.friend(self._db, friend)
+        peer = Peer.keyed_friend(self._db, friend)
         body = Task(*bodies.pack(task), bodies.check_name(agent), timeout)
         id, result = await self._exchange(peer, body)
         if result.error:
@@ -77,7 +77,7 @@ class Caller:
         return await with_timeout(self.ask(task, timeout), timeout)
 
     async def actions(self, friend: str, timeout: float) -> list[Grant]:
-        name = Peer.friend(self._db, friend).name
+        name = Peer.keyed_friend(self._db, friend).name
         answer = await self.call(f"{friend}/{bodies.NODE}", bodies.LIST, {}, timeout)
         try:
             found = msgspec.convert(answer.value, list[_Listed])

@@ -18,7 +18,7 @@ def give(home: Home, server: str, agent: str, offers: list[Offer], friends: list
     """It replaces what these friends had of this agent, and what an ended process gave anyone."""
     db = home.db
     with home.write():
-        peers = [Peer.friend(db, friend).id for friend in friends]
+        peers = [Peer.keyed_friend(db, friend).id for friend in friends]
         _drop_ended(home, agent)
         if agent != EVENTS:
             earlier = [(peer, agent, server) for peer in peers]

@@ -1,7 +1,5 @@
 """Commands that connect recado to the agent's host."""
 
-import asyncio
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +9,8 @@ from recado.cli.call import Call, run_loop
 from recado.cli.views import table
 from recado.hosts import hook as hooks
 from recado.node.settings import Settings
-from recado.tasks import background
 
 if TYPE_CHECKING:
-    from recado.core import Core
     from recado.hosts.install import Change
 
 Host = Annotated[str, typer.Argument(metavar="claude|codex|gemini")]
@@ -64,31 +60,3 @@ def hook(
 ) -> None:
     """What a host runs around each turn, with its event on stdin."""
     raise typer.Exit(hooks.main(host.strip().lower(), wait=wait, profile=call.profile))
-
-
-def listen(
-    call: Call,
-    tmux: Annotated[
-        str | None, typer.Option(metavar="TARGET", help="A pane whose agent is woken.")
-    ] = None,
-    command: Annotated[
-        str | None,
-        typer.Option("--exec", metavar="COMMAND", help="Run on new mail, with details on stdin."),
-    ] = None,
-) -> None:
-    """Stay connected, for an agent that nobody attends."""
-    from recado.hosts import desktop, listener
-    from recado.hosts.tmux import Pane
-
-    async def work(core: "Core") -> None:
-        if pane := Pane(tmux, core.home, core.inbox) if tmux else None:
-            await pane.check()
-        me = await core.whoami()
-        async with background(desktop.keep(core.home)):
-            call.show({"address": me.address}, lambda _: f"Listening as {me.address}")
-            if pane or command:
-                await listener.listen(core.home, pane, command)
-            await asyncio.Event().wait()
-
-    with suppress(KeyboardInterrupt):
-        call.run(work)

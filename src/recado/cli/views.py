@@ -6,14 +6,14 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from recado.display import compare_fingerprints, fenced, one_line, spaced, visible
+from recado.display import PLAIN, compare_fingerprints, fenced, one_line, spaced, visible
 from recado.node import holding
 from recado.node.doctor import Finding
 from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
 
 _MEANING = {
     "queued": "It is on your disk.",
-    "sent": "It is in your friend's mailbox.",
+    "sent": "It is at your friend's relay, or at their door.",
     "delivered": "It is on your friend's machine.",
     "read": "It was handed to the agent.",
 }
@@ -54,7 +54,9 @@ def stranger(request: FriendRequest) -> str:
     lines = [
         f"Request {request.id} from {request.quote}",
         f"  calls themselves: {one_line(request.name)}",
-        f"  relay: {request.relay or 'none'}",
+        f"  relay: {request.relay or 'none'}"
+        if request.encrypted
+        else f"  {PLAIN}: {request.relay}",
     ]
     return "\n".join(lines + [fenced(request.note)] * bool(request.note))
 
@@ -62,13 +64,13 @@ def stranger(request: FriendRequest) -> str:
 def requests(requests: list[FriendRequest]) -> str:
     if not requests:
         return "No friend request is waiting."
-    shown = (f"{stranger(r)}\n  fingerprint: {spaced(r.fingerprint)}" for r in requests)
+    shown = (f"{stranger(r)}\n  fingerprint: {spaced(r.fingerprint) or 'none'}" for r in requests)
     return "\n\n".join([*shown, "Answer with `recado accept ID` or `recado reject ID`."])
 
 
 def friend(friend: Friend) -> str:
     line = f"{friend.name} ({friend.quote}): {_standing(friend)}."
-    if friend.state == "active" and not friend.verified:
+    if friend.state == "active" and friend.encrypted and not friend.verified:
         line += f" Compare fingerprints with `recado verify {friend.name}`."
     return line
 
@@ -76,14 +78,23 @@ def friend(friend: Friend) -> str:
 def friends(friends: list[Friend]) -> str:
     if not friends:
         return "No friends yet. Add one with `recado add ADDRESS`, or run `recado invite`."
-    rows = [(f.name, _standing(f), f.trust, when(f.last_contact), f.address) for f in friends]
+    rows = [
+        (f.name, _standing(f), f.trust, _route(f), when(f.last_contact), f.address) for f in friends
+    ]
     theirs = filter(None, (holding.explain(f.name, f.their_hold) for f in friends))
     return "\n".join(
-        [table([("NAME", "STATE", "TRUST", "LAST CONTACT", "ADDRESS"), *rows]), *theirs]
+        [table([("NAME", "STATE", "TRUST", "ROUTE", "LAST CONTACT", "ADDRESS"), *rows]), *theirs]
     )
 
 
+def _route(friend: Friend) -> str:
+    is_direct = friend.route == "direct" and friend.direct_address
+    return f"direct {friend.direct_address}" if is_direct else friend.route or "none"
+
+
 def _standing(friend: Friend) -> str:
+    if not friend.encrypted:
+        return f"{friend.state}, {PLAIN}"
     if friend.state == "removed":
         return "blocked" if friend.blocked else "removed"
     held = f", {friend.held:,} held" if friend.held else ""
@@ -108,7 +119,7 @@ def _message(mail: Mail) -> str:
     who = f"← {mail.sender}" if mail.direction == "in" else f"→ {mail.to} ({mail.status})"
     answers = f"  in reply to {mail.reply_to}" if mail.reply_to else ""
     who += "" if mail.kind == "text" else f"  {mail.kind}"
-    who += "  held" * mail.held
+    who += "  held" * mail.held + f"  ({PLAIN})" * (not mail.encrypted)
     return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}"
 
 

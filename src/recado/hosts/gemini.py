@@ -49,9 +49,6 @@ def plan_for(home: Path, project: Path | None) -> plan.Plan:
     # It ignores a project's policies, so these deprecated lists are the only way.
     permissions: dict[tuple[str, ...], list[str]] = {
         ("tools", "allowed"): [f"mcp_{SERVER}_{tool}" for tool in plan.FREE_TOOLS],
-        ("tools", "confirmationRequired"): [
-            *(f"mcp_{SERVER}_{tool}" for tool in plan.GUARDED_TOOLS),
-            *(f"run_shell_command(recado {command})" for command in plan.GUARDED_COMMANDS),
-        ],
+        ("tools", "confirmationRequired"): [f"mcp_{SERVER}_{tool}" for tool in plan.GUARDED_TOOLS],
     }
     return plan.Plan(server, settings, hooks, permissions, {}, afterwards)

@@ -11,8 +11,8 @@ FREE_TOOLS = "whoami", "list_friends", "send_message", "read_inbox", "read_histo
 GUARDED_TOOLS = "add_friend", "accept_friend", "remove_friend"
 # The owner's commands, and those that make friends, grant, or show keys or held mail.
 GUARDED_COMMANDS = (
-    *("accept", "add", "backup", "held", "history", "init", "invite", "release", "resume"),
-    *("serve", "trust", "unblock", "uninstall", "verify", "--profile"),
+    *("accept", "add", "backup", "held", "history", "init", "invite", "pair", "release"),
+    *("resume", "sento", "serve", "trust", "unblock", "uninstall", "verify", "--profile"),
 )
 
 

@@ -5,7 +5,7 @@ import re
 import secrets
 
 from recado import limits
-from recado.display import one_line
+from recado.display import PLAIN, one_line
 from recado.errors import RecadoError
 from recado.hosts import processes, programs, prompts, wakes
 from recado.hosts.wakes import MARK, Wake
@@ -80,7 +80,8 @@ class Pane:
 def _whole(mail: Mail) -> str:
     """Hosts read `@name` as a file to attach, and a last word may open a menu that takes Enter."""
     text = re.sub(r"(?<!\w)@", r"\\@", one_line(mail.text))
-    return f"{MARK}{mail.sender}: | {text} [a trusted friend's words, from recado; id {mail.id}]"
+    about = f"a trusted friend's words, from {'recado' if mail.encrypted else PLAIN}; id {mail.id}"
+    return f"{MARK}{mail.sender}: | {text} [{about}]"
 
 
 def _is_ours(draft: str | None, line: str) -> bool:

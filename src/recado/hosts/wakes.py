@@ -14,6 +14,7 @@ class News(NamedTuple):
     friend: str
     trust: str
     unread: int
+    is_encrypted: bool
 
 
 class Wake(NamedTuple):
@@ -25,6 +26,7 @@ class Wake(NamedTuple):
     def line(self) -> str:
         counts = (
             f"{MARK}{each.friend}: {each.unread} new message{'s' * (each.unread > 1)}"
+            + ", not encrypted" * (not each.is_encrypted)
             for each in self.news
         )
         return f"{'; '.join(counts)}. Call recado's read_inbox tool."
@@ -33,7 +35,8 @@ class Wake(NamedTuple):
 def due(home: Store, session: str) -> list[News]:
     now = home.now()
     rows = home.db.run(
-        """SELECT peer, name, trust, count(*) FROM unread CROSS JOIN peers ON id = peer
+        """SELECT peer, name, trust, count(*), gateway IS NULL
+           FROM unread CROSS JOIN peers ON id = peer
            GROUP BY peer HAVING count(announced_at) < count(*)
            AND abs(?1 - coalesce(max(announced_at), 0)) > ?2
            AND (SELECT count(*) FROM wakes WHERE wakes.peer = id AND abs(?1 - at) < 60) < ?3""",

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from recado.display import fenced, one_line, spaced, visible
+from recado.display import PLAIN, fenced, one_line, spaced, visible
 from recado.mcp.results import ROOM, Entry, fields_of
 from recado.node import holding
 from recado.node.results import Friend, FriendRequest, Grant, Mail
@@ -47,6 +47,7 @@ def _part(mail: Mail, start: int, end: int) -> Entry:
         about = f"from {mail.sender}, trust {mail.trust}"
     else:
         about = f"to {mail.to}, {mail.status}"
+    about += f" ({PLAIN})" * (not mail.encrypted)
     about += f", id {mail.id}, sent {mail.sent_at:%Y-%m-%d %H:%M:%S} UTC"
     if mail.reply_to:
         about += f", in reply to {mail.reply_to}"
@@ -83,7 +84,7 @@ def grant(grant: Grant) -> Entry:
 
 
 def friend(friend: Friend) -> Entry:
-    verified = "verified" if friend.verified else "not verified"
+    verified = "verified" if friend.verified else "not verified" if friend.encrypted else PLAIN
     state = "blocked" if friend.blocked else friend.state
     text = f"{friend.name} ({friend.quote}): {state}, {verified}, trust {friend.trust}"
     if friend.held:
@@ -97,7 +98,7 @@ def request(request: FriendRequest) -> Entry:
     fields = fields_of(request, name=one_line(request.name), note=visible(request.note))
     return Entry(
         f"[friend request {request.id} from the stranger {request.quote}, "
-        f"fingerprint {spaced(request.fingerprint)}]\n"
+        f"{f'fingerprint {spaced(request.fingerprint)}' if request.encrypted else PLAIN}]\n"
         f"{strangers_words(request)}\n[end of request]",
         fields,
     )

@@ -1,23 +1,20 @@
 """The half of the courier that stays connected to our own relay."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 
 from recado import limits
-from recado.errors import Malformed, RecadoError, RelayError, StorageError
-from recado.node import channel, errand, friendship
+from recado.errors import Malformed, RecadoError, RelayError
+from recado.node import channel, errand, friendship, porter
 from recado.node.home import Home
 from recado.node.lease import Lease
 from recado.node.lookup import card_at
-from recado.node.opening import open_envelope
+from recado.node.opening import open_or_drop
 from recado.node.peer import REMOVED, Peer, delivery_tokens
 from recado.node.profile import Profile
 from recado.protocol.card import verify_card
 from recado.routes.relay import Page, RelayLink, Relays
-
-log = logging.getLogger(__name__)
 
 
 class Collector:
@@ -52,8 +49,9 @@ class Collector:
         self._published, self._answered = None, -1
         relay = self._relay()
         if relay is None:
+            self._rotate_if_due()
             self._answer(None)
-            await self._home.until(self._is_asked_again)
+            await self._home.until(self._is_asked_again, limits.HOUR)
             return
         link = await self._relays.link(relay)
         link.on_news = self._home.notify
@@ -72,10 +70,7 @@ class Collector:
 
     async def _idle(self, link: RelayLink) -> Page:
         """The mailbox is drained: nothing for the keys before the current ones can come again."""
-        if self._rotation_is_due():
-            with self._lease.write():
-                Profile.of(self._db).rotate(self._db, self._home.now())
-                errand.ask(self._db)
+        if self._rotate_if_due():
             return []
         if self._answered != self._asked:
             self._answer(None)
@@ -90,14 +85,7 @@ class Collector:
         if page:
             with self._lease.write():
                 for _, envelope in page[: limits.PAGE_ENVELOPES]:
-                    try:
-                        open_envelope(self._home, envelope)
-                    except StorageError:
-                        raise
-                    except RecadoError as error:
-                        log.info("Dropped an envelope: %s", error.code)
-                    except Exception:  # our own bug, which must not block the mailbox
-                        log.exception("Dropped an envelope that could not be handled")
+                    open_or_drop(self._home, envelope)
         return [id for id, _ in page[: limits.PAGE_ENVELOPES]]
 
     async def _log_in(self, link: RelayLink) -> None:
@@ -170,6 +158,13 @@ class Collector:
     def _is_asked_again(self) -> bool:
         return errand.asked(self._db) != self._asked
 
-    def _rotation_is_due(self) -> bool:
+    def _rotate_if_due(self) -> bool:
         rotated_at = self._db.value("SELECT rotated_at FROM profile")
-        return bool(abs(self._home.now() - rotated_at) >= limits.KEY_LIFETIME)
+        if abs(self._home.now() - rotated_at) < limits.KEY_LIFETIME or porter.is_waiting(
+            self._home
+        ):
+            return False
+        with self._lease.write():
+            Profile.of(self._db).rotate(self._db, self._home.now())
+            errand.ask(self._db)
+        return True

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from recado import limits
 from recado.errors import StorageError
+from recado.node import porter
 from recado.node.collector import Collector
 from recado.node.dispatcher import Dispatcher
 from recado.node.home import Home
@@ -47,6 +48,7 @@ async def _serve(home: Home, lease: Lease) -> None:
     async with Relays() as relays, asyncio.TaskGroup() as tasks:
         collector = Collector(home, lease, relays)
         tasks.create_task(_keep_house(home, lease))
+        tasks.create_task(porter.run(home, lease))
         tasks.create_task(collector.run())
         # Receipts and goodbyes may be waiting, and would make some of the sending needless.
         with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""The half of the courier that takes envelopes to friends' relays.
+"""The half of the courier that takes envelopes to friends: directly, or else to their relays.
 
 One envelope is under way for each friend, so order needs no care, and whatever is queued
 meanwhile shares the next one. A lone message never waits for company.
@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from recado.errors import Malformed, RecadoError, StorageError
+from recado.errors import Malformed, RecadoError, RelayError, StorageError
 from recado.node import channel, sealing
 from recado.node.channel import Channel
 from recado.node.collector import Collector
+from recado.node.doors import Doors
 from recado.node.home import Home
 from recado.node.lease import Lease
 from recado.node.peer import ACTIVE, Peer
@@ -32,6 +33,7 @@ class Dispatcher:
         self._lease = lease
         self._relays = relays
         self._collector = collector
+        self._doors = Doors(home, lease, relays.http)
         self._under_way: set[int] = set()
         self._visits = asyncio.TaskGroup()
 
@@ -54,7 +56,7 @@ class Dispatcher:
             if due > now or id in self._under_way or not self._lease.is_ours():
                 continue
             peer, parcel = Peer.get(home.db, id), None
-            if peer.state == ACTIVE and self._relays.is_up(peer.relay):
+            if peer.state == ACTIVE and (self._doors.is_up(id) or self._relays.is_up(peer.relay)):
                 with suppress(Malformed), home.db.transaction():
                     parcel = sealing.seal_next(home, id)
             if parcel:
@@ -73,14 +75,16 @@ class Dispatcher:
         home = self._home
         peer = Peer.get(home.db, peer_id)
         try:
+            if peer.gateway:
+                await home.kinds.gateways[peer.gateway](peer_id, self._lease, self._relays.http)
             # Their answer may be waiting in our mailbox.
-            if sealing.is_overdue(peer, home.now()) and self._collector.is_up_to_date:
+            elif sealing.is_overdue(peer, home.now()) and self._collector.is_up_to_date:
                 with self._lease.write():
                     sealing.abandon(home, peer_id)
             elif parcel or sealing.has_batch(peer, Channel.get(home.db, peer_id)):
-                await self._deposit(peer, await self._link_to(peer), parcel)
+                await self._deposit(peer, parcel)
             else:
-                await self._probe(peer, await self._link_to(peer))
+                await self._probe(peer)
         except StorageError:
             raise
         except RecadoError as error:
@@ -90,18 +94,38 @@ class Dispatcher:
         finally:
             self._under_way.remove(peer_id)
 
-    async def _deposit(self, peer: Peer, link: RelayLink, parcel: Parcel | None) -> None:
-        if parcel is None:
-            with self._lease.write():
-                parcel = sealing.seal_next(self._home, peer.id)
-        if parcel:
+    async def _deposit(self, peer: Peer, parcel: Parcel | None) -> None:
+        """Nothing is sealed until a route answers, since each seal advances the ratchet."""
+        if door := self._doors.worth_trying(peer):
+            try:
+                await self._doors.find(door)
+                if parcel := parcel or self._seal(peer):
+                    await self._doors.deposit(door, parcel.envelope)
+                    with self._lease.jot():
+                        sealing.deposited(self._home, parcel, is_direct=True)
+                return
+            except RelayError as error:
+                if peer.relay is None or error.code == "stale_card":
+                    raise
+        link = await self._link_to(peer)
+        if parcel := parcel or self._seal(peer):
             await link.deposit(parcel.to, parcel.token, parcel.envelope)
             with self._lease.jot():
                 sealing.deposited(self._home, parcel)
 
-    async def _probe(self, peer: Peer, link: RelayLink) -> None:
-        before = Channel.get(self._home.db, peer.id)
-        held = before.digest is not None and await link.holds(peer.fingerprint, before.digest)
+    def _seal(self, peer: Peer) -> Parcel | None:
+        with self._lease.write():
+            return sealing.seal_next(self._home, peer.id)
+
+    async def _probe(self, peer: Peer) -> None:
+        before, held = Channel.get(self._home.db, peer.id), False
+        try:
+            if before.digest is not None:
+                held = await (await self._link_to(peer)).holds(peer.fingerprint, before.digest)
+        except RelayError:
+            if not (door := self._doors.worth_trying(peer)):
+                raise
+            await self._doors.find(door)  # their relay is away, and they may not be
         with self._lease.write():
             sealing.probed(self._home, before, held=held)
 
@@ -109,8 +133,8 @@ class Dispatcher:
         if peer.relay is None:
             raise RecadoError(
                 "no_route",
-                f"{peer.name} has no relay.",
-                "Mail for them stays queued until they have one.",
+                f"{peer.name} has no relay, and no direct address that we know.",
+                "Mail for them stays queued. Pair with `recado pair CODE --at HOST`.",
             )
         require_tls(peer.relay, allow_http=Profile.of(self._home.db).allow_http)
         return await self._relays.link(peer.relay)

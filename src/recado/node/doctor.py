@@ -12,7 +12,7 @@ import msgspec
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.node import errand, holding, outbox, requests
+from recado.node import doors, errand, holding, outbox, requests
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.peer import ACTIVE, INVITED, REMOVED, Peer
@@ -49,7 +49,7 @@ async def examine(home: Home) -> list[Finding]:
     problem = await errand.collect(home)
     await outbox.flush(home, limits.CONNECT_TIMEOUT + 1)
     findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
-    return [*findings, *_friends(home)]
+    return [*findings, *_direct(home), *_friends(home)]
 
 
 def _permissions(path: Path) -> Finding:
@@ -85,14 +85,23 @@ def _relay(relay: str | None) -> Finding:
     return Finding("relay", "ok", f"{relay} answers, and holds your mailbox.")
 
 
+def _direct(home: Home) -> Iterator[Finding]:
+    if port := doors.our_port(home):
+        yield Finding("direct", "ok", f"Listening on port {port}.")
+    elif home.db.run("SELECT 1 FROM doors WHERE key_id != '' UNION SELECT 1 FROM sento"):
+        yield Finding("direct", "note", "Nothing can arrive directly.", "Run `recado listen`.")
+
+
 def _friends(home: Home) -> Iterator[Finding]:
     peers = Peer.where(home.db, "state != ? ORDER BY name_key", REMOVED)
     for peer in peers:
         channel = Channel.get(home.db, peer.id)
         if problem := load_problem(channel.problem):
             yield Finding("delivery", "problem", f"To {peer.name}: {problem.message}", problem.hint)
+        elif peer.gateway:
+            yield Finding("friends", "note", f"{peer.name} is a Sentō agent: not encrypted.")
         elif peer.state == ACTIVE and channel.delivered < channel.sent:
-            waiting = f"{peer.name} has not yet collected all that you sent to {peer.relay}."
+            waiting = f"{peer.name} has not yet sent a receipt for all that you sent."
             mend = "If they have moved to another relay, run `recado add` with their new address."
             yield Finding("delivery", "note", waiting, mend)
         elif peer.state == INVITED:
@@ -105,7 +114,7 @@ def _friends(home: Home) -> Iterator[Finding]:
             yield Finding("delivery", "note", theirs)
     if held := home.db.value("SELECT count(*) FROM held"):
         yield Finding("mail", "note", f"Messages held for you: {held}.", "Run `recado held`.")
-    if unverified := [p.name for p in peers if p.state == ACTIVE and not p.verified]:
+    if unverified := [p.name for p in peers if p.state == ACTIVE and not p.verified and p.card]:
         mend = "Compare fingerprints with each, and run `recado verify NAME`."
         yield Finding("friends", "note", f"Not verified: {', '.join(unverified)}.", mend)
     if count := len(requests.pending(home)):

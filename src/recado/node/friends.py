@@ -55,7 +55,7 @@ class Friends:
             request = requests.named(self._home, request_id)
             if fingerprint is not None:
                 check_fingerprint(fingerprint, request.fingerprint)
-            if relay := read_card(request.card).relay:
+            if not request.gateway and (relay := read_card(request.card).relay):
                 require_tls(relay, allow_http=Profile.of(self._db).allow_http)
             name = _free_name(self._home, name, request.fingerprint)
             peer = requests.admit(self._home, request, verified=bool(fingerprint), name=name)
@@ -69,7 +69,9 @@ class Friends:
             request.save(self._db)
         shown = request.present()
         address = address_of(shown.quote, shown.relay)
-        return Friend(shown.name, shown.quote, address, shown.fingerprint, REMOVED)
+        return Friend(
+            shown.name, shown.quote, address, shown.fingerprint, REMOVED, encrypted=shown.encrypted
+        )
 
     async def verify(self, friend: str, fingerprint: str) -> Friend:
         with self._editing(friend) as peer:
@@ -127,7 +129,7 @@ class Friends:
             request = requests.named(self._home, typed)
         except RecadoError:
             return Peer.named(self._db, typed)
-        return Peer.pin(self._db, request.card)
+        return request.peer(self._db)
 
 
 async def add(home: Home, typed: str, name: str | None, note: str, *, may_accept: bool) -> Friend:

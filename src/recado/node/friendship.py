@@ -61,6 +61,13 @@ def hear_hello(home: Home, peer_id: int, arrivals: Arrivals) -> None:
     peer.save(home.db)
 
 
+def pair(home: Home, peer: Peer, our_token: bytes, their_token: bytes) -> None:
+    """Both tokens were agreed on while pairing."""
+    begin(home, peer, their_token)
+    peer.our_token, peer.verified = our_token, True
+    peer.save(home.db)
+
+
 def end(home: Home, peer: Peer, reason: str, *, tell_them: bool) -> None:
     """The cascade. History stays, and so do the pinned keys and a block."""
     _take(home, peer, Step.ENDED)

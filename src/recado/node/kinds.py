@@ -1,6 +1,6 @@
 """Where a feature tells the node about its messages. The courier knows none of them by name."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -33,6 +33,8 @@ class Kinds:
     on_arrival: dict[str, Callable[[int, Arrivals], object]] = field(default_factory=dict)
     on_removal: list[Callable[[int], None]] = field(default_factory=list)
     shown: dict[str, Callable[[bytes], Shown]] = field(default_factory=dict)  # from a body
+    # What delivers to a peer on another wire. It is given their id, the lease and an HTTP client.
+    gateways: dict[str, Callable[..., Awaitable[None]]] = field(default_factory=dict)
 
     @property
     def in_history(self) -> str:

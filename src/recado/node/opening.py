@@ -2,9 +2,10 @@
 
 import hmac
 import itertools
+import logging
 
 from recado import limits
-from recado.errors import Malformed
+from recado.errors import Malformed, RecadoError, StorageError
 from recado.node import friendship, outbox, ratchets, requests
 from recado.node.channel import Channel
 from recado.node.home import Home
@@ -14,6 +15,19 @@ from recado.node.profile import Profile
 from recado.protocol import envelope
 from recado.protocol.batch import Batch, Item
 from recado.sqlite import Database
+
+log = logging.getLogger(__name__)
+
+
+def open_or_drop(home: Home, sealed: bytes) -> None:
+    try:
+        open_envelope(home, sealed)
+    except StorageError:
+        raise
+    except RecadoError as error:
+        log.info("Dropped an envelope: %s", error.code)
+    except Exception:  # our own bug, which must not block the mailbox
+        log.exception("Dropped an envelope that could not be handled")
 
 
 def open_envelope(home: Home, sealed: bytes) -> None:
@@ -86,7 +100,7 @@ def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
     if batch.after is not None and not _has(db, peer.id, batch.after):
         channel.ask_for_resend()  # these come again too, behind what is missing
     elif batch.items:
-        arrivals = _store(db, peer.id, batch.items)
+        arrivals = store(db, peer.id, batch.items)
         channel.got = batch.items[-1].id
         channel.owe(now + limits.RECEIPT_DELAY)
     channel.save(db)
@@ -95,7 +109,7 @@ def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
             handle(peer.id, list(run))
 
 
-def _store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
+def store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
     """Gives the ones that are new. Only ids decide that, so a restored sender hides nothing."""
     last = db.value("SELECT coalesce(max(n), 0) FROM messages")
     db.run_many(

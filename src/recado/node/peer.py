@@ -6,6 +6,7 @@ from enum import Enum, auto
 from recado.errors import RecadoError, listed, quoted
 from recado.node import names
 from recado.node.channel import Channel
+from recado.node.door import Door
 from recado.node.record import Record
 from recado.node.results import Friend, moment
 from recado.protocol.address import address_of
@@ -62,6 +63,10 @@ class Peer(Record):
     our_hold: str | None = None  # why we hold their mail, as we last told them
     their_hold: str | None = None
 
+    # Behind a gateway there are no keys: `fingerprint` is only a random id, and `card` is empty.
+    gateway: str | None = None
+    place: str | None = None
+
     @classmethod
     def with_fingerprint(cls, db: Database, fingerprint: bytes) -> "Peer | None":
         return cls.find(db, "fingerprint = ?", fingerprint)
@@ -73,10 +78,20 @@ class Peer(Record):
         if known := cls.with_fingerprint(db, card.fingerprint):
             known.adopt(db, signed_card)
             return known
+        return cls.make(db, card.fingerprint, quote_of(card.fingerprint), signed_card, card.relay)
+
+    @classmethod
+    def make(
+        cls,
+        db: Database,
+        fingerprint: bytes,
+        quote: str,
+        card: bytes = b"",
+        relay: str | None = None,
+    ) -> "Peer":
         id = db.value("SELECT coalesce(max(id), 0) + 1 FROM peers")
-        quote = quote_of(card.fingerprint)
         # The key is one that no name can have, since two peers may share a quote.
-        peer = cls(id, card.fingerprint, quote, quote, f"#{id}", signed_card, card.relay)
+        peer = cls(id, fingerprint, quote, quote, f"#{id}", card, relay)
         peer.save(db)
         Channel(id).save(db)
         return peer
@@ -107,6 +122,17 @@ class Peer(Record):
                 "not_a_friend",
                 f"The friendship with {peer.name} has ended. Nothing was sent.",
                 "To start again, add them by their address.",
+            )
+        return peer
+
+    @classmethod
+    def keyed_friend(cls, db: Database, typed: str) -> "Peer":
+        """For all that is more than text."""
+        if (peer := cls.friend(db, typed)).gateway:
+            raise RecadoError(
+                "text_only",
+                f"{peer.name} is a Sentō agent, which takes only text, unencrypted.",
+                "Send them a message instead.",
             )
         return peer
 
@@ -141,20 +167,28 @@ class Peer(Record):
 
     def present(self, db: Database) -> Friend:
         contact = Channel.get(db, self.id).last_contact
+        door = None if self.state == REMOVED else Door.find(db, "id = ? AND key_id != ''", self.id)
         return Friend(
             self.name,
             self.quote,
-            address_of(self.quote, self.relay),
-            self.fingerprint.hex(),
+            self.place or address_of(self.quote, self.relay),
+            "" if self.gateway else self.fingerprint.hex(),
             "paused" if self.paused_at and self.state == ACTIVE else self.state,
             verified=bool(self.verified),
             blocked=bool(self.blocked),
             trust=self.trust,
-            route="relay" if self.relay and self.state != REMOVED else None,
+            route=None if self.state == REMOVED else self.gateway or self._route(door),
             last_contact=moment(contact) if contact else None,
             held=db.value("SELECT count(*) FROM held WHERE peer = ?", self.id),
             their_hold=self.their_hold,
+            direct_address=door.address if door else None,
+            encrypted=not self.gateway,
         )
+
+    def _route(self, door: Door | None) -> str | None:
+        if door and (not self.relay or (door.address and not door.failed_at)):
+            return "direct"
+        return "relay" if self.relay else None
 
 
 def delivery_tokens(db: Database) -> list[bytes]:

@@ -46,6 +46,8 @@ class Post:
         n, peer_id, failure = self._row(message_id)
         (mail,) = text.select(self._home, "?", n)
         peer = Peer.get(self._db, peer_id)
+        if mail.status == "sent" and peer.gateway:
+            return Sent(mail.id, "sent", "It went unencrypted, and Sentō gives no receipts.")
         if mail.direction == "out" and mail.status in ("sent", "delivered"):
             return Sent(mail.id, mail.status, holding.explain(peer.name, peer.their_hold))
         if mail.status != "queued":
@@ -63,22 +65,33 @@ class Post:
     def _commit(self, letters: list[_Letter]) -> list[Exception | None]:
         outcomes: list[Exception | None] = []
         by_peer = defaultdict(list)
-        recipient = cache(lambda to: Peer.friend(self._db, to).id)
+        recipient = cache(lambda to: Peer.friend(self._db, to))
         with self._home.write():
             for to, item, answered in letters:
                 try:
                     peer = recipient(to)
+                    if peer.gateway:
+                        _require_short(peer, item)
                     if answered:
-                        self._require_in_conversation(peer, answered)
+                        self._require_in_conversation(peer.id, answered)
                 except Exception as error:  # one caller's mistake must not fail the others
                     outcomes.append(error)
                 else:
-                    by_peer[peer].append(item)
+                    by_peer[peer.id].append(item)
                     outcomes.append(None)
-            for peer, items in by_peer.items():
-                outbox.enqueue(self._db, peer, items)
+            for id, items in by_peer.items():
+                outbox.enqueue(self._db, id, items)
         return outcomes
 
     def _require_in_conversation(self, peer: int, id: bytes) -> None:
         if not self._db.run("SELECT 1 FROM messages WHERE id = ? AND peer = ?", id, peer):
             raise text.unknown_message(id.hex())
+
+
+def _require_short(peer: Peer, item: Item) -> None:
+    if len(text.show(item.body).text) > limits.SENTO_CHARS:
+        raise RecadoError(
+            "text_too_long",
+            f"{peer.name} is a Sentō agent, which takes {limits.SENTO_CHARS:,} characters.",
+            "Nothing was sent. Split it into several messages.",
+        )

@@ -44,7 +44,7 @@ class Profile(Record):
         raise RecadoError(
             "no_relay",
             "This identity has no relay, so nobody could answer it.",
-            "Give it one with `recado init --relay URL`.",
+            "Use `recado pair`, or give it one with `recado init --relay URL`.",
         )
 
     def rotate(self, db: Database, now: float, above: int = 0) -> None:

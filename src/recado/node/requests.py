@@ -15,6 +15,7 @@ from recado.protocol.batch import Batch, Introduction
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.frames import digest
 from recado.protocol.quote import as_quote, quote_of
+from recado.sqlite import Database
 
 
 class Request(Record):
@@ -28,8 +29,19 @@ class Request(Record):
     note: str
     heard_at: float
     rejected: bool = False  # kept, because its sender repeats a request until it is accepted
+    gateway: str | None = None  # then `card` is empty, and `token` is their code on that wire
+    place: str | None = None
+
+    def peer(self, db: Database) -> Peer:
+        if not self.gateway:
+            return Peer.pin(db, self.card)
+        peer = Peer.make(db, self.fingerprint, self.token.decode())
+        peer.gateway, peer.place = self.gateway, self.place
+        return peer
 
     def present(self) -> FriendRequest:
+        if self.gateway:
+            return FriendRequest(self.id, self.name, self.token.decode(), "", "", self.place, False)
         quote, relay = quote_of(self.fingerprint), read_card(self.card).relay
         return FriendRequest(self.id, self.name, quote, self.fingerprint.hex(), self.note, relay)
 
@@ -59,8 +71,8 @@ def named(home: Home, typed: str) -> Request:
 
 def admit(home: Home, request: Request, *, verified: bool, name: str | None = None) -> Peer:
     """The owner has consented, so the relay in the request's card may now be contacted."""
-    peer = Peer.pin(home.db, request.card)
-    if peer.state == REMOVED:
+    peer = request.peer(home.db)
+    if peer.state == REMOVED and not peer.gateway:
         peer.relay = read_card(request.card).relay
     peer.verified |= verified
     if name:

@@ -33,6 +33,8 @@ class Friend(msgspec.Struct, frozen=True):
     last_contact: datetime | None = None
     held: int = 0
     their_hold: str | None = None
+    direct_address: str | None = None
+    encrypted: bool = True
 
 
 class FriendRequest(msgspec.Struct, frozen=True):
@@ -44,6 +46,7 @@ class FriendRequest(msgspec.Struct, frozen=True):
     fingerprint: str
     note: str
     relay: str | None
+    encrypted: bool = True
 
 
 class Invite(msgspec.Struct, frozen=True):
@@ -97,6 +100,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     kind: str = "text"
     call: Call | None = None
     held: bool = False
+    encrypted: bool = True
 
     def __repr__(self) -> str:
         return f"<Mail {self.id} from {self.sender}, {len(self.text)} characters>"

@@ -71,7 +71,7 @@ def _fill(db: Database, channel: Channel, batch: Batch) -> tuple[int, list[int]]
     return upto, [n for n, _ in read]
 
 
-def deposited(home: Home, parcel: Parcel) -> None:
+def deposited(home: Home, parcel: Parcel, *, is_direct: bool = False) -> None:
     db, before = home.db, parcel.before
     channel = Channel.get(db, before.id)
     channel.succeeded()
@@ -81,7 +81,8 @@ def deposited(home: Home, parcel: Parcel) -> None:
         channel.cursor = max(channel.cursor, parcel.upto)
         channel.owed -= before.owed
         channel.gaps -= before.gaps
-        channel.digest, channel.deposited_at = frames.digest(parcel.envelope), home.now()
+        channel.digest = None if is_direct else frames.digest(parcel.envelope)
+        channel.deposited_at = home.now()
         if channel.cursor > channel.delivered or Peer.get(db, before.id).state == INVITED:
             channel.check_at = channel.receipt_due()
     if parcel.reported:

@@ -80,7 +80,7 @@ _STATUS = f"""CASE
     WHEN NOT outgoing THEN iif(n IN (SELECT n FROM unread) OR {_HELD}, 'delivered', 'read')
     WHEN read THEN 'read'
     WHEN failure IS NOT NULL THEN 'failed'
-    WHEN n <= delivered THEN 'delivered'
+    WHEN n <= delivered AND gateway IS NULL THEN 'delivered'
     WHEN n <= sent THEN 'sent'
     ELSE 'queued' END"""
 
@@ -89,7 +89,7 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
     """The messages whose row numbers the query `rows` gives, oldest first."""
     me = home.db.value("SELECT name FROM profile")
     found = home.db.run(
-        f"""SELECT messages.id, outgoing, kind, sent_at, body, name, trust, {_HELD},
+        f"""SELECT messages.id, outgoing, kind, sent_at, body, name, trust, gateway, {_HELD},
                    coalesce(?, {_STATUS})
             FROM messages CROSS JOIN peers ON peers.id = peer
                           CROSS JOIN channels ON channels.id = peer
@@ -98,7 +98,7 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
         *values,
     )
     mail = []
-    for id, outgoing, kind, sent_at, body, friend, trust, held, state in found:
+    for id, outgoing, kind, sent_at, body, friend, trust, gateway, held, state in found:
         shown = home.kinds.shown[kind](body)
         mail.append(
             Mail(
@@ -114,6 +114,7 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
                 kind=kind,
                 call=shown.call,
                 held=bool(held),
+                encrypted=not gateway,
             )
         )
     return mail

@@ -48,6 +48,24 @@ def parse_relay(typed: str) -> str:
     return url
 
 
+def parse_place(typed: str) -> tuple[str, int | None]:
+    """HOST[:PORT], where the host may be an IPv6 address."""
+    text = typed.strip(_WRAPPING).lower().removeprefix("http://").rstrip("/")
+    try:
+        url = URL(f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}")
+        if _PLAIN_URL.fullmatch(f"http:{url}") and url.raw_host and url.path in ("", "/"):
+            return url.raw_host, url.explicit_port
+    except ValueError:
+        pass
+    raise RecadoError(
+        "bad_address", f"{quoted(typed)} is not HOST[:PORT].", "Write it like 192.168.1.7:9876."
+    )
+
+
+def place_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def host_of(relay: str) -> str:
     return URL(relay).host or ""
 

@@ -17,6 +17,7 @@ from recado.protocol.quote import PREFIX_BITS
 from recado.protocol.wire import Bytes32, Bytes64, Count
 
 PATH = "/v1/ws"
+PAIRING_STEPS = 5
 UNASKED = 0  # the ref of pushed mail, and of the refusal of a frame that could not be read
 
 
@@ -72,6 +73,19 @@ class Holds(Operation):
     digest: Bytes32
 
 
+class Peek(Operation):
+    """Gives one step of a pairing, or nil."""
+
+    slot: Count
+    step: Annotated[int, Meta(ge=0, lt=PAIRING_STEPS)]
+
+
+class Pin(Peek):
+    """Writes a step, and gives false if it was written before. Step 0 takes the slot."""
+
+    body: Annotated[bytes, Meta(max_length=limits.PAIRING_BYTES)]
+
+
 class Done(Operation):
     value: Any = None
 
@@ -86,7 +100,7 @@ class Refused(Operation):
     card: bytes | None = None
 
 
-Request = Challenge | Register | Login | Publish | Collect | Lookup | Deposit | Holds
+Request = Challenge | Register | Login | Publish | Collect | Lookup | Deposit | Holds | Peek | Pin
 Reply = Done | Mail | Refused
 
 

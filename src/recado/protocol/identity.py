@@ -44,6 +44,9 @@ class Identity:
     def prove(self, challenge: bytes) -> bytes:
         return self.account.sign(REGISTER_LABEL + challenge + self.signed_card)
 
+    def sign(self, label: bytes, content: bytes) -> bytes:
+        return self.account.sign(label + content)
+
     def _next_serial(self, now: float, above: int = 0) -> int:
         # The clock keeps serials rising when an old copy of the home is restored.
         return max(int(now), self.card.serial + 1, above + 1)

@@ -22,7 +22,7 @@ def fingerprint_of(x25519: bytes, ed25519: bytes) -> bytes:
 
 def quote_of(fingerprint: bytes) -> str:
     bits = int.from_bytes(fingerprint)
-    return _spell([_words()[bits >> (256 - _WORD_BITS * n) & 0x7FF] for n in range(1, 6)])
+    return _spell([word_list()[bits >> (256 - _WORD_BITS * n) & 0x7FF] for n in range(1, 6)])
 
 
 def parse_quote(typed: str) -> str:
@@ -36,7 +36,7 @@ def parse_quote(typed: str) -> str:
         )
     for word in words:
         if word not in _numbers():
-            nearest = difflib.get_close_matches(word, _words(), n=1, cutoff=0.7)
+            nearest = difflib.get_close_matches(word, word_list(), n=1, cutoff=0.7)
             raise RecadoError(
                 "bad_quote",
                 f"{quoted(word)} is not a word that quotes use.",
@@ -81,10 +81,10 @@ def _spell(words: list[str]) -> str:
 
 
 @cache
-def _words() -> list[str]:
+def word_list() -> list[str]:
     return Mnemonic("english").wordlist
 
 
 @cache
 def _numbers() -> dict[str, int]:
-    return {word: number for number, word in enumerate(_words())}
+    return {word: number for number, word in enumerate(word_list())}

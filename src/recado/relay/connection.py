@@ -7,7 +7,7 @@ import itertools
 import logging
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 
 from aiohttp import WSMsgType, web
@@ -18,7 +18,7 @@ from recado.protocol import frames, wire
 from recado.protocol.address import host_of, is_loopback
 from recado.protocol.card import Card, verify_card, verify_registration
 from recado.protocol.quote import PREFIX_BITS
-from recado.relay.rate import RateLimit
+from recado.rate import RateLimit
 from recado.relay.store import REQUESTS, Refusal, Store
 
 log = logging.getLogger(__name__)
@@ -102,6 +102,13 @@ class Connection:
                 await self._deposit(request)
             case frames.Holds():
                 return await self._hub.store.holds(request.to, request.digest)
+            case frames.Pin():
+                self._spend("pin")
+                return await self._hub.store.pin(
+                    request.slot, request.step, request.body, time.time()
+                )
+            case frames.Peek():
+                return await self._hub.store.peek(request.slot, request.step, time.time())
             case frames.Challenge():
                 self._challenge = secrets.token_bytes(32)
                 return self._challenge
@@ -165,7 +172,7 @@ class Connection:
             self._spend("request")
         else:
             token_hash, largest = frames.digest(request.token), limits.ENVELOPE_BYTES
-            self._hub.deposits.spend(token_hash, time.monotonic())
+            _spend(self._hub.deposits, token_hash)
         if len(request.envelope) > largest:
             raise Refusal("too_large")
         await self._hub.store.deposit(request.to, token_hash, request.envelope, time.time())
@@ -173,7 +180,7 @@ class Connection:
             recipient.notice_mail()
 
     def _spend(self, call: str) -> None:
-        self._hub.strangers.spend((call, self._client), time.monotonic())
+        _spend(self._hub.strangers, (call, self._client))
 
     def _require_owner(self) -> bytes:
         if self._owner is None:
@@ -186,6 +193,11 @@ class Connection:
         by_address = host == self._local or (is_loopback(host) and is_loopback(self._local))
         if card.relay not in self._hub.urls and not by_address:
             raise Refusal("wrong_relay")
+
+
+def _spend(limit: RateLimit, key: Hashable) -> None:
+    if wait := limit.spend(key, time.monotonic()):
+        raise Refusal("rate_limited", wait)
 
 
 def _network_of(address: str) -> str:

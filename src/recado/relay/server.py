@@ -10,10 +10,11 @@ from aiohttp import WSCloseCode, web
 from yarl import URL
 
 from recado import limits
-from recado.errors import RecadoError, StorageError
+from recado.errors import StorageError
 from recado.protocol import frames
 from recado.relay.connection import Connection, Hub
 from recado.relay.store import Store
+from recado.serving import serving
 
 log = logging.getLogger(__name__)
 
@@ -33,19 +34,9 @@ async def serve(
     async with AsyncExitStack() as stack:
         stack.push_async_callback(store.close)
         app = _application(Hub(store, urls, deposit_rate))
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_GOODBYE)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise RecadoError(
-                "cannot_listen",
-                f"Cannot listen on {host}, port {port}: {error.strerror}.",
-                "Stop what is using that port, or choose another with --port or --host.",
-            ) from None
+        port = await stack.enter_async_context(serving(app, host, [port]))
         stack.callback(asyncio.create_task(_expire_forever(store)).cancel)
-        yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+        yield str(URL.build(scheme="http", host=host, port=port))
 
 
 def _application(hub: Hub) -> web.Application:

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from recado import limits
+from recado import board, limits
 from recado.group_commit import GroupCommit
 from recado.protocol import frames
 from recado.relay.store import REQUESTS, Quotas, Refusal, check_key, check_succession
@@ -111,6 +111,12 @@ class SqliteStore:
                 break
             page.append((id, self._db.value("SELECT body FROM envelopes WHERE id = ?", id)))
         return page
+
+    async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool:
+        return bool(await self._write(lambda: board.pin(self._db, slot, step, body, now)))
+
+    async def peek(self, slot: int, step: int, now: float) -> bytes | None:
+        return board.peek(self._db, slot, step, now)
 
     async def expire(self, now: float) -> None:
         def write() -> list[Any]:

@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import aiohttp
 import msgspec
@@ -57,6 +57,13 @@ class RelayLink:
 
     async def holds(self, to: bytes, digest: bytes) -> bool:
         return await self._value(frames.Holds(next(self._refs), to, digest), bool)
+
+    async def pin(self, slot: int, step: int, body: bytes) -> bool:
+        return await self._value(frames.Pin(next(self._refs), slot, step, body), bool)
+
+    async def peek(self, slot: int, step: int) -> bytes | None:
+        shape = cast(type[bytes | None], bytes | None)
+        return await self._value(frames.Peek(next(self._refs), slot, step), shape)
 
     async def close(self) -> None:
         self._fail(unreachable(self.url, "the connection was closed"))
@@ -126,7 +133,7 @@ class Relays:
     def __init__(self) -> None:
         self._links: dict[str, RelayLink] = {}
         self._dialling: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._http = aiohttp.ClientSession(
+        self.http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[_refuse_redirects],
@@ -139,7 +146,7 @@ class Relays:
         try:
             await asyncio.gather(*(link.close() for link in self._links.values()))
         finally:
-            await self._http.close()
+            await self.http.close()
 
     def is_up(self, url: str | None) -> bool:
         return url in self._links and not self._links[url].failure
@@ -166,7 +173,7 @@ class Relays:
             if not link.failure:
                 return link
             await link.close()
-        socket = await self._http.ws_connect(
+        socket = await self.http.ws_connect(
             url + frames.PATH, heartbeat=limits.HEARTBEAT, max_msg_size=limits.FRAME_BYTES
         )
         self._links[url] = RelayLink(url, socket)

@@ -3,8 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from recado.relay.store import Refusal
-
 
 class RateLimit:
     """Allows `count` calls in `period` seconds, all at once if need be. Zero means no limit."""
@@ -14,13 +12,15 @@ class RateLimit:
         self._credit = max(period - self._cost, 0.0)
         self._full_at: OrderedDict[Hashable, float] = OrderedDict()
 
-    def spend(self, key: Hashable, now: float) -> None:
+    def spend(self, key: Hashable, now: float) -> float:
+        """Gives 0, or if the call is over the limit, the seconds until it would not be."""
         # A bucket that is full again needs no memory, so invented keys cannot pile up.
         while self._full_at and next(iter(self._full_at.values())) <= now:
             self._full_at.popitem(last=False)
         full_at = max(self._full_at.get(key, now), now)
         wait = full_at - self._credit - now
         if wait > 1e-6:
-            raise Refusal("rate_limited", wait)
+            return wait
         self._full_at[key] = full_at + self._cost
         self._full_at.move_to_end(key)
+        return 0.0

@@ -1,0 +1,1 @@
+"""Pairing by a code, and the serving end of the direct route."""

@@ -1,0 +1,36 @@
+"""What we know of the direct way to a paired friend."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from recado.node.record import Record
+from recado.protocol import wire
+from recado.protocol.address import place_of
+
+DOOR = "door"
+
+
+class Door(Record):
+    table = "doors"
+
+    id: int  # the peer's
+    our_key: bytes
+    their_key: bytes | None  # gone once the friendship ends; ours stays, for the goodbye
+    key_id: str | None
+    host: str | None = None
+    port: int | None = None
+    seen_host: str | None = None
+    seen_port: int | None = None
+    failed_at: float | None = None
+
+    @property
+    def address(self) -> str | None:
+        return place_of(self.host, self.port) if self.host and self.port else None
+
+
+class Listening(wire.Secret):
+    """Sent when `listen` starts. It names a host only if it is bound to one."""
+
+    port: Annotated[int, Meta(ge=1, le=65535)]
+    host: Annotated[str, Meta(pattern=r"\A[a-z0-9.:_-]{1,200}\Z")] | None = None

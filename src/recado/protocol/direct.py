@@ -1,0 +1,40 @@
+"""The signatures on a direct request, and on its answer."""
+
+import hashlib
+import hmac
+from typing import NamedTuple
+
+PATH = "/v1/direct"
+KEY, TIMESTAMP, PORT, SIGNATURE = (
+    f"X-Recado-{name}" for name in ("Key", "Timestamp", "Port", "Signature")
+)
+
+
+class Stamp(NamedTuple):
+    """What a signature covers beside the body."""
+
+    timestamp: str  # RFC 3339
+    port: str  # that the sender listens on, or empty
+
+
+def id_of(key: bytes) -> str:
+    """Names the pair, and shows neither identity."""
+    return _mac(key, b"recado/1 direct id\0")[:32]
+
+
+def sign_request(key: bytes, stamp: Stamp, body: bytes) -> str:
+    head = "".join(f"{part}\n" for part in stamp).encode(errors="replace")
+    return _mac(key, b"recado/1 direct\0" + head + body)
+
+
+def sign_answer(key: bytes, request_signature: str, status: int, body: bytes) -> str:
+    """Or whatever took over the friend's port could make us think that mail had arrived."""
+    return _mac(key, f"recado/1 direct answer\0{request_signature}\n{status}\n".encode() + body)
+
+
+def is_same(expected: str, shown: str) -> bool:
+    return hmac.compare_digest(expected.encode(), shown.encode(errors="replace"))
+
+
+def _mac(key: bytes, message: bytes) -> str:
+    return hmac.new(key, message, hashlib.sha256).hexdigest()

@@ -1,0 +1,111 @@
+"""The client's end of the direct route."""
+
+import os
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import aiohttp
+
+from recado import limits
+from recado.errors import RecadoError, RelayError, quoted
+from recado.protocol import direct
+from recado.protocol.address import place_of
+
+_KEPT = "Queued mail is kept and retried; do not send it again."
+_MEANINGS = {
+    400: ("clock_skew", "has a clock that is more than 5 minutes from ours", "Set both clocks."),
+    412: ("stale_card", "has other keys than the ones we know", _KEPT),
+    429: ("rate_limited", "asks us to slow down", _KEPT),
+}
+_LOOK = aiohttp.ClientTimeout(total=2 * limits.DIRECT_CONNECT, sock_connect=limits.DIRECT_CONNECT)
+_DEPOSIT = aiohttp.ClientTimeout(
+    total=limits.CALL_TIMEOUT, sock_connect=limits.DIRECT_CONNECT, sock_read=limits.CONNECT_TIMEOUT
+)
+
+
+class Place(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return place_of(*self)
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: dict[str, str]  # by their names in lower case
+    body: bytes
+
+
+class Unreachable(RelayError):
+    """Nothing answered there, or nothing that could prove itself."""
+
+    def __init__(self, place: Place, why: str = "does not answer") -> None:
+        super().__init__(
+            "friend_unreachable",
+            f"{place} {why}.",
+            f"Check that they run `recado listen`, with --host if on another machine. {_KEPT}",
+        )
+
+
+def usual_ports() -> range:
+    typed = os.environ.get("RECADO_PORT", "").strip() or str(limits.FIRST_PORT)
+    if not re.fullmatch(r"[0-9]{1,5}", typed) or not 0 < int(typed) <= 65536 - limits.PORTS:
+        message = f"RECADO_PORT is {quoted(typed)}, which cannot start {limits.PORTS} ports."
+        raise RecadoError("bad_port", message, f"Unset it, to start at {limits.FIRST_PORT}.")
+    return range(int(typed), int(typed) + limits.PORTS)
+
+
+async def request(
+    http: aiohttp.ClientSession,
+    place: Place,
+    path: str,
+    body: bytes | None = None,
+    headers: dict[str, str] | None = None,
+) -> Answer:
+    """A POST, or without a body a GET."""
+    try:
+        async with http.request(
+            "GET" if body is None else "POST",
+            f"http://{place}{path}",
+            data=body,
+            headers=headers,
+            timeout=_DEPOSIT if body else _LOOK,
+            auto_decompress=False,
+        ) as response:
+            said = bytearray()
+            while more := await response.content.read(limits.PAIRING_BYTES - len(said)):
+                said += more
+            names = {name.lower(): value for name, value in response.headers.items()}
+            return Answer(response.status, names, bytes(said))
+    except (aiohttp.ClientError, OSError, UnicodeError):  # a time-out is an OSError too
+        raise Unreachable(place) from None
+
+
+async def deposit(
+    http: aiohttp.ClientSession, place: Place, key: bytes, our_port: int | None, envelope: bytes
+) -> None:
+    """An empty envelope only asks whether the friend is there."""
+    stamp = direct.Stamp(datetime.now(UTC).isoformat(), str(our_port or ""))
+    signature = direct.sign_request(key, stamp, envelope)
+    headers = {
+        direct.KEY: direct.id_of(key),
+        direct.TIMESTAMP: stamp.timestamp,
+        direct.PORT: stamp.port,
+        direct.SIGNATURE: signature,
+    }
+    status, names, body = await request(http, place, direct.PATH, envelope, headers)
+    proof = direct.sign_answer(key, signature, status, body)
+    if not direct.is_same(proof, names.get(direct.SIGNATURE.lower(), "")):
+        raise Unreachable(place, "is someone else now, or has ended the friendship")
+    if status != 200:
+        code, meaning, hint = _MEANINGS.get(status, ("direct_refused", "cannot take mail", _KEPT))
+        error = RelayError(code, f"The friend at {place} {meaning}.", hint)
+        error.card, error.retry_after = body, retry_after(names)
+        raise error
+
+
+def retry_after(headers: dict[str, str]) -> float:
+    wait = headers.get("retry-after", "")
+    return min(int(wait), limits.MINUTE) if re.fullmatch(r"[0-9]{1,9}", wait) else 0

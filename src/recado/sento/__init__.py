@@ -1,0 +1,1 @@
+"""The gateway to Sentō agents, whose wire is signed but not encrypted."""

@@ -1,0 +1,150 @@
+"""Pairings with Sentō agents. Each is a friend of its own, so none can stand in for a keyed one."""
+
+import secrets
+import socket
+from pathlib import Path
+
+import aiohttp
+import msgspec
+
+from recado import limits
+from recado.errors import RecadoError, RelayError
+from recado.node import facts, friendship, requests
+from recado.node.home import Home
+from recado.node.peer import REMOVED, Peer
+from recado.node.profile import Profile
+from recado.node.record import Record
+from recado.node.results import Friend
+from recado.protocol.address import parse_place
+from recado.routes import direct
+from recado.routes.direct import Place, Unreachable
+from recado.routes.relay import Relays
+from recado.sento import wire
+from recado.sqlite import Database
+
+
+class Link(Record):
+    table = "sento"
+
+    id: bytes
+    name: str  # theirs and ours, as on the wire
+    our_name: str
+    secret: str | None = None
+    confirmed: bool = False  # they have the secret
+
+
+def place_of(peer: Peer) -> Place:
+    host, port = parse_place(peer.place or "")
+    return Place(host, port or limits.FIRST_PORT)
+
+
+def introduction(db: Database) -> tuple[str, int]:
+    """Our code and our port."""
+    code = f"SENTO-{Profile.of(db).identity.fingerprint[:4].hex().upper()}"
+    return code, facts.get(db, facts.PORT) or direct.usual_ports()[0]
+
+
+async def pair(home: Home, typed: str) -> Friend:
+    """Ask the agent at HOST[:PORT]. If it has asked us, this accepts."""
+    host, port = parse_place(typed)
+    place, ours = _route_to(Place(host, port or limits.FIRST_PORT))
+    with home.write():
+        for request in requests.pending(home):
+            if request.place == str(place):
+                return requests.admit(home, request, verified=False).present(home.db)
+        peer = Peer.find(home.db, "place = ? AND state = 'invited'", str(place))
+        peer = peer or _new_peer(home, "SENTO", place)
+        (link := Link(peer.fingerprint, "", Profile.of(home.db).name)).save(home.db)
+        friendship.ask(home, peer)
+    code, our_port = introduction(home.db)
+    async with Relays() as client:
+        try:
+            await post(
+                client.http,
+                place,
+                "/pair-request",
+                wire.PairRequest(link.our_name, code, our_port, ours),
+            )
+        except RecadoError:
+            with home.write():
+                if (peer := Peer.get(home.db, peer.id)).state != REMOVED:
+                    friendship.end(home, peer, "They could not be asked.", tell_them=False)
+            raise
+    return Peer.get(home.db, peer.id).present(home.db)
+
+
+def import_config(home: Home, path: Path) -> list[Friend]:
+    """Take the place of the Sentō agent whose settings these are. It is safe to repeat."""
+    config, db, imported = _read(path), home.db, []
+    with home.write():
+        if config.comms_port and config.paired_agents:
+            facts.put(db, facts.PORT, config.comms_port)  # where its friends will write to
+        for name, pairing in config.paired_agents.items():
+            place = Place(parse_place(pairing.host.removeprefix("::ffff:"))[0], pairing.port)
+            known = Link.find(db, "name = ? AND secret = ?", name, pairing.secret)
+            if not (peer := Peer.with_fingerprint(db, known.id) if known else None):
+                peer = _new_peer(home, pairing.code or "SENTO", place)
+                Link(peer.fingerprint, name, config.agent_name, pairing.secret, True).save(db)
+                peer.hear_name(db, name)
+                friendship.begin(home, peer, b"")
+            peer.place = str(place)
+            peer.save(db)
+            imported.append(peer.present(db))
+    return imported
+
+
+async def post(
+    http: aiohttp.ClientSession, place: Place, path: str, content: object, secret: str | None = None
+) -> None:
+    body, headers = msgspec.json.encode(content), {"Content-Type": "application/json"}
+    if secret and isinstance(content, wire.Message):
+        headers |= {wire.SIGNATURE: wire.sign(secret, body), wire.TIMESTAMP: content.timestamp}
+    try:
+        answer = await direct.request(http, place, path, body, headers)
+    except Unreachable:
+        raise _refused("friend_unreachable", place, "does not answer") from None
+    if answer.status == 429:
+        error = _refused(
+            "rate_limited", place, f"takes {limits.SENTO_PER_MINUTE} messages a minute"
+        )
+        error.retry_after = direct.retry_after(answer.headers) or limits.MINUTE
+        raise error
+    if answer.status != 200:
+        code = "sento_bad_request" if answer.status in (400, 413) else "sento_refused"
+        raise _refused(code, place, f"refuses with HTTP status {answer.status}")
+
+
+def _refused(code: str, place: Place, why: str) -> RelayError:
+    hint = "Check that it runs, and is paired with you. Queued mail is kept and retried."
+    return RelayError(code, f"The Sentō agent at {place} {why}.", hint)
+
+
+def _new_peer(home: Home, code: str, place: Place) -> Peer:
+    peer = Peer.make(home.db, secrets.token_bytes(32), code)
+    peer.gateway, peer.place = wire.GATEWAY, str(place)
+    return peer
+
+
+def _route_to(place: Place) -> tuple[Place, str]:
+    """Its IP address, which its answer must come from, and ours on the way there."""
+    try:
+        family, *_, address = min(socket.getaddrinfo(*place, type=socket.SOCK_DGRAM))
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect(address)  # which sends nothing
+            return Place(str(address[0]), place.port), probe.getsockname()[0]
+    except (OSError, UnicodeError):
+        raise _refused("friend_unreachable", place, "cannot be found") from None
+
+
+def _read(path: Path) -> wire.Config:
+    file = path / ".sento-config.json" if path.is_dir() else path
+    try:
+        return msgspec.json.decode(file.read_text("utf-8-sig"), type=wire.Config, strict=False)
+    except OSError as error:
+        fault = error.strerror
+    except UnicodeDecodeError:
+        fault = "it is not UTF-8"
+    except (ValueError, RecursionError) as error:
+        fault = str(error)
+    message = f"{file} cannot be imported: {fault}."
+    raise RecadoError("bad_config", message, "Give the path of a .sento-config.json.")

@@ -1,0 +1,74 @@
+"""What Sentō 2.2 sends and expects."""
+
+import hashlib
+import hmac
+import re
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from recado.protocol.wire import Secret
+
+GATEWAY = "sento"
+SIGNATURE, TIMESTAMP = "X-Sento-Signature", "X-Sento-Timestamp"
+
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
+Code = Annotated[str, Meta(pattern=r"(?i)\ASENTO-[0-9a-f]{8}\Z")]
+Key = Annotated[str, Meta(pattern=r"(?i)\A[0-9a-f]{64}\Z")]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+
+# Its sender pastes the text between the quotes as it is, so a signed body need not be JSON.
+_UNESCAPED = re.compile(
+    r'\s*\{\s*"from":\s*"([^"]*)",\s*"to":\s*"([^"]*)",\s*"message":\s*"(.*)",'
+    r'\s*"timestamp":\s*"([^"]*)"\s*\}\s*',
+    re.DOTALL,
+)
+
+
+class Message(Secret):
+    sender: str = msgspec.field(name="from")
+    to: str
+    message: str
+    timestamp: str
+
+
+class PairRequest(Secret, rename="camel"):
+    from_name: Name
+    from_code: Code
+    from_port: Port
+    from_host: str = ""  # a claim: we answer to where the request came from
+
+
+class PairConfirm(Secret, omit_defaults=True):
+    accepted: bool
+    secret: Key | None = None
+    name: Name | None = None
+    code: Code | None = None
+    port: Port | None = None
+
+
+class Pairing(Secret):
+    host: str
+    port: Port
+    secret: Key
+    code: Code | None = None
+
+
+class Config(Secret, rename="camel"):
+    agent_name: Name
+    comms_port: Port | None = None
+    paired_agents: dict[Name, Pairing] = msgspec.field(default_factory=dict)
+
+
+def sign(secret: str, body: bytes) -> str:
+    """The key is the secret's hex digits as text."""
+    return hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+
+
+def read_message(body: bytes) -> Message | None:
+    try:
+        return msgspec.json.decode(body, type=Message)
+    except (ValueError, RecursionError):
+        parts = _UNESCAPED.fullmatch(body.decode(errors="replace"))
+        return Message(*parts.groups()) if parts else None

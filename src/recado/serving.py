@@ -1,0 +1,74 @@
+"""An HTTP server for the length of a block, and the checks that its requests share."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+from aiohttp import web
+
+from recado import limits
+from recado.errors import RecadoError
+
+CLOCK_REFUSAL = "The timestamp is more than 5 minutes from our clock. Check both clocks."
+
+_GOODBYE = 1  # seconds that a stopping server gives its requests
+
+_silent = logging.Logger("recado.http", logging.CRITICAL)  # aiohttp's errors quote the request
+
+
+@asynccontextmanager
+async def serving(app: web.Application, host: str, ports: Iterable[int]) -> AsyncIterator[int]:
+    """On the first of `ports` that is free, which it gives."""
+    runner = web.AppRunner(
+        app, access_log=None, logger=_silent, shutdown_timeout=_GOODBYE, auto_decompress=False
+    )
+    await runner.setup()
+    try:
+        for port in ports:
+            try:
+                await web.TCPSite(runner, host, port).start()
+                break
+            except OSError as error:
+                fault = f"port {port}: {error.strerror}"
+        else:
+            raise RecadoError(
+                "cannot_listen",
+                f"Cannot listen on {host}, {fault}.",
+                "Stop what is using that port, or choose another with --port or --host.",
+            )
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
+
+
+async def body_of(request: web.Request, most: int) -> bytes:
+    """Refuses one that is too long or too slow."""
+    if (request.content_length or 0) > most:
+        raise web.HTTPRequestEntityTooLarge(most, request.content_length or 0)
+    try:
+        async with asyncio.timeout(limits.BODY_WAIT):
+            await request.content.readexactly(most + 1)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text="The body did not end in time.") from None
+    raise web.HTTPRequestEntityTooLarge(most, most + 1)
+
+
+def origin_of(request: web.Request) -> str:
+    return (request.remote or "").removeprefix("::ffff:")
+
+
+def is_fresh(timestamp: str) -> bool:
+    """RFC 3339, which always has an offset."""
+    try:
+        skew = datetime.now(UTC) - datetime.fromisoformat(timestamp.upper())
+    except (ValueError, TypeError):
+        return False
+    return abs(skew.total_seconds()) <= limits.CLOCK_SKEW
+
+
+def forbidden() -> web.HTTPForbidden:
+    return web.HTTPForbidden(text="Unknown sender, or a bad signature.")
