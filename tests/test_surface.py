@@ -8,14 +8,14 @@ import recado
 from recado.cli.app import app
 
 NAMES = (
-    "ActionError Agent AnalyzerAgent BROADCAST_TO BusTimeoutError CollectorAgent Friend "
+    "ActionError Agent AnalyzerAgent BROADCAST_TO BusTimeoutError CollectorAgent File Friend "
     "FriendRequest Grant Invite Mail Me Message MessageBus Node OpenTelemetryMiddleware "
-    "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Sent assert_valid_message "
+    "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Room Sent assert_valid_message "
     "create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
     "actions backup expose friends held history inbox listen offer_code open pair read "
-    "release restore resume revoke "
+    "release restore resume revoke rooms save "
     "send share status sync trust whoami"
 )
 FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
@@ -50,7 +50,15 @@ COMMANDS = {
     "restore": "",
     "resume": "--yes",
     "revoke": "--from",
-    "send": "--reply-to",
+    "room create": "",
+    "room hand-over": "--yes",
+    "room invite": "",
+    "room join": "--yes",
+    "room leave": "",
+    "room list": "",
+    "room remove": "",
+    "save": "--to",
+    "send": "--file --reply-to",
     "sento import": "--yes",
     "sento pair": "--yes",
     "serve": "--expose --share --to",
@@ -69,7 +77,9 @@ TOOLS = {
     "read_history": "friend message_id offset search",
     "read_inbox": "limit wait_seconds",
     "remove_friend": "name",
-    "send_message": "reply_to text to wait_seconds",
+    "rooms": "action member name",
+    "save_files": "folder message_id",
+    "send_message": "files reply_to text to wait_seconds",
     "whoami": "",
 }
 
@@ -83,6 +93,7 @@ async def test_python(net):
     assert all(getattr(recado, name) for name in recado.__all__)
     node = await net.open("ada")
     assert (listed(dir(node)), listed(dir(node.friends))) == (NODE, FRIENDS)
+    assert listed(dir(node.rooms)) == "all create get hand_over invite join leave remove"
 
 
 def commands(group, prefix=""):

@@ -23,7 +23,18 @@ if TYPE_CHECKING:
     from recado.bus.telemetry import OpenTelemetryMiddleware
     from recado.bus.timeout import with_timeout
     from recado.errors import RecadoError
-    from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
+    from recado.node.results import (
+        File,
+        Friend,
+        FriendRequest,
+        Grant,
+        Invite,
+        Mail,
+        Me,
+        Page,
+        Room,
+        Sent,
+    )
 
 __all__ = [
     "BROADCAST_TO",
@@ -33,6 +44,7 @@ __all__ = [
     "AnalyzerAgent",
     "BusTimeoutError",
     "CollectorAgent",
+    "File",
     "Friend",
     "FriendRequest",
     "Grant",
@@ -47,6 +59,7 @@ __all__ = [
     "Page",
     "RecadoError",
     "RemoteError",
+    "Room",
     "Sent",
     "assert_valid_message",
     "create_bus",
@@ -75,6 +88,7 @@ _MODULES = {
     "recado.bus.timeout": ["with_timeout"],
     "recado.errors": ["RecadoError"],
     "recado.node.results": [
+        "File",
         "Friend",
         "FriendRequest",
         "Grant",
@@ -82,6 +96,7 @@ _MODULES = {
         "Mail",
         "Me",
         "Page",
+        "Room",
         "Sent",
     ],
 }

@@ -1,7 +1,7 @@
 """`Node`: one identity, for Python programs."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
@@ -21,6 +21,7 @@ from recado.node.friends import Friends
 from recado.node.results import Friend, Grant, Mail, Me, Page, Sent
 from recado.node.settings import Settings
 from recado.node.store import locate
+from recado.rooms.rooms import Rooms
 
 AnyPath = str | os.PathLike[str]
 
@@ -29,11 +30,13 @@ class Node:
     """Use it from the event loop that opened it. Other processes may have the same home open."""
 
     friends: Friends
+    rooms: Rooms
 
     def __init__(self, core: Core, bridge: Bridge | None) -> None:
         self._core = core
         self._bridge = bridge
         self.friends = core.friends
+        self.rooms = core.rooms
 
     @classmethod
     @asynccontextmanager
@@ -61,9 +64,20 @@ class Node:
     async def whoami(self) -> Me:
         return await self._core.whoami()
 
-    async def send(self, to: str, text: str, *, reply_to: str | None = None) -> Sent:
-        """Returns once the message is on our disk. Concurrent sends share a commit."""
-        return await self._core.post.send(to, text, reply_to)
+    async def send(
+        self, to: str, text: str = "", *, reply_to: str | None = None, files: Iterable[AnyPath] = ()
+    ) -> Sent:
+        """To a friend or a `#room`. Returns once it is on our disk, and its files are uploaded."""
+        if not files:
+            return await self._core.post.send(to, text, reply_to)
+        paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
+        return await self._core.files.see_off(
+            await self._core.files.send(to, text, reply_to, paths)
+        )
+
+    async def save(self, message_id: str, folder: AnyPath = ".") -> list[Path]:
+        """Fetch and check the files of a message, and put them there under safe, new names."""
+        return await self._core.files.save(message_id, Path(folder).absolute())
 
     async def status(self, message_id: str) -> Sent:
         return await self._core.post.status(message_id)

@@ -13,6 +13,7 @@ from recado import limits
 from recado.calls.caller import Caller
 from recado.calls.desk import Desk
 from recado.errors import StorageError
+from recado.files.files import Files
 from recado.node import courier, doors, errand, friendship, outbox
 from recado.node.door import DOOR
 from recado.node.friends import Friends
@@ -24,6 +25,7 @@ from recado.node.post import Post
 from recado.node.profile import Profile
 from recado.node.results import Me
 from recado.node.settings import Settings, open_home
+from recado.rooms.rooms import Rooms
 from recado.sento import outgoing
 from recado.tasks import background
 
@@ -37,6 +39,8 @@ class Core:
         self.history = History(home)
         self.released = History(home, for_agent=True)
         self.oversight = Oversight(home)
+        self.files = Files(home, self.post)
+        self.rooms = Rooms(home)
         self.desk = Desk(home)
         self.caller = Caller(home)
         home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)

@@ -18,6 +18,18 @@ FINGERPRINT_DIGITS = 32  # hex digits of a typed fingerprint; the first 14 only 
 TOOL_RESULT_CHARS = 10_000  # Codex cuts a tool's output at about 12,000
 TOOL_WAIT = 110  # Claude Code moves a tool call to the background at 120
 
+# Files and rooms
+FILE_BYTES = 1024 * MIB  # it is copied into the home, and again to the relay
+SEALED_FILE_BYTES = FILE_BYTES + 2 * MIB  # with its header and its tags
+FILES = 20  # in one message; their names have to fit in a tool result
+RELAY_FILE_BYTES = 4096 * MIB  # that one identity may keep at its relay
+RELAY_FILES = 1000  # of those; each takes a row and an inode, however small
+CHUNK_BYTES = MIB  # of a file in memory at a time; mail on the same link waits behind a few
+DIRECT_CHUNK_BYTES = 4 * MIB  # so that the largest file is well within a pair's rate
+CHUNKS_AT_ONCE = 4  # under way, so that both ends of a transfer keep working
+MEMBERS = 100  # of a room; a message is sealed once for each
+ROOM_INVITATIONS = 10  # waiting from one friend
+
 # Calls between friends
 META_BYTES = 8 * KIB  # of a message's `meta`, as JSON; it holds ids, not content
 ACTION_CHARS = 100  # of an agent's id, an action's name or an event's

@@ -109,14 +109,6 @@ def test_the_first_owner_approves_on_a_terminal_and_an_agent_cannot(person):
 @pytest.mark.skipif(sys.platform != "linux", reason="network namespaces")
 def test_two_network_namespaces_converse_and_a_capture_holds_no_text(person, tmp_path):
     isolated = ["unshare", "-r", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        "unshare",
-        "--map-root-user",
-        "--net",
-        "--pid",
-        "--fork",
-        "--kill-child",
-        "--mount-proc",
-    ]
     script = Path(__file__).with_name("two_machines.py")
     env = person("unused").env | {"PYTHONPATH": str(script.parents[1]), "RECADO_PORT": ""}
     subprocess.run([*isolated, sys.executable, script, tmp_path], env=env, check=True, timeout=100)

@@ -8,7 +8,7 @@ from support.refusals import refused
 
 from recado import RecadoError, limits
 from recado.node import friends
-from recado.protocol.quote import _words
+from recado.protocol.quote import word_list
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ async def test_a_wrong_word_is_named(strangers):
     with refused("bad_quote", "'fictoin'.*Did you mean 'fiction'"):
         await ada.friends.add("worth-fictoin-hen-tragic.awake")
     first_four, _, check = (await bea.whoami()).quote.partition(".")
-    wrong = next(word for word in _words() if word != check)
+    wrong = next(word for word in word_list() if word != check)
     with refused("wrong_check_word", f"'{wrong}'"):
         await ada.friends.add(f"{first_four}.{wrong}")
     with refused("unknown_quote"):

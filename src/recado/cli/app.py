@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from recado.cli import calls, direct, friends, hosts, identity, mail, oversight, servers
+from recado.cli import calls, direct, friends, hosts, identity, mail, oversight, rooms, servers
 from recado.cli.call import Profile, register
 
 app = typer.Typer(
@@ -29,7 +29,8 @@ register(app, "Friends", direct.pair)
 app.add_typer(direct.sento, name="sento", rich_help_panel="Friends")
 app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
 register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
-register(app, "Mail", mail.inbox, mail.status, mail.history)
+register(app, "Mail", mail.inbox, mail.save, mail.status, mail.history)
+app.add_typer(rooms.room, name="room", rich_help_panel="Mail")
 register(app, "Your say", oversight.trust, oversight.held, oversight.release, oversight.resume)
 register(app, "Hosts", hosts.install, hosts.uninstall, direct.listen, hosts.hook)
 register(app, "Calls", calls.serve, calls.call, calls.grants, calls.revoke)

@@ -2,13 +2,18 @@
 
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, FriendName, say
+from recado.cli.call import Call, say
+from recado.node.results import Sent
 from recado.node.text import not_unicode, too_long
 
 if TYPE_CHECKING:
@@ -22,18 +27,64 @@ Limit = Annotated[int, typer.Option(min=1, max=limits.ROWS, metavar="N", help="A
 
 def send(
     call: Call,
-    to: FriendName,
-    text: Annotated[str, typer.Argument(help="The message, or - to read it from stdin.")] = "-",
+    to: Annotated[str, typer.Argument(help="A friend, or '#room' in quotes.")],
+    text: Annotated[
+        str | None, typer.Argument(help="The message, or - to read it from stdin.")
+    ] = None,
     reply_to: Annotated[
         str | None, typer.Option(metavar="ID", help="The message that this answers.")
     ] = None,
+    file: Annotated[list[Path] | None, typer.Option(help="A file to send with it.")] = None,
 ) -> None:
     """Send a message. It is kept until your friend has it."""
+    text = text if text is not None else "" if file else "-"
     for word in (to, text):
         if re.fullmatch(r"--?[a-z][\w-]*(=.*)?", word) and "--" not in sys.argv:
             raise typer.BadParameter(f"No such option: {word}. To send that, put -- before it.")
     words = _from_stdin() if text == "-" else text
-    call.show(call.run(lambda core: core.post.send_now(to, words, reply_to)), views.sent)
+    paths = [path.expanduser() for path in file or ()]
+
+    async def work(core: "Core") -> Sent:
+        with _bars() as progress:
+            sent = await core.files.send(to, words, reply_to, paths, progress)
+            return await core.files.see_off(sent, progress)
+
+    call.show(call.run(work), views.sent)
+
+
+def save(
+    call: Call,
+    id: Annotated[str, typer.Argument(help="A message's id.")],
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to put them.")] = Path(),
+) -> None:
+    """Save the files of a message. Nothing is ever overwritten."""
+
+    async def work(core: "Core") -> list[str]:
+        with _bars() as progress:
+            return list(map(str, await core.files.save(id, to.expanduser().absolute(), progress)))
+
+    call.show({"paths": call.run(work)}, lambda saved: "\n".join(saved["paths"]))
+
+
+@contextmanager
+def _bars() -> Iterator[Callable[[str, int, int], None]]:
+    """One for each stage, on a terminal."""
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    columns = *Progress.get_default_columns(), DownloadColumn(binary_units=True)
+    bars = Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty())
+    stage_of = cache(bars.add_task)
+
+    def show(stage: str, done: int, total: int) -> None:
+        bars.start()
+        bars.update(stage_of(stage), completed=done, total=total)
+
+    try:
+        yield show
+    finally:
+        if bars.live.is_started:
+            bars.stop()
 
 
 def _from_stdin() -> str:
@@ -77,7 +128,9 @@ def status(call: Call, id: Annotated[str, typer.Argument(help="A message's id.")
 
 def history(
     call: Call,
-    name: Annotated[str | None, typer.Argument(help="Only with this friend.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Only with this friend, or in this '#room'.")
+    ] = None,
     search: Annotated[
         str | None, typer.Option(metavar="WORDS", help="Only messages with all these words.")
     ] = None,

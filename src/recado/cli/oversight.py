@@ -18,7 +18,7 @@ def trust(
 ) -> None:
     """★ Say how far your agent may go on a friend's word."""
     level = parse_level(level)
-    friend = call.run(lambda core: core.friends.get(name))
+    friend = call.run(lambda core: core.oversight.get(name))
     released = f" Their {friend.held} held messages are released." if friend.held else ""
     call.confirm(
         f"With {level}, {LEVELS[level]}.{released * (level != 'review')} Set it for {friend.name}?",

@@ -102,7 +102,8 @@ def _standing(friend: Friend) -> str:
 
 
 def sent(sent: Sent) -> str:
-    return f"{sent.id} {sent.status}. {sent.reason or _MEANING[sent.status]}"
+    line = f"{sent.id} {sent.status}. {sent.reason or _MEANING.get(sent.status, '')}"
+    return f"{line}\n{table(list(sent.members.items()))}" if sent.members else line
 
 
 def page(page: Page) -> str:
@@ -117,10 +118,12 @@ def messages(messages: list[Mail]) -> str:
 
 def _message(mail: Mail) -> str:
     who = f"← {mail.sender}" if mail.direction == "in" else f"→ {mail.to} ({mail.status})"
+    who += f" in #{mail.room}" if mail.room and mail.direction == "in" else ""
+    files = "".join(f"\nfile, {file.size:,} bytes: {one_line(file.name)}" for file in mail.files)
     answers = f"  in reply to {mail.reply_to}" if mail.reply_to else ""
     who += "" if mail.kind == "text" else f"  {mail.kind}"
     who += "  held" * mail.held + f"  ({PLAIN})" * (not mail.encrypted)
-    return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}"
+    return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}{files}"
 
 
 def value(value: object) -> str:

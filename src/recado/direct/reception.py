@@ -9,6 +9,7 @@ from aiohttp import web
 
 from recado import limits
 from recado.errors import StorageError
+from recado.files import uploads
 from recado.node import doors
 from recado.node.door import Door
 from recado.node.home import Home
@@ -71,6 +72,9 @@ class Reception:
             later = {"Retry-After": str(math.ceil(wait))}
             return web.Response(status=429, text="Too many requests.", headers=later)
         self._taken[signature] = now + 2 * limits.CLOCK_SKEW
+        if len(body) == direct.FILE_REQUEST.size and body[0] == 0:
+            chunk = uploads.chunk_for(self._home, door.id, *direct.FILE_REQUEST.unpack(body))
+            return web.Response(status=404 if chunk is None else 200, body=chunk or b"")
         me = Profile.of(self._home.db).identity
         if body and body[:HEADER_BYTES] != me.card.header:
             return web.Response(status=412, body=me.signed_card)

@@ -6,12 +6,10 @@ from pathlib import Path
 from recado.hosts import plan
 from recado.hosts.plan import SERVER
 
-_RULES = f"""# Written by `recado install codex`: these are the owner's to approve.
-prefix_rule(
-    pattern = ["recado", {json.dumps(plan.GUARDED_COMMANDS)}],
-    decision = "prompt",
+_RULES = "# Written by `recado install codex`: these are the owner's to approve.\n" + "".join(
+    f'prefix_rule(pattern = {json.dumps(["recado", *command.split()])}, decision = "prompt")\n'
+    for command in plan.GUARDED_COMMANDS
 )
-"""
 
 
 def plan_for(home: Path, project: Path | None) -> plan.Plan:

@@ -1,5 +1,7 @@
 """What waits for the owner, told once in each place. None of it is a stranger's words."""
 
+import shlex
+
 from recado import limits
 from recado.errors import listed
 from recado.node.store import Store
@@ -36,15 +38,17 @@ def _waiting(home: Store) -> list[tuple[list[str], str]]:
     for name, at in db.run(
         "SELECT name, paused_at FROM peers WHERE paused_at AND state = 'active'"
     ):
-        line = (
-            f"Paused with {name} after {limits.TURNS} turns. Run: {home.command(f'resume {name}')}"
-        )
+        command = home.command(f"resume {shlex.quote(name)}")
+        line = f"Paused with {name} after {limits.TURNS} turns. Run: {command}"
         found.append(([f"pause {name} {at}"], line))
     if held := db.run(
-        """SELECT name, min(n) FROM held CROSS JOIN peers ON id = peer
+        """SELECT name, min(n) FROM held CROSS JOIN speakers ON id = peer
            WHERE paused_at IS NULL GROUP BY peer"""
     ):
         names = listed((name for name, _ in held), 5)
         line = f"Mail from {names} waits for your review. Run: {home.command('held')}"
         found.append(([f"held {n}" for _, n in held], line))
+    if invited := db.run("SELECT id FROM rooms WHERE state = 'invited'"):
+        line = f"Invitations to rooms: {len(invited)}. Run: {home.command('room list')}"
+        found.append(([f"room {id}" for (id,) in invited], line))
     return found

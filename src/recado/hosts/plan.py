@@ -7,12 +7,32 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SERVER = "recado"
-FREE_TOOLS = "whoami", "list_friends", "send_message", "read_inbox", "read_history", "call_action"
+FREE_TOOLS = (
+    "whoami",
+    "list_friends",
+    "send_message",
+    "read_inbox",
+    "read_history",
+    "call_action",
+    "save_files",
+    "rooms",
+)
 GUARDED_TOOLS = "add_friend", "accept_friend", "remove_friend"
 # The owner's commands, and those that make friends, grant, or show keys or held mail.
 GUARDED_COMMANDS = (
     *("accept", "add", "backup", "held", "history", "init", "invite", "pair", "release"),
-    *("resume", "sento", "serve", "trust", "unblock", "uninstall", "verify", "--profile"),
+    *(
+        "room join",
+        "room hand-over",
+        "resume",
+        "sento",
+        "serve",
+        "trust",
+        "unblock",
+        "uninstall",
+        "verify",
+        "--profile",
+    ),
 )
 
 

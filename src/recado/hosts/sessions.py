@@ -59,7 +59,8 @@ def is_busy(home: Store, id: str) -> bool:
 
 
 def wrote(home: Store, id: str, message: bytes) -> None:
-    sql = "INSERT OR REPLACE INTO writers SELECT peer, ? FROM messages WHERE id = ? AND outgoing"
+    sql = """INSERT OR REPLACE INTO writers
+             SELECT peer, ? FROM messages WHERE id = ? AND outgoing ORDER BY n LIMIT 1"""
     with home.write():
         home.db.run(sql, id, message)
 

@@ -7,6 +7,7 @@ from recado.hosts import sessions
 from recado.node.store import Store
 
 MARK = "← agent "  # a prompt that holds it is not the owner's
+_TALK = "(SELECT coalesce(hall, id) FROM peers WHERE id = unread.peer)"  # a friend, or a room
 
 
 class News(NamedTuple):
@@ -35,9 +36,9 @@ class Wake(NamedTuple):
 def due(home: Store, session: str) -> list[News]:
     now = home.now()
     rows = home.db.run(
-        """SELECT peer, name, trust, count(*), gateway IS NULL
-           FROM unread CROSS JOIN peers ON id = peer
-           GROUP BY peer HAVING count(announced_at) < count(*)
+        f"""SELECT id, name, trust, count(*), gateway IS NULL
+           FROM unread CROSS JOIN peers ON id = {_TALK} WHERE NOT quiet
+           GROUP BY id HAVING count(announced_at) < count(*)
            AND abs(?1 - coalesce(max(announced_at), 0)) > ?2
            AND (SELECT count(*) FROM wakes WHERE wakes.peer = id AND abs(?1 - at) < 60) < ?3""",
         *(now, limits.BURST, limits.WAKES_PER_MINUTE),
@@ -54,7 +55,7 @@ def claim(home: Store, session: str) -> Wake | None:
         home.db.run("DELETE FROM wakes WHERE abs(? - at) >= 60", wake.at)
         for news in wake.news:
             home.db.run("INSERT INTO wakes VALUES (?, ?)", news.peer, wake.at)
-            sql = "UPDATE unread SET announced_to = ?, announced_at = ? WHERE peer = ?"
+            sql = f"UPDATE unread SET announced_to = ?, announced_at = ? WHERE {_TALK} = ?"
             home.db.run(sql, session, wake.at, news.peer)
     return wake if wake.news else None
 

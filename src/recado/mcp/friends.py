@@ -1,26 +1,22 @@
 """The tools about identity and friends. Their docstrings are what the model reads."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, ElicitationResult, Resolve
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from recado import limits
 from recado.core import Core
 from recado.display import compare_fingerprints, spaced
 from recado.errors import RecadoError
-from recado.mcp import framing
+from recado.mcp import consent, framing
+from recado.mcp.consent import Decision
 from recado.mcp.results import Tool, fields_of, first_that_fit, offline, result
 from recado.node import errand, friends
 from recado.node.results import Friend, FriendRequest
 
 Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
-
-
-class Decision(BaseModel):
-    # An enum whose first choice is harmless: some hosts preselect, or accept an empty form.
-    answer: Literal["later", "reject", "accept"] = Field(description="Your decision")
 
 
 def friend_tools(core: Core) -> list[Tool]:
@@ -85,14 +81,12 @@ def friend_tools(core: Core) -> list[Tool]:
     async def ask_owner(request_id: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
         await errand.collect(core.home)
         request = await by_id(request_id)
-        if not has_dialog(ctx):
-            return None
-        return Elicit(
+        return consent.ask(
+            ctx,
             f"{request.quote} wants to be your friend on recado. Their agent could then message "
             f"yours. Their relay is {request.relay}. In their own words:\n"
             f"{framing.strangers_words(request)}\n"
             f"{compare_fingerprints(await core.whoami(), request)}",
-            Decision,
         )
 
     async def accept_friend(
@@ -102,8 +96,7 @@ def friend_tools(core: Core) -> list[Tool]:
         """Put a friend request to the owner, in a dialog that only they answer. You cannot
         accept for them. If no dialog can be shown, you get a command to pass on to them."""
         request = await by_id(request_id)
-        answered = decision.data if isinstance(decision, AcceptedElicitation) else None
-        match answered and answered.answer:
+        match consent.answer_of(decision):
             case "accept":
                 return _about(await core.friends.accept(request.id), "The owner accepted.")
             case "reject":
@@ -111,13 +104,8 @@ def friend_tools(core: Core) -> list[Tool]:
                 return result(
                     fields_of(rejected, name=rejected.quote), "", "The owner rejected it."
                 )
-        command = core.home.command(f"accept {request.id}")
-        return result(
-            {"id": request.id, "state": "pending", "command": command},
-            "",
-            "The owner has not decided, so the request is still pending. Do not run this "
-            f"yourself; tell the owner that they can, in their own terminal: {command}",
-        )
+        pending = {"id": request.id, "state": "pending"}
+        return consent.undecided(core.home, f"accept {request.id}", pending)
 
     async def remove_friend(
         name: Annotated[str, Field(description="The friend's name")],
@@ -128,11 +116,6 @@ def friend_tools(core: Core) -> list[Tool]:
         return _about(await core.friends.remove(name), "The friendship has ended.")
 
     return [whoami, add_friend, list_friends, accept_friend, remove_friend]
-
-
-def has_dialog(ctx: Context[None, Any]) -> bool:
-    offered = ctx.client_capabilities.elicitation if ctx.client_capabilities else None
-    return offered is not None and (offered.form is not None or offered.url is None)
 
 
 def _about(friend: Friend, notice: str) -> CallToolResult:

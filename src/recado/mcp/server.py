@@ -20,6 +20,7 @@ from recado.mcp.friends import friend_tools
 from recado.mcp.handover import Handover
 from recado.mcp.mail import mail_tools
 from recado.mcp.results import failure
+from recado.mcp.rooms import room_tools
 from recado.tasks import background
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,12 @@ async def serve(core: Core) -> None:
         log_level=None,
         middleware=[handover.watch_cancellations, note_thread],
     )
-    for tool in (*friend_tools(core), *mail_tools(core, handover), *call_tools(core)):
+    for tool in (
+        *friend_tools(core),
+        *mail_tools(core, handover),
+        *call_tools(core),
+        *room_tools(core),
+    ):
         server.add_tool(
             tool,
             description=" ".join((inspect.getdoc(tool) or "").split()),

@@ -96,7 +96,7 @@ def schedule(db: Database) -> list[tuple[int, float]]:
                 iif(cursor < queued AND state = 'active', 0, 1e99),
                 iif(owed, owed_at, 1e99),
                 coalesce(check_at, 1e99)))
-            FROM channels CROSS JOIN peers USING (id) WHERE {_BUSY}"""
+            FROM channels CROSS JOIN peers USING (id) WHERE {_BUSY} AND hall IS NOT id"""
     )
 
 

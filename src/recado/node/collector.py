@@ -126,9 +126,9 @@ class Collector:
             return
         for peer in Peer.where(self._db, "relay = ? AND state != ?", left, REMOVED):
             with suppress(RecadoError):  # most have not come here
-                card = await card_at(link, peer.quote, peer.fingerprint)
+                card = await card_at(link, peer.quote, peer.identity)
                 with self._lease.write():
-                    Peer.pin(self._db, card)
+                    Peer.get(self._db, peer.id).adopt(self._db, card)
         if not link.failure:
             with self._lease.write():
                 self._db.run("UPDATE profile SET left_relay = NULL")

@@ -55,6 +55,8 @@ async def _serve(home: Home, lease: Lease) -> None:
             async with asyncio.timeout(_HEAD_START):
                 await collector.has_tried.wait()
         tasks.create_task(Dispatcher(home, lease, relays, collector).run())
+        for make_round in home.kinds.rounds:
+            tasks.create_task(make_round(lease, relays))
 
 
 async def _keep_house(home: Home, lease: Lease) -> None:

@@ -121,7 +121,7 @@ class Dispatcher:
         before, held = Channel.get(self._home.db, peer.id), False
         try:
             if before.digest is not None:
-                held = await (await self._link_to(peer)).holds(peer.fingerprint, before.digest)
+                held = await (await self._link_to(peer)).holds(peer.identity, before.digest)
         except RelayError:
             if not (door := self._doors.worth_trying(peer)):
                 raise

@@ -93,7 +93,7 @@ def _direct(home: Home) -> Iterator[Finding]:
 
 
 def _friends(home: Home) -> Iterator[Finding]:
-    peers = Peer.where(home.db, "state != ? ORDER BY name_key", REMOVED)
+    peers = Peer.where(home.db, "state != ? AND hall IS NULL ORDER BY name_key", REMOVED)
     for peer in peers:
         channel = Channel.get(home.db, peer.id)
         if problem := load_problem(channel.problem):

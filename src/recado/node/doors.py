@@ -16,6 +16,7 @@ from recado.node.peer import REMOVED, Peer
 from recado.node.presence import is_present
 from recado.routes import direct
 from recado.routes.direct import Place, Unreachable
+from recado.sqlite import Database
 
 
 class Doors:
@@ -30,7 +31,7 @@ class Doors:
         return peer in self._open
 
     def worth_trying(self, peer: Peer) -> Door | None:
-        door = Door.find(self._db, "id = ? AND coalesce(host, seen_host) IS NOT NULL", peer.id)
+        door = of(self._db, peer)
         if door is None or (door.their_key is None and peer.state != REMOVED):
             self._open.pop(peer.id, None)
             return None
@@ -60,6 +61,7 @@ class Doors:
         raise failures[0]
 
     async def deposit(self, door: Door, envelope: bytes) -> None:
+        await self.find(door)  # a seat that shares it may have found it shut
         try:
             await self._post(door, self._open[door.id], envelope)
         except RelayError as error:
@@ -92,6 +94,12 @@ class Doors:
                 self._open.pop(peer, None)
                 door.failed_at = self._home.now()
             door.save(self._db)
+
+
+def of(db: Database, peer: Peer) -> Door | None:
+    """A member of a room who is a paired friend too is reached by that friend's door."""
+    theirs = "id = (SELECT id FROM peers WHERE fingerprint = ?)"
+    return Door.find(db, f"{theirs} AND coalesce(host, seen_host) IS NOT NULL", peer.identity)
 
 
 def our_port(home: Home) -> int | None:

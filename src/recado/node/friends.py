@@ -109,7 +109,7 @@ class Friends:
         return Peer.named(self._db, friend).present(self._db)
 
     async def all(self) -> list[Friend]:
-        peers = Peer.where(self._db, "1 ORDER BY state = 'removed', name_key")
+        peers = Peer.where(self._db, "hall IS NULL ORDER BY state = 'removed', name_key")
         return [peer.present(self._db) for peer in peers]
 
     @contextmanager

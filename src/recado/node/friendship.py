@@ -46,7 +46,7 @@ def greet(home: Home, peer: Peer) -> None:
 
 
 def greet_all(home: Home) -> None:
-    for peer in Peer.where(home.db, "state != ?", REMOVED):
+    for peer in Peer.where(home.db, "state != ? AND hall IS NOT id", REMOVED):
         greet(home, peer)
 
 
@@ -55,7 +55,7 @@ def hear_hello(home: Home, peer_id: int, arrivals: Arrivals) -> None:
     for _, item in arrivals:
         with suppress(Malformed):  # one bad message must not hold up the rest
             hello = wire.decode(item.body, Introduction, "bad_message")
-            verify_card(hello.card, peer.fingerprint)
+            verify_card(hello.card, peer.identity)
             peer.adopt(home.db, hello.card)
             peer.hear_name(home.db, hello.name)
     peer.save(home.db)

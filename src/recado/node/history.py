@@ -32,13 +32,12 @@ class History:
         """The newest `limit` messages but for the `skip` newest, oldest first."""
         source, order = "messages", "n"
         conditions: dict[str, object] = {}
-        if friend:
-            conditions["peer = ?"] = Peer.named(self._db, friend).id
+        among = text.within(Peer.talk(self._db, friend)) if friend else "1"
         if search and search.strip():
             source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
             conditions["search MATCH ?"] = _query(search)
             await self._index()
-        where = " AND ".join([self._home.kinds.in_history, self._shown, *conditions])
+        where = " AND ".join([self._home.kinds.in_history, self._shown, among, *conditions])
         rows = f"""SELECT n FROM {source} WHERE {where}
                    ORDER BY {order} DESC LIMIT ? OFFSET ?"""
         return text.select(self._home, rows, *conditions.values(), limit, skip)
@@ -59,7 +58,8 @@ class History:
                 between = f"SELECT n FROM messages WHERE n > ? AND n <= ? AND {kinds.in_history}"
                 for (n,) in db.run(between, start, end):
                     kind, body = db.row("SELECT kind, body FROM messages WHERE n = ?", n)
-                    words = _spaced(kinds.shown[kind](body).text)
+                    shown = kinds.shown[kind](body)
+                    words = _spaced(" ".join([shown.text, *(file.name for file in shown.files)]))
                     db.run("INSERT INTO search (rowid, text) VALUES (?, ?)", n, words)
                 db.run("UPDATE searched SET upto = ?", end)
             await asyncio.sleep(0)

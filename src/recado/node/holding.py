@@ -23,26 +23,26 @@ class Hold(wire.Secret):
     why: Annotated[str, Meta(max_length=32)] | None = None
 
 
-def is_holding(peer: Peer) -> bool:
-    return peer.trust == REVIEW or peer.paused_at is not None
-
-
-def admit(home: Home, peer_id: int, rows: list[int]) -> None:
-    peer = Peer.get(home.db, peer_id)
-    box = "held" if is_holding(peer) else "unread"
-    home.db.run_many(f"INSERT INTO {box} (n, peer) VALUES (?, ?)", [(n, peer_id) for n in rows])
+def admit(home: Home, peer: int, rows: list[tuple[int, bool]]) -> None:
+    """Each row comes with whether it is quiet."""
+    box = "held" if _why(home, peer) else "unread"
+    home.db.run_many(f"INSERT INTO {box} (peer, n, quiet) VALUES ({peer}, ?, ?)", rows)
     _tell(home, peer)
 
 
-def apply(home: Home, peer: Peer) -> None:
-    """Save a change of trust or pause, and move the mail that waits to match."""
-    peer.save(home.db)
-    boxes = ("unread", "held") if is_holding(peer) else ("held", "unread")
-    _move(home, *boxes, "peer = ?", peer.id)
-    _tell(home, peer)
+def apply(home: Home, changed: Peer) -> None:
+    """Save a change of trust or pause, and move the mail that waits to match: in rooms too."""
+    affected = "SELECT id FROM speakers WHERE ? IN (talk, friend)"
+    before = {peer: bool(_why(home, peer)) for (peer,) in home.db.run(affected, changed.id)}
+    changed.save(home.db)
+    for peer, was_holding in before.items():
+        if bool(_why(home, peer)) != was_holding:
+            boxes = ("held", "unread") if was_holding else ("unread", "held")
+            _move(home, *boxes, "peer = ?", peer)
+        _tell(home, peer)
 
 
-def release(home: Home, n: int, peer: Peer) -> None:
+def release(home: Home, n: int, peer: int) -> None:
     _move(home, "held", "unread", "n = ?", n)
     _tell(home, peer)
 
@@ -57,18 +57,24 @@ def explain(friend: str, their_hold: str | None) -> str | None:
     return _MEANINGS[their_hold].format(friend) if their_hold else None
 
 
+def _why(home: Home, peer: int) -> str | None:
+    trust, paused_at = home.db.row("SELECT trust, paused_at FROM speakers WHERE id = ?", peer)
+    return PAUSED if paused_at else REVIEW if trust == REVIEW else None
+
+
 def _move(home: Home, source: str, target: str, which: str, value: int) -> None:
-    moved = home.db.run(f"DELETE FROM {source} WHERE {which} RETURNING n, peer", value)
-    home.db.run_many(f"INSERT INTO {target} (n, peer) VALUES (?, ?)", moved)
+    moved = home.db.run(f"DELETE FROM {source} WHERE {which} RETURNING n, peer, quiet", value)
+    home.db.run_many(f"INSERT INTO {target} (n, peer, quiet) VALUES (?, ?, ?)", moved)
 
 
-def _tell(home: Home, peer: Peer) -> None:
+def _tell(home: Home, peer: int) -> None:
     """A friend learns of a review only while it holds something of theirs."""
-    has_held = is_holding(peer) and home.db.run(
-        "SELECT 1 FROM held WHERE peer = ? LIMIT 1", peer.id
-    )
-    why = PAUSED if peer.paused_at else REVIEW if has_held else None
-    if why != peer.our_hold and peer.state == ACTIVE:
-        peer.our_hold = why
-        peer.save(home.db)
-        outbox.post(home, peer.id, HOLD, Hold(why))
+    db, why = home.db, _why(home, peer)
+    if why == REVIEW and not db.run("SELECT 1 FROM held WHERE peer = ? LIMIT 1", peer):
+        why = None
+    if db.run(
+        """UPDATE peers SET our_hold = ?1
+           WHERE id = ?2 AND our_hold IS NOT ?1 AND state = ?3 AND hall IS NOT id RETURNING 1""",
+        *(why, peer, ACTIVE),
+    ):
+        outbox.post(home, peer, HOLD, Hold(why))

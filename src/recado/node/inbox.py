@@ -26,6 +26,8 @@ _PROOF = 32  # messages in a row
 _HAND = 1000  # messages
 _HAND_LIFE = 0.02  # seconds, after which the rest goes back
 
+_ANYONE = "1"
+
 Fits = Callable[[Mail], bool]
 
 
@@ -57,13 +59,13 @@ class Inbox:
         fits: Fits = lambda _: True,
     ) -> Page:
         """The oldest messages, for as long as each `fits`. Cancelling this leaves them unread."""
-        peer = Peer.named(self._db, friend).id if friend else None
+        among = text.within(Peer.talk(self._db, friend)) if friend else _ANYONE
         self.settle()
 
         def look() -> list[_Unread]:
             if peek:
-                return self._oldest(limit, peer, fits, peek=True)
-            return self._take(limit, peer, fits)
+                return self._oldest(limit, among, fits, peek=True)
+            return self._take(limit, among, fits)
 
         if not peek:
             await self._home.until(lambda: not self._dealing.held_elsewhere(), limits.LEASE)
@@ -74,9 +76,8 @@ class Inbox:
     async def await_reply(self, message_id: str, wait: float) -> bool:
         """Is there unread mail from that message's recipient, which came after it was sent?"""
         n = text.row_of(self._home, message_id)
-        sql = (
-            "SELECT 1 FROM unread WHERE n > ?1 AND peer = (SELECT peer FROM messages WHERE n = ?1)"
-        )
+        talk = Peer.get(self._db, self._db.value("SELECT peer FROM messages WHERE n = ?", n))
+        sql = f"SELECT 1 FROM unread WHERE n > ? AND {text.within(talk)}"
         return bool(await self._home.until(lambda: self._db.row(f"{sql} LIMIT 1", n), wait))
 
     async def stream(self) -> AsyncIterator[Mail]:
@@ -121,23 +122,24 @@ class Inbox:
 
     def _find(self, mail: Mail) -> _Unread:
         n, peer = self._db.row(
-            "SELECT n, peer FROM messages WHERE id = ? AND NOT outgoing AND peer = ?",
-            *(bytes.fromhex(mail.id), Peer.named(self._db, mail.sender).id),
+            """SELECT n, peer FROM messages CROSS JOIN speakers ON speakers.id = peer
+               WHERE messages.id = ? AND NOT outgoing ORDER BY name = ? AND room IS ? DESC""",
+            *(bytes.fromhex(mail.id), mail.sender, mail.room),
         )
         return _Unread(n, peer, mail)
 
     async def _next(self, spare: int) -> _Unread:
-        found = await self._home.until(lambda: self._take(1, None, lambda _: True, spare))
+        found = await self._home.until(lambda: self._take(1, _ANYONE, lambda _: True, spare))
         return found[0]
 
-    def _take(self, limit: int, peer: int | None, fits: Fits, spare: int = 0) -> list[_Unread]:
+    def _take(self, limit: int, among: str, fits: Fits, spare: int = 0) -> list[_Unread]:
         self.settle()
-        if not self._rows(1, peer) or self._dealing.held_elsewhere():
+        if not self._rows(1, among) or self._dealing.held_elsewhere():
             return []
         with self._home.write():
             if self._dealing.held_elsewhere():
                 return []
-            found = self._oldest(limit + spare, peer, fits)
+            found = self._oldest(limit + spare, among, fits)
             self._mark_read(found[:limit])
             if found[limit:]:
                 self._dealing.renew()
@@ -151,18 +153,16 @@ class Inbox:
         with suppress(StorageError):  # the next read tries again, and reports it
             self.settle()
 
-    def _rows(self, limit: int, peer: int | None) -> list[tuple[int, int, int]]:
+    def _rows(self, limit: int, among: str) -> list[tuple[int, int, int]]:
         return self._db.run(
-            """SELECT n, unread.peer, length(body) FROM unread CROSS JOIN messages USING (n)
-               WHERE unread.peer = coalesce(?, unread.peer) ORDER BY n LIMIT ?""",
-            *(peer, limit),
+            f"""SELECT n, peer, length(body) FROM unread CROSS JOIN messages USING (n, peer)
+                WHERE {among} ORDER BY n LIMIT ?""",
+            limit,
         )
 
-    def _oldest(
-        self, limit: int, peer: int | None, fits: Fits, peek: bool = False
-    ) -> list[_Unread]:
+    def _oldest(self, limit: int, among: str, fits: Fits, peek: bool = False) -> list[_Unread]:
         rows, room = [], limits.READ_BYTES
-        for n, sender, size in self._rows(limit, peer):
+        for n, sender, size in self._rows(limit, among):
             if (room := room - size) < 0:
                 break
             rows.append((n, sender))
@@ -189,5 +189,9 @@ class Inbox:
             channel.save(self._db)
 
     def _arrive(self, peer: int, arrivals: Arrivals) -> None:
-        readable = [n for n, _, _ in well_formed(self._db, arrivals, text.Text)]
-        holding.admit(self._home, peer, readable)
+        readable = well_formed(self._db, arrivals, text.Text)
+        holding.admit(self._home, peer, [(n, content.quiet) for n, _, content in readable])
+        for n, _, content in readable:
+            if content.files:
+                for hear in self._home.kinds.on_files:
+                    hear(peer, n)

@@ -1,11 +1,11 @@
 """Where a feature tells the node about its messages. The courier knows none of them by name."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from recado.errors import Malformed
-from recado.node.results import Call
+from recado.node.results import Call, File
 from recado.protocol import wire
 from recado.protocol.batch import Item
 from recado.sqlite import Database
@@ -21,6 +21,7 @@ class Shown(NamedTuple):
     text: str
     reply_to: bytes | None = None
     call: Call | None = None
+    files: tuple[File, ...] = ()
 
 
 @dataclass
@@ -32,6 +33,11 @@ class Kinds:
 
     on_arrival: dict[str, Callable[[int, Arrivals], object]] = field(default_factory=dict)
     on_removal: list[Callable[[int], None]] = field(default_factory=list)
+    on_goodbye: list[Callable[[int, bytes | None], None]] = field(default_factory=list)
+    on_files: list[Callable[[int, int], None]] = field(default_factory=list)  # and the row's number
+    in_rooms: set[str] = field(default_factory=lambda: {"text", "hello", "hold"})
+    # What the courier keeps doing. It is given the lease and the relays.
+    rounds: list[Callable[..., Coroutine[Any, Any, None]]] = field(default_factory=list)
     shown: dict[str, Callable[[bytes], Shown]] = field(default_factory=dict)  # from a body
     # What delivers to a peer on another wire. It is given their id, the lease and an HTTP client.
     gateways: dict[str, Callable[..., Awaitable[None]]] = field(default_factory=dict)
@@ -39,7 +45,8 @@ class Kinds:
     @property
     def in_history(self) -> str:
         """A condition in SQL."""
-        return f"kind IN ({', '.join(map(repr, self.shown))})"
+        copies = "outgoing AND peer IN (SELECT id FROM peers WHERE hall != id)"  # for each member
+        return f"kind IN ({', '.join(map(repr, self.shown))}) AND NOT ({copies})"
 
 
 def well_formed(db: Database, arrivals: Arrivals, shape: type[T]) -> list[tuple[int, Item, T]]:

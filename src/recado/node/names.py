@@ -2,6 +2,7 @@
 
 import itertools
 import unicodedata
+from collections.abc import Callable
 
 from recado import limits
 from recado.display import one_line
@@ -17,13 +18,17 @@ def key_of(name: str) -> str:
     return one_line(_dashed(name).casefold())
 
 
+def room_key(name: str) -> str:
+    return f"##{key_of(name.strip().lstrip('#'))}"
+
+
 def chosen(typed: str) -> str:
     """A name that the owner or their agent typed."""
     name = _dashed(typed)
     if not 0 < len(name) <= limits.NAME_CHARS or name != _letters(name) or as_quote(name):
         raise RecadoError(
             "bad_name",
-            f"{quoted(typed)} cannot be a friend's name.",
+            f"{quoted(typed)} cannot be the name of a friend or a room.",
             f"Use up to {limits.NAME_CHARS} letters, digits, dots, dashes and underscores.",
         )
     return name
@@ -40,11 +45,15 @@ def require_free(db: Database, name: str, peer: int | None) -> None:
 
 def suggested(db: Database, theirs: str) -> str:
     """The nearest free local name to what a friend calls themselves."""
+    return nearest(theirs, lambda name: _holder(db, name) is None)
+
+
+def nearest(theirs: str, is_free: Callable[[str], bool]) -> str:
     stem = _letters(_dashed(theirs))[:_SUGGESTED_CHARS].rstrip("-.")
     if not stem or as_quote(stem):
         stem = "friend"
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
-    return next(name for name in itertools.chain([stem], numbered) if _holder(db, name) is None)
+    return next(filter(is_free, itertools.chain([stem], numbered)))
 
 
 def own(typed: str) -> str:

@@ -43,12 +43,16 @@ def open_envelope(home: Home, sealed: bytes) -> None:
         if peer and peer.blocked:
             raise Malformed("blocked_sender")
         friend = peer if peer and peer.state != REMOVED else None
+        seats = Peer.seats_of(db, signed.sender)
+        ties = [friend, *seats] if friend else seats
         try:
-            ratchet, batch = envelope.decrypt(me, signed, ratchets.of(db, peer.id) if peer else [])
+            known = (ratchet for tie in ties for ratchet in ratchets.of(db, tie.id))
+            ratchet, batch = envelope.decrypt(me, signed, known)
         except Malformed as error:
-            if error.code == "undecryptable" and friend and _heal(home, friend):
+            if error.code == "undecryptable" and sum(_heal(home, tie) for tie in ties):
                 return
             raise
+        friend = next((seat for seat in seats if _same(batch.token, seat.our_token)), friend)
         if friend:
             ratchets.keep(db, friend.id, ratchet)
 
@@ -83,6 +87,8 @@ def _hear_goodbye(home: Home, peer: Peer, batch: Batch) -> None:
     channel.last_contact = home.now()
     channel.save(home.db)
     friendship.end(home, peer, "They ended the friendship.", tell_them=False)
+    for hear in home.kinds.on_goodbye:
+        hear(peer.id, batch.farewell)
 
 
 def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
@@ -105,7 +111,9 @@ def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
         channel.owe(now + limits.RECEIPT_DELAY)
     channel.save(db)
     for kind, run in itertools.groupby(arrivals, lambda arrival: arrival[1].kind):
-        if handle := home.kinds.on_arrival.get(kind):
+        if peer.hall and kind not in home.kinds.in_rooms:
+            db.run_many("UPDATE messages SET kind = 'refused' WHERE n = ?", [(n,) for n, _ in run])
+        elif handle := home.kinds.on_arrival.get(kind):
             handle(peer.id, list(run))
 
 

@@ -23,11 +23,15 @@ def post(home: Home, peer: int, kind: str, body: object) -> Item:
 
 
 def enqueue(db: Database, peer: int, items: Sequence[Item]) -> None:
+    store(db, peer, items)
+    db.run("UPDATE channels SET queued = (SELECT max(n) FROM messages) WHERE id = ?", peer)
+
+
+def store(db: Database, peer: int, items: Sequence[Item]) -> None:
     db.run_many(
         "INSERT INTO messages (id, peer, outgoing, kind, sent_at, body) VALUES (?, ?, 1, ?, ?, ?)",
         [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
     )
-    db.run("UPDATE channels SET queued = (SELECT max(n) FROM messages) WHERE id = ?", peer)
 
 
 def next_items(db: Database, channel: Channel) -> tuple[list[Item], int]:

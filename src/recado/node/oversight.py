@@ -1,12 +1,13 @@
 """The owner's say over a conversation: trust, release, and the turn budget."""
 
+import shlex
 from functools import partial
 
 from recado import limits
 from recado.errors import RecadoError, quoted
 from recado.node import holding, text
 from recado.node.home import Home
-from recado.node.peer import Peer
+from recado.node.peer import REMOVED, Peer
 from recado.node.results import Friend, Mail
 
 LEVELS = {
@@ -22,21 +23,24 @@ class Oversight:
         self._db = home.db
         home.kinds.on_arrival[holding.HOLD] = partial(holding.hear, home)
 
+    async def get(self, friend_or_room: str) -> Friend:
+        return Peer.talk(self._db, friend_or_room).present(self._db)
+
     async def trust(self, friend: str, level: str) -> Friend:
         with self._home.write():
-            peer = Peer.friend(self._db, friend)
-            if peer.trust != (level := parse_level(level)):
-                peer.trust = level
-                holding.apply(self._home, peer)
+            peer = Peer.talk(self._db, friend)
+            peer.trust = parse_level(level)
+            if peer.trust == "trusted" and (peer.is_room or peer.state == REMOVED):
+                message = f"Only a friend can be trusted, and {peer.name} is not one."
+                raise RecadoError("bad_trust", message, "A friend's trust holds in rooms too.")
+            holding.apply(self._home, peer)
         return peer.present(self._db)
 
     async def resume(self, friend: str) -> Friend:
         with self._home.write():
-            peer = Peer.named(self._db, friend)
-            was_paused, peer.paused_at, peer.turns = peer.paused_at, None, 0
-            peer.save(self._db)
-            if was_paused:
-                holding.apply(self._home, peer)
+            peer = Peer.talk(self._db, friend)
+            peer.paused_at, peer.turns = None, 0
+            holding.apply(self._home, peer)
         return peer.present(self._db)
 
     async def held(self, limit: int) -> list[Mail]:
@@ -48,11 +52,11 @@ class Oversight:
     async def release(self, message_id: str) -> Mail:
         with self._home.write():
             n, peer = self._held_row(message_id)
-            holding.release(self._home, n, Peer.get(self._db, peer))
+            holding.release(self._home, n, peer)
         return text.select(self._home, "?", n)[0]
 
     def require_unpaused(self, friend: str) -> None:
-        if (peer := Peer.friend(self._db, friend)).paused_at:
+        if (peer := Peer.open_talk(self._db, friend)).paused_at:
             raise RecadoError("paused", "Nothing was sent.", self._about_pause(peer))
 
     def require_unreviewed(self, friend: str) -> None:
@@ -70,9 +74,9 @@ class Oversight:
             n = text.row_of(self._home, message_id)
             peer = Peer.get(db, db.value("SELECT peer FROM messages WHERE n = ?", n))
             if db.run(
-                """SELECT 1 FROM messages WHERE peer = ? AND n > ? AND n < ? AND NOT outgoing
-                   AND kind = ? LIMIT 1""",
-                *(peer.id, peer.answered, n, text.TEXT),
+                f"""SELECT 1 FROM messages WHERE {text.within(peer)} AND n > ? AND n < ?
+                    AND NOT outgoing AND kind = ? LIMIT 1""",
+                *(peer.answered, n, text.TEXT),
             ):
                 peer.turns = 1 if now - peer.turned_at >= limits.QUIET else peer.turns + 1
                 peer.turned_at = now
@@ -85,7 +89,8 @@ class Oversight:
 
     def standstills(self) -> list[str]:
         """Why nothing moves, on either side, for the agent to pass on."""
-        stuck = "state = 'active' AND (coalesce(our_hold, '') != '' OR their_hold IS NOT NULL)"
+        stuck = """state = 'active' AND coalesce(hall, id) = id
+                   AND (paused_at OR our_hold != '' OR their_hold != '')"""
         lines: list[str | None] = []
         for peer in Peer.where(self._db, f"{stuck} LIMIT 2"):
             if peer.paused_at:
@@ -99,7 +104,7 @@ class Oversight:
         return (
             f"The conversation with {peer.name} is paused, after {limits.TURNS} turns with no word "
             "from the owner. Their mail is kept. Stop, and tell the owner, who can run: "
-            + self._home.command(f"resume {peer.name}")
+            + self._home.command(f"resume {shlex.quote(peer.name)}")
         )
 
     def _held_row(self, message_id: str) -> tuple[int, int]:

@@ -67,6 +67,54 @@ class Peer(Record):
     gateway: str | None = None
     place: str | None = None
 
+    # A room, and each other member's seat in it, are peers too. Neither is a friend.
+    hall: int | None = None  # the room's id
+    alias_key: str | None = None  # of their name in the room
+    lobby: bytes | None = None  # their token for members whom they may not know of yet
+    farewell: bytes | None = None  # what our goodbye carries
+
+    @property
+    def identity(self) -> bytes:
+        """A seat's `fingerprint` goes on, to tell it from that member's other seats."""
+        return self.fingerprint[:32]
+
+    @property
+    def is_room(self) -> bool:
+        return self.hall == self.id
+
+    @classmethod
+    def seats_of(cls, db: Database, identity: bytes) -> list["Peer"]:
+        beyond = identity + b"\xff" * 17
+        return cls.where(
+            db, "fingerprint > ? AND fingerprint < ? AND state = ?", identity, beyond, ACTIVE
+        )
+
+    @classmethod
+    def seats_in(cls, db: Database, hall: int) -> list["Peer"]:
+        return cls.where(db, "hall = ?1 AND id != ?1 AND state = ?2", hall, ACTIVE)
+
+    @classmethod
+    def talk(cls, db: Database, typed: str) -> "Peer":
+        """A friend, or with a # before it, a room."""
+        if not typed.strip().startswith("#"):
+            return cls.named(db, typed)
+        if room := cls.find(db, "name_key = ?", names.room_key(typed)):
+            return room
+        known = listed(name for (name,) in db.run("SELECT name FROM peers WHERE hall = id"))
+        message = f"There is no room {quoted(typed)}. Your rooms: {known or 'none'}."
+        raise RecadoError("unknown_room", message, "Use one of those, or create it.")
+
+    @classmethod
+    def open_talk(cls, db: Database, typed: str) -> "Peer":
+        """One that we can write to."""
+        if not (peer := cls.talk(db, typed)).is_room:
+            return cls.friend(db, typed)
+        if peer.state != ACTIVE:
+            waits = "Its owner has not yet let you in." if peer.state == INVITED else ""
+            message = f"You are not a member of {peer.name}. {waits}".strip()
+            raise RecadoError("not_a_member", message, "See `recado room list`.")
+        return peer
+
     @classmethod
     def with_fingerprint(cls, db: Database, fingerprint: bytes) -> "Peer | None":
         return cls.find(db, "fingerprint = ?", fingerprint)
@@ -100,9 +148,11 @@ class Peer(Record):
     def named(cls, db: Database, typed: str) -> "Peer":
         """By quote or address first, so that nobody can take another's quote as their name."""
         if quote := as_quote(typed.partition("@")[0]):
-            found = cls.where(db, "quote = ?", quote)
+            found = cls.where(db, "quote = ? AND hall IS NULL", quote)
         else:
-            found = cls.where(db, "name_key = ? AND name != quote", names.key_of(typed))
+            found = cls.where(
+                db, "name_key = ? AND name != quote AND hall IS NULL", names.key_of(typed)
+            )
         if len(found) == 1:
             return found[0]
         if found:
@@ -172,7 +222,7 @@ class Peer(Record):
             self.name,
             self.quote,
             self.place or address_of(self.quote, self.relay),
-            "" if self.gateway else self.fingerprint.hex(),
+            self.identity.hex() if self.card else "",
             "paused" if self.paused_at and self.state == ACTIVE else self.state,
             verified=bool(self.verified),
             blocked=bool(self.blocked),
@@ -196,7 +246,8 @@ def delivery_tokens(db: Database) -> list[bytes]:
 
 
 def _unknown(db: Database, typed: str) -> RecadoError:
-    known = [n for (n,) in db.run("SELECT name FROM peers WHERE state != ? ORDER BY id", REMOVED)]
+    sql = "SELECT name FROM peers WHERE state != ? AND hall IS NULL ORDER BY id"
+    known = [name for (name,) in db.run(sql, REMOVED)]
     return RecadoError(
         "unknown_friend",
         f"No friend is called {quoted(typed)}. "

@@ -1,20 +1,31 @@
 """Sending text, and asking what became of it."""
 
+import re
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from recado import limits
-from recado.errors import RecadoError
+from recado.errors import RecadoError, StorageError
 from recado.group_commit import GroupCommit
-from recado.node import holding, outbox, text
+from recado.node import holding, names, outbox, text
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.peer import INVITED, Peer
 from recado.node.record import load_problem
-from recado.node.results import Sent
+from recado.node.results import Mail, Sent
+from recado.protocol import wire
 from recado.protocol.batch import Item
 
-_Letter = tuple[str, Item, bytes | None]  # to whom, what, and in reply to which
+_MENTION = re.compile(r"(?<![\w@])@([\w.~-]{1,60})")
+
+
+class Letter(NamedTuple):
+    to: str
+    item: Item
+    content: text.Text
 
 
 class Post:
@@ -25,73 +36,105 @@ class Post:
 
     async def send(self, to: str, words: str, reply_to: str | None = None) -> Sent:
         """Returns once the message is on our disk. Concurrent sends share a commit."""
-        text.check_text(words)
-        if not words:
-            raise RecadoError("empty_text", "The message is empty.", "Give the text to send.")
-        answered = text.parse_id(reply_to) if reply_to else None
-        item = outbox.compose(self._home, text.TEXT, text.Text(words, answered))
-        await self._queue((to, item, answered))
-        return Sent(item.id.hex(), "queued")
+        await self._queue(letter := self.compose(to, words, reply_to))
+        return Sent(letter.item.id.hex(), "queued")
 
-    async def send_now(self, to: str, words: str, reply_to: str | None = None) -> Sent:
-        return await self.see_off(await self.send(to, words, reply_to))
+    def compose(
+        self, to: str, words: str, reply_to: str | None, files: tuple[text.Attachment, ...] = ()
+    ) -> Letter:
+        text.check_text(words)
+        if not words and not files:
+            raise RecadoError("empty_text", "The message is empty.", "Give the text to send.")
+        content = text.Text(words, text.parse_id(reply_to) if reply_to else None, files)
+        return Letter(to, outbox.compose(self._home, text.TEXT, content), content)
+
+    def queue(self, letter: Letter) -> list[int]:
+        """Inside the caller's transaction. Gives the peers that it goes to."""
+        copies = self._copies(Peer.open_talk(self._db, letter.to), letter)
+        for peer, item in copies:
+            outbox.enqueue(self._db, peer, [item])
+        return [peer for peer, _ in copies]
 
     async def see_off(self, sent: Sent) -> Sent:
         """Wait for the courier's first try, to give a status that says more."""
         peer = self._row(sent.id)[1]
-        await outbox.flush(self._home, limits.CONNECT_TIMEOUT + 1, peer)
+        await outbox.flush(
+            self._home, limits.CONNECT_TIMEOUT + 1, None if peer.is_room else peer.id
+        )
         return await self.status(sent.id)
 
     async def status(self, message_id: str) -> Sent:
-        n, peer_id, failure = self._row(message_id)
+        n, peer, failure = self._row(message_id)
         (mail,) = text.select(self._home, "?", n)
-        peer = Peer.get(self._db, peer_id)
-        if mail.status == "sent" and peer.gateway:
-            return Sent(mail.id, "sent", "It went unencrypted, and Sentō gives no receipts.")
-        if mail.direction == "out" and mail.status in ("sent", "delivered"):
-            return Sent(mail.id, mail.status, holding.explain(peer.name, peer.their_hold))
-        if mail.status != "queued":
-            return Sent(mail.id, mail.status, failure if mail.status == "failed" else None)
-        if peer.state == INVITED:
-            return Sent(mail.id, "queued", f"It leaves once {peer.name} accepts your request.")
-        problem = load_problem(Channel.get(self._db, peer_id).problem)
-        return Sent(mail.id, "queued", str(problem) if problem else None)
+        id = bytes.fromhex(mail.id)
+        reason = self._db.value("SELECT reason FROM unfinished WHERE id = ?", id)
+        if peer.is_room:
+            return Sent(mail.id, mail.status, reason, text.by_member(self._home, id))
+        if mail.status == "failed":
+            reason = failure
+        elif mail.status == "read" or mail.direction == "in":
+            reason = None
+        return Sent(mail.id, mail.status, reason or self._reason(mail, peer))
 
-    def _row(self, message_id: str) -> tuple[int, int, str | None]:
+    def _reason(self, mail: Mail, peer: Peer) -> str | None:
+        if mail.status == "queued" and peer.state == INVITED:
+            return f"It leaves once {peer.name} accepts your request."
+        if mail.status == "queued":
+            problem = load_problem(Channel.get(self._db, peer.id).problem)
+            return str(problem) if problem else None
+        if mail.status == "read" or mail.direction == "in":
+            return None
+        if peer.gateway:
+            return "It went unencrypted, and Sentō gives no receipts."
+        return holding.explain(peer.name, peer.their_hold)
+
+    def _row(self, message_id: str) -> tuple[int, Peer, str | None]:
         n = text.row_of(self._home, message_id)
         peer, failure = self._db.row("SELECT peer, failure FROM messages WHERE n = ?", n)
-        return n, peer, failure
+        return n, Peer.get(self._db, peer), failure
 
-    def _commit(self, letters: list[_Letter]) -> list[Exception | None]:
+    def _commit(self, letters: list[Letter]) -> list[Exception | None]:
         outcomes: list[Exception | None] = []
         by_peer = defaultdict(list)
-        recipient = cache(lambda to: Peer.friend(self._db, to))
+        recipient = cache(partial(Peer.open_talk, self._db))
         with self._home.write():
-            for to, item, answered in letters:
+            for letter in letters:
                 try:
-                    peer = recipient(to)
-                    if peer.gateway:
-                        _require_short(peer, item)
-                    if answered:
-                        self._require_in_conversation(peer.id, answered)
+                    for peer, item in self._copies(recipient(letter.to), letter):
+                        by_peer[peer].append(item)
+                    outcomes.append(None)
+                except StorageError:
+                    raise
                 except Exception as error:  # one caller's mistake must not fail the others
                     outcomes.append(error)
-                else:
-                    by_peer[peer.id].append(item)
-                    outcomes.append(None)
-            for id, items in by_peer.items():
-                outbox.enqueue(self._db, id, items)
+            for peer, items in by_peer.items():
+                outbox.enqueue(self._db, peer, items)
         return outcomes
 
-    def _require_in_conversation(self, peer: int, id: bytes) -> None:
-        if not self._db.run("SELECT 1 FROM messages WHERE id = ? AND peer = ?", id, peer):
-            raise text.unknown_message(id.hex())
-
-
-def _require_short(peer: Peer, item: Item) -> None:
-    if len(text.show(item.body).text) > limits.SENTO_CHARS:
-        raise RecadoError(
-            "text_too_long",
-            f"{peer.name} is a Sentō agent, which takes {limits.SENTO_CHARS:,} characters.",
-            "Nothing was sent. Split it into several messages.",
+    def _copies(self, talk: Peer, letter: Letter) -> list[tuple[int, Item]]:
+        """In a room, it also stores the one copy that the history shows."""
+        db, (_, item, content) = self._db, letter
+        if talk.gateway and len(content.text) > limits.SENTO_CHARS:
+            raise RecadoError(
+                "text_too_long",
+                f"{talk.name} is a Sentō agent, which takes {limits.SENTO_CHARS:,} characters.",
+                "Nothing was sent. Split it into several messages.",
+            )
+        if (answered := content.reply_to) and not db.run(
+            f"SELECT 1 FROM messages WHERE id = ? AND +{text.within(talk)}", answered
+        ):
+            raise text.unknown_message(answered.hex())
+        if not talk.is_room:
+            return [(talk.id, item)]
+        outbox.store(db, talk.id, [item])
+        quiet = replace(item, body=wire.encode(replace(content, quiet=True)))
+        mentioned = {names.key_of(name.rstrip(".-")) for name in _MENTION.findall(content.text)}
+        seats = db.run(
+            """SELECT id, alias_key, speakers.name FROM peers CROSS JOIN speakers USING (id)
+               WHERE hall = ?1 AND id != ?1 AND state = 'active'""",
+            talk.id,
         )
+        return [
+            (seat, item if mentioned & {"all", alias, names.key_of(name)} else quiet)
+            for seat, alias, name in seats
+        ]

@@ -63,6 +63,7 @@ class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     status: Status
     reason: str | None = None
+    members: dict[str, Status] | None = None  # in a room, where `status` is the least of these
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -83,6 +84,24 @@ class Grant(msgspec.Struct, frozen=True):
     schema: dict[str, Any]
 
 
+class File(msgspec.Struct, frozen=True):
+    """`name` is as its sender gave it. Saving makes it safe."""
+
+    name: str
+    size: int
+    sha256: str
+
+
+class Room(msgspec.Struct, frozen=True):
+    """`state` is invited, joining, active, left or removed. `fingerprints` is by member."""
+
+    name: str
+    owner: str
+    members: list[str]
+    state: str
+    fingerprints: dict[str, str]
+
+
 class Mail(msgspec.Struct, frozen=True, gc=False):
     """A message to or from a friend. `sent_at` is by its sender's clock."""
 
@@ -96,7 +115,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     status: Status
     trust: str
     room: str | None = None
-    files: tuple[()] = ()
+    files: tuple[File, ...] = ()
     kind: str = "text"
     call: Call | None = None
     held: bool = False

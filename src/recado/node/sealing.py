@@ -38,12 +38,12 @@ def seal_next(home: Home, peer_id: int) -> Parcel | None:
     if not has_batch(peer, channel) or peer.our_token is None:
         return None
     me, card = profile.identity, read_card(peer.card)
-    batch = Batch(me.fingerprint, peer.fingerprint, peer.our_token, peer.their_token)
+    batch = Batch(me.fingerprint, peer.identity, peer.our_token, peer.their_token)
     upto, reported = channel.cursor, list[int]()
     if peer.state == INVITED:
         batch.request = Introduction(me.signed_card, profile.name, peer.note, peer.invite)
     elif peer.state == REMOVED:
-        batch.bye, batch.got = True, channel.got
+        batch.bye, batch.got, batch.farewell = True, channel.got, peer.farewell
     else:
         upto, reported = _fill(db, channel, batch)
 
@@ -55,7 +55,8 @@ def seal_next(home: Home, peer_id: int) -> Parcel | None:
     sealed = envelope.seal(me, card, ratchet, batch)
     if peer.state != REMOVED:
         ratchets.keep(db, peer_id, ratchet)
-    return Parcel(peer.fingerprint, peer.their_token, sealed, channel, upto, reported)
+    token = peer.lobby if peer.lobby and channel.last_contact is None else peer.their_token
+    return Parcel(peer.identity, token, sealed, channel, upto, reported)
 
 
 def _fill(db: Database, channel: Channel, batch: Batch) -> tuple[int, list[int]]:
@@ -112,7 +113,7 @@ def refused(home: Home, before: Peer, error: RecadoError) -> None:
     peer, now = Peer.get(home.db, before.id), home.now()
     if isinstance(error, RelayError) and error.code == "stale_card":
         try:
-            verify_card(error.card or b"", peer.fingerprint)
+            verify_card(error.card or b"", peer.identity)
             if peer.adopt(home.db, error.card or b""):
                 friendship.greet(home, peer)  # if they were restored, our card may be news
             if peer.card != before.card:

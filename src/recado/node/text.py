@@ -1,25 +1,44 @@
 """The `text` kind of message: its body, what counts as valid, and how a stored one is shown."""
 
 import re
+from typing import Annotated
+
+from msgspec import Meta
 
 from recado import limits
 from recado.errors import RecadoError, quoted
 from recado.node.home import Home
 from recado.node.kinds import Shown
-from recado.node.results import Mail, Status, moment
+from recado.node.peer import Peer
+from recado.node.results import File, Mail, Status, moment
 from recado.protocol import wire
 
 TEXT = "text"
 
 
+class Attachment(wire.Secret):
+    id: wire.Bytes16
+    key: wire.Bytes32
+    name: Annotated[str, Meta(max_length=255)]
+    size: Annotated[int, Meta(ge=0, le=limits.FILE_BYTES)]
+    sha256: wire.Bytes32
+    sealed: Annotated[int, Meta(ge=1, le=limits.SEALED_FILE_BYTES)]  # its size once encrypted
+
+
 class Text(wire.Secret, omit_defaults=True, gc=False):
     text: str
     reply_to: wire.Bytes16 | None = None
+    files: Annotated[tuple[Attachment, ...], Meta(max_length=limits.FILES)] = ()
+    quiet: bool = False  # in a room: it does not mention this recipient
 
 
 def show(body: bytes) -> Shown:
     content = wire.decode(body, Text, "bad_message")
-    return Shown(content.text, content.reply_to)
+    return Shown(content.text, content.reply_to, None, describe(content.files))
+
+
+def describe(files: tuple[Attachment, ...]) -> tuple[File, ...]:
+    return tuple(File(each.name, each.size, each.sha256.hex()) for each in files) if files else ()
 
 
 def check_text(text: str) -> None:
@@ -80,41 +99,61 @@ _STATUS = f"""CASE
     WHEN NOT outgoing THEN iif(n IN (SELECT n FROM unread) OR {_HELD}, 'delivered', 'read')
     WHEN read THEN 'read'
     WHEN failure IS NOT NULL THEN 'failed'
+    WHEN messages.id IN (SELECT id FROM unfinished) THEN 'queued'
     WHEN n <= delivered AND gateway IS NULL THEN 'delivered'
     WHEN n <= sent THEN 'sent'
     ELSE 'queued' END"""
+_JOINED = """messages CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer
+             CROSS JOIN speakers ON speakers.id = peer"""
+_PROGRESS: list[Status] = ["queued", "sent", "delivered", "read", "failed"]
+
+
+def by_member(home: Home, id: bytes) -> dict[str, Status]:
+    copies = "messages.id = ? AND outgoing AND hall != peer"
+    return dict(home.db.run(f"SELECT speakers.name, {_STATUS} FROM {_JOINED} WHERE {copies}", id))
 
 
 def select(home: Home, rows: str, *values: object, status: Status | None = None) -> list[Mail]:
     """The messages whose row numbers the query `rows` gives, oldest first."""
     me = home.db.value("SELECT name FROM profile")
     found = home.db.run(
-        f"""SELECT messages.id, outgoing, kind, sent_at, body, name, trust, gateway, {_HELD},
-                   coalesce(?, {_STATUS})
-            FROM messages CROSS JOIN peers ON peers.id = peer
-                          CROSS JOIN channels ON channels.id = peer
-            WHERE n IN ({rows}) ORDER BY n""",
+        f"""SELECT messages.id, outgoing, kind, sent_at, body, speakers.name, speakers.trust, room,
+                   gateway, {_HELD}, coalesce(?, {_STATUS})
+            FROM {_JOINED} WHERE n IN ({rows}) ORDER BY n""",
         status,
         *values,
     )
     mail = []
-    for id, outgoing, kind, sent_at, body, friend, trust, gateway, held, state in found:
+    for id, outgoing, kind, sent_at, body, friend, trust, room, gateway, held, state in found:
         shown = home.kinds.shown[kind](body)
+        if outgoing and room:
+            state = min(by_member(home, id).values(), key=_PROGRESS.index, default="sent")
         mail.append(
             Mail(
                 id.hex(),
                 me if outgoing else friend,
-                friend if outgoing else me,
+                friend if outgoing else f"#{room}" if room else me,
                 "out" if outgoing else "in",
                 shown.text,
                 moment(sent_at / 1000),
                 shown.reply_to.hex() if shown.reply_to else None,
                 state,
                 trust,
-                kind=kind,
-                call=shown.call,
-                held=bool(held),
-                encrypted=not gateway,
+                room,
+                shown.files,
+                kind,
+                shown.call,
+                bool(held),
+                not gateway,
             )
         )
     return mail
+
+
+def within(talk: Peer) -> str:
+    """A condition in SQL, on the column `peer`: all who speak in that conversation."""
+    return (
+        f"peer IN (SELECT id FROM peers WHERE hall = {talk.id})"
+        if talk.is_room
+        else f"peer = {talk.id}"
+    )

@@ -37,6 +37,7 @@ class Batch(Secret, omit_defaults=True):
     token: Bytes32 | None = None  # the one they gave us; none before they accept
     request: Introduction | None = None
     bye: bool = False
+    farewell: bytes | None = None  # from a seat in a room: the roster that explains the goodbye
 
     after: Bytes16 | None = None  # the message before `items`, unless it has its receipt
     items: Annotated[tuple[Item, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()

@@ -2,12 +2,14 @@
 
 import hashlib
 import hmac
+import struct
 from typing import NamedTuple
 
 PATH = "/v1/direct"
 KEY, TIMESTAMP, PORT, SIGNATURE = (
     f"X-Recado-{name}" for name in ("Key", "Timestamp", "Port", "Signature")
 )
+FILE_REQUEST = struct.Struct(">x16sQ")  # a zero, which no envelope starts with; an id; an offset
 
 
 class Stamp(NamedTuple):

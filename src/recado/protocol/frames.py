@@ -14,7 +14,7 @@ from recado import limits
 from recado.errors import Malformed
 from recado.protocol import wire
 from recado.protocol.quote import PREFIX_BITS
-from recado.protocol.wire import Bytes32, Bytes64, Count
+from recado.protocol.wire import Bytes16, Bytes32, Bytes64, Count
 
 PATH = "/v1/ws"
 PAIRING_STEPS = 5
@@ -86,6 +86,27 @@ class Pin(Peek):
     body: Annotated[bytes, Meta(max_length=limits.PAIRING_BYTES)]
 
 
+class Put(Operation):
+    """Adds to a file of ours, if `offset` is its end. Gives how much of it the relay now has."""
+
+    file: Bytes16
+    size: Annotated[int, Meta(ge=1, le=limits.SEALED_FILE_BYTES)]
+    offset: Count
+    chunk: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)]
+
+
+class Get(Operation):
+    """Gives a chunk of a whole file. Only its recipients know its id."""
+
+    owner: Bytes32
+    file: Bytes16
+    offset: Count
+
+
+class Drop(Operation):
+    file: Bytes16
+
+
 class Done(Operation):
     value: Any = None
 
@@ -100,7 +121,21 @@ class Refused(Operation):
     card: bytes | None = None
 
 
-Request = Challenge | Register | Login | Publish | Collect | Lookup | Deposit | Holds | Peek | Pin
+Request = (
+    Challenge
+    | Register
+    | Login
+    | Publish
+    | Collect
+    | Lookup
+    | Deposit
+    | Holds
+    | Peek
+    | Pin
+    | Put
+    | Get
+    | Drop
+)
 Reply = Done | Mail | Refused
 
 

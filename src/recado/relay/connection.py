@@ -109,6 +109,12 @@ class Connection:
                 )
             case frames.Peek():
                 return await self._hub.store.peek(request.slot, request.step, time.time())
+            case frames.Put():
+                return await self._hub.store.put_chunk(self._require_owner(), request, time.time())
+            case frames.Get():
+                return await self._hub.store.get_chunk(request.owner, request.file, request.offset)
+            case frames.Drop():
+                await self._hub.store.drop_file(self._require_owner(), request.file)
             case frames.Challenge():
                 self._challenge = secrets.token_bytes(32)
                 return self._challenge

@@ -8,6 +8,7 @@ from typing import Any
 from recado import board, limits
 from recado.group_commit import GroupCommit
 from recado.protocol import frames
+from recado.relay.sqlite_files import Files
 from recado.relay.store import REQUESTS, Quotas, Refusal, check_key, check_succession
 from recado.sqlite import Database, Schema
 
@@ -29,6 +30,7 @@ class SqliteStore:
         # Envelopes are ciphertext, so overwriting deleted ones would only double the writing.
         self._db.run("PRAGMA secure_delete = FAST")
         self._quotas = quotas
+        self.files = Files(self._db, quotas)
         self._write = GroupCommit(self._commit).submit
 
     async def register(self, owner: bytes, card: bytes, bearer_hash: bytes) -> None:
@@ -118,7 +120,18 @@ class SqliteStore:
     async def peek(self, slot: int, step: int, now: float) -> bytes | None:
         return board.peek(self._db, slot, step, now)
 
+    async def put_chunk(self, owner: bytes, put: frames.Put, now: float) -> int:
+        return await self.files.put(owner, put, now)
+
+    async def get_chunk(self, owner: bytes, file: bytes, offset: int) -> bytes:
+        return self.files.get(owner, file, offset)
+
+    async def drop_file(self, owner: bytes, file: bytes) -> None:
+        self.files.drop("owner = ? AND file = ?", owner, file)
+
     async def expire(self, now: float) -> None:
+        self.files.drop("put_at < ?", now - self._quotas.retention)
+
         def write() -> list[Any]:
             return self._db.run(
                 """DELETE FROM envelopes WHERE id IN

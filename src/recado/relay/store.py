@@ -5,6 +5,7 @@ from typing import Protocol
 
 from recado import limits
 from recado.protocol.card import read_card
+from recado.protocol.frames import Put
 
 REQUESTS = b""  # the token hash of the slot that needs no token
 
@@ -24,6 +25,8 @@ class Quotas:
     mailbox_bytes: int = limits.MAILBOX_BYTES
     friend_bytes: int = limits.FRIEND_BYTES
     requests: int = limits.WAITING_REQUESTS
+    file_bytes: int = limits.RELAY_FILE_BYTES
+    files: int = limits.RELAY_FILES
     retention: float = limits.RETENTION
 
 
@@ -50,6 +53,13 @@ class Store(Protocol):
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool: ...
 
     async def peek(self, slot: int, step: int, now: float) -> bytes | None: ...
+
+    async def put_chunk(self, owner: bytes, put: Put, now: float) -> int:
+        """Only the last chunk need be on the disk when this returns, with all before it."""
+
+    async def get_chunk(self, owner: bytes, file: bytes, offset: int) -> bytes: ...
+
+    async def drop_file(self, owner: bytes, file: bytes) -> None: ...
 
     async def expire(self, now: float) -> None: ...
 

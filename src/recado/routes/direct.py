@@ -15,6 +15,7 @@ from recado.protocol.address import place_of
 _KEPT = "Queued mail is kept and retried; do not send it again."
 _MEANINGS = {
     400: ("clock_skew", "has a clock that is more than 5 minutes from ours", "Set both clocks."),
+    404: ("unknown_file", "no longer has that file", "Ask them to send it again."),
     412: ("stale_card", "has other keys than the ones we know", _KEPT),
     429: ("rate_limited", "asks us to slow down", _KEPT),
 }
@@ -63,6 +64,7 @@ async def request(
     path: str,
     body: bytes | None = None,
     headers: dict[str, str] | None = None,
+    most: int = limits.PAIRING_BYTES,
 ) -> Answer:
     """A POST, or without a body a GET."""
     try:
@@ -75,7 +77,7 @@ async def request(
             auto_decompress=False,
         ) as response:
             said = bytearray()
-            while more := await response.content.read(limits.PAIRING_BYTES - len(said)):
+            while more := await response.content.read(most - len(said)):
                 said += more
             names = {name.lower(): value for name, value in response.headers.items()}
             return Answer(response.status, names, bytes(said))
@@ -85,8 +87,8 @@ async def request(
 
 async def deposit(
     http: aiohttp.ClientSession, place: Place, key: bytes, our_port: int | None, envelope: bytes
-) -> None:
-    """An empty envelope only asks whether the friend is there."""
+) -> bytes:
+    """An empty envelope only asks whether the friend is there. A file request gives its bytes."""
     stamp = direct.Stamp(datetime.now(UTC).isoformat(), str(our_port or ""))
     signature = direct.sign_request(key, stamp, envelope)
     headers = {
@@ -95,7 +97,9 @@ async def deposit(
         direct.PORT: stamp.port,
         direct.SIGNATURE: signature,
     }
-    status, names, body = await request(http, place, direct.PATH, envelope, headers)
+    status, names, body = await request(
+        http, place, direct.PATH, envelope, headers, limits.DIRECT_CHUNK_BYTES
+    )
     proof = direct.sign_answer(key, signature, status, body)
     if not direct.is_same(proof, names.get(direct.SIGNATURE.lower(), "")):
         raise Unreachable(place, "is someone else now, or has ended the friendship")
@@ -104,6 +108,7 @@ async def deposit(
         error = RelayError(code, f"The friend at {place} {meaning}.", hint)
         error.card, error.retry_after = body, retry_after(names)
         raise error
+    return body
 
 
 def retry_after(headers: dict[str, str]) -> float:

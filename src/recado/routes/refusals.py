@@ -14,6 +14,11 @@ _MEANINGS = {
         "or has ended the friendship",
         f"{_KEPT} If it lasts, add them again.",
     ),
+    "files_full": ("has no room for more of your files until some are fetched or expire", _KEPT),
+    "unknown_file": (
+        "does not have all of that file",
+        "Its sender's recado uploads it when it next runs, for up to 30 days. Try again then.",
+    ),
     "stale_card": ("holds other keys than the ones we know", _KEPT),
     "relay_storage": ("cannot write to its disk", f"Tell its operator. {_KEPT}"),
     "not_logged_in": (

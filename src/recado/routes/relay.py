@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self, TypeVar, cast
@@ -30,6 +30,7 @@ class RelayLink:
         self._socket = socket
         self._refs = itertools.count(1)
         self._calls: dict[int, asyncio.Future[frames.Reply | None]] = {}
+        self._outgoing: deque[bytes] = deque()
         self._reader = asyncio.create_task(self._read())
 
     async def register(self, card: bytes, prove: Callable[[bytes], bytes]) -> bytes:
@@ -65,6 +66,15 @@ class RelayLink:
         shape = cast(type[bytes | None], bytes | None)
         return await self._value(frames.Peek(next(self._refs), slot, step), shape)
 
+    async def put(self, file: bytes, size: int, offset: int, chunk: bytes) -> int:
+        return await self._value(frames.Put(next(self._refs), file, size, offset, chunk), int)
+
+    async def get(self, owner: bytes, file: bytes, offset: int) -> bytes:
+        return await self._value(frames.Get(next(self._refs), owner, file, offset), bytes)
+
+    async def drop(self, file: bytes) -> None:
+        await self._call(frames.Drop(next(self._refs), file))
+
     async def close(self) -> None:
         self._fail(unreachable(self.url, "the connection was closed"))
         self._reader.cancel()
@@ -84,7 +94,7 @@ class RelayLink:
         self._calls[request.ref] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(limits.CALL_TIMEOUT):
-                await self._socket.send_bytes(wire.encode([request]))
+                await self._send(wire.encode(request))
                 reply = await self._calls[request.ref]
         except (OSError, aiohttp.ClientError):  # a time-out is an OSError too
             reply = None
@@ -95,6 +105,19 @@ class RelayLink:
         if isinstance(reply, frames.Refused):
             raise refusal(self.url, reply)
         return reply
+
+    async def _send(self, operation: bytes) -> None:
+        """Calls that are made side by side share a frame, and so the relay's commit."""
+        self._outgoing.append(operation)
+        if len(self._calls) > 1:
+            await asyncio.sleep(0)
+        while self._outgoing:
+            frame, room = list[msgspec.Raw](), limits.FRAME_BYTES - limits.KIB
+            while self._outgoing and len(frame) < limits.FRAME_OPERATIONS:
+                if (room := room - len(self._outgoing[0])) < 0 and frame:
+                    break
+                frame.append(msgspec.Raw(self._outgoing.popleft()))
+            await self._socket.send_bytes(wire.encode(frame))
 
     async def _read(self) -> None:
         try:

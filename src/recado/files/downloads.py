@@ -1,0 +1,109 @@
+"""Fetching a file's ciphertext into the home. It goes on from whatever an earlier try left."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from recado import limits
+from recado.errors import RecadoError, RelayError
+from recado.files import vault
+from recado.node import doors
+from recado.node.home import Home
+from recado.node.peer import Peer
+from recado.node.profile import Profile
+from recado.node.text import Attachment
+from recado.protocol.address import require_tls
+from recado.protocol.direct import FILE_REQUEST
+from recado.routes import direct
+from recado.routes.relay import Relays
+
+_Chunks = AsyncGenerator[bytes, None]
+
+
+async def fetch(
+    home: Home, relays: Relays, sender: Peer, file: Attachment, advance: vault.Advance
+) -> Path:
+    """From the sender's door if we can, or else from their relay. It is not yet checked."""
+    path, failure = vault.fetched(home.path, sender.id, file.id), _no_source(sender)
+    async with AsyncFileLock(f"{path}.lock", mode=0o600):
+        with vault.writing(path), open(path, "ab", opener=vault.private) as sealed:
+            advance(sealed.tell())
+            for source in (_from_door, _from_relay):
+                if sealed.tell() < file.sealed:
+                    try:
+                        async with aclosing(
+                            source(home, relays, sender, file, sealed.tell())
+                        ) as chunks:
+                            async for chunk in chunks:
+                                advance(sealed.write(chunk))
+                    except RelayError as error:
+                        failure = error
+            if sealed.tell() < file.sealed:
+                raise failure
+    return path
+
+
+async def make_durable(path: Path) -> None:
+    with vault.writing(path), path.open("rb") as file:
+        await asyncio.to_thread(os.fsync, file.fileno())
+
+
+async def _from_door(
+    home: Home, relays: Relays, sender: Peer, file: Attachment, offset: int
+) -> _Chunks:
+    if not (door := doors.of(home.db, sender)):
+        return
+    known = (door.host, door.port), (door.seen_host, door.seen_port)
+    places = [direct.Place(host, port) for host, port in dict.fromkeys(known) if host and port]
+    while places and offset < file.sealed:
+        try:
+            asked = FILE_REQUEST.pack(file.id, offset)
+            chunk = await direct.deposit(relays.http, places[0], door.our_key, None, asked)
+        except RelayError as error:
+            if error.code == "rate_limited":
+                await asyncio.sleep(max(error.retry_after, 1))
+            elif not (places := places[1:]):
+                raise
+        else:
+            if not chunk:
+                raise vault.damaged()
+            offset += len(chunk)
+            yield chunk
+
+
+async def _from_relay(
+    home: Home, relays: Relays, sender: Peer, file: Attachment, offset: int
+) -> _Chunks:
+    if sender.relay is None:
+        return
+    require_tls(sender.relay, allow_http=Profile.of(home.db).allow_http)
+    link, under_way = await relays.link(sender.relay), deque[asyncio.Task[bytes]]()
+    starts = deque(range(offset, file.sealed, limits.CHUNK_BYTES))
+    try:
+        while starts or under_way:
+            while starts and len(under_way) < limits.CHUNKS_AT_ONCE:
+                under_way.append(
+                    asyncio.create_task(link.get(sender.identity, file.id, starts.popleft()))
+                )
+            chunk = await under_way.popleft()
+            if len(chunk) != min(limits.CHUNK_BYTES, file.sealed - offset):
+                raise vault.damaged()
+            offset += len(chunk)
+            yield chunk
+    finally:
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
+
+
+def _no_source(sender: Peer) -> RecadoError:
+    return RecadoError(
+        "no_route",
+        f"{sender.name} has no relay, and no direct address that we know.",
+        "They have to run `recado listen`, and be paired with you.",
+    )

@@ -1,0 +1,72 @@
+"""A room's roster, signed by its owner, and the tokens that its members derive from it."""
+
+from typing import Annotated
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from msgspec import Meta
+
+from recado import limits
+from recado.errors import Malformed
+from recado.protocol import wire
+from recado.protocol.batch import Name
+from recado.protocol.card import Card, verify_signature
+from recado.protocol.identity import Identity
+
+_LABEL = b"recado/1 roster\0"
+_SIGNATURE_BYTES = 64
+
+
+class Member(wire.Secret):
+    fingerprint: wire.Bytes32
+    name: Name
+    key: wire.Bytes32  # X25519, new each time they join
+    lobby: wire.Bytes32  # a delivery token for members whom they do not know of yet
+
+
+class Roster(wire.Secret):
+    room: wire.Bytes16
+    epoch: wire.Count
+    owner: wire.Bytes32  # who signs the next one
+    members: Annotated[list[Member], Meta(max_length=limits.MEMBERS)]
+
+
+def sign(me: Identity, roster: Roster) -> bytes:
+    body = wire.encode(roster)
+    return me.sign(_LABEL, body) + body
+
+
+def read(signed: bytes) -> Roster:
+    return wire.decode(signed[_SIGNATURE_BYTES:], Roster, "bad_roster")
+
+
+def verify(signed: bytes, room: bytes, after: int, owner: Card) -> Roster:
+    """It must be later than the epoch `after`, and signed by who owned the room then."""
+    roster = read(signed)
+    if roster.room != room or roster.epoch <= after:
+        raise Malformed("stale_roster")
+    verify_signature(owner, _LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
+    members = {member.fingerprint for member in roster.members}
+    if len(members) < len(roster.members) or roster.owner not in members:
+        raise Malformed("bad_roster")
+    return roster
+
+
+def public_key(seat_key: bytes) -> bytes:
+    return X25519PrivateKey.from_private_bytes(seat_key).public_key().public_bytes_raw()
+
+
+def tokens(seat_key: bytes, us: Member, them: Member) -> tuple[bytes, bytes]:
+    """The one that we give them, and the one that they give us. No third member knows either."""
+    try:
+        ours = X25519PrivateKey.from_private_bytes(seat_key)
+        shared = ours.exchange(X25519PublicKey.from_public_bytes(them.key))
+    except ValueError:
+        raise Malformed("bad_roster") from None
+
+    def given(giver: Member, taker: Member) -> bytes:
+        info = b"recado/1 seat\0" + giver.fingerprint + taker.fingerprint
+        return HKDF(SHA256(), 32, None, info).derive(shared)
+
+    return given(us, them), given(them, us)

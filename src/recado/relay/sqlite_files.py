@@ -1,0 +1,62 @@
+"""The SQLite store's files: rows in the database, and bytes in a folder beside it."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from recado import limits
+from recado.protocol.frames import Put
+from recado.relay.store import Quotas, Refusal
+from recado.sqlite import Database, unwritable
+
+
+class Files:
+    def __init__(self, db: Database, quotas: Quotas) -> None:
+        self._db = db
+        self._quotas = quotas
+        self._folder = db.path.with_name(f"{db.path.stem}-files")
+
+    async def put(self, owner: bytes, put: Put, now: float) -> int:
+        id, size, is_whole = self._find(owner, put.file) or self._reserve(owner, put, now)
+        try:
+            self._folder.mkdir(0o700, exist_ok=True)
+            with self.path(id).open("ab") as file:
+                if file.tell() == put.offset and put.offset + len(put.chunk) <= size:
+                    file.write(put.chunk)
+                if (held := file.tell()) == size and not is_whole:
+                    file.flush()
+                    await asyncio.to_thread(os.fsync, file.fileno())
+                    self._db.run("UPDATE files SET is_whole = 1 WHERE id = ?", id)
+        except OSError as error:
+            raise unwritable(self._folder, error) from None
+        return held
+
+    def get(self, owner: bytes, file: bytes, offset: int) -> bytes:
+        id, size, is_whole = self._find(owner, file) or (0, 0, False)
+        if not is_whole or not self.path(id).exists():
+            raise Refusal("unknown_file")
+        with self.path(id).open("rb") as stored:
+            stored.seek(min(offset, size))
+            return stored.read(limits.CHUNK_BYTES)
+
+    def drop(self, condition: str, *values: object) -> None:
+        for (id,) in self._db.run(f"SELECT id FROM files WHERE {condition}", *values):
+            self.path(id).unlink(missing_ok=True)
+            self._db.run("DELETE FROM files WHERE id = ?", id)
+
+    def path(self, id: int) -> Path:
+        return self._folder / str(id)
+
+    def _find(self, owner: bytes, file: bytes) -> tuple[int, int, bool] | None:
+        sql = "SELECT id, size, is_whole FROM files WHERE owner = ? AND file = ?"
+        row: tuple[int, int, bool] | None = self._db.row(sql, owner, file)
+        return row
+
+    def _reserve(self, owner: bytes, put: Put, now: float) -> tuple[int, int, bool]:
+        count, used = self._db.row("SELECT count(*), total(size) FROM files WHERE owner = ?", owner)
+        if count >= self._quotas.files or used + put.size > self._quotas.file_bytes:
+            raise Refusal("files_full", limits.RETRY_CEILING)
+        row = owner, put.file, put.size, now
+        id = self._db.value("INSERT INTO files VALUES (NULL, ?, ?, ?, 0, ?) RETURNING id", *row)
+        self.path(id).unlink(missing_ok=True)  # left from a database that was lost
+        return id, put.size, False

@@ -1,0 +1,1 @@
+"""Rooms: an owner-signed roster, and a pairwise channel to each other member."""
