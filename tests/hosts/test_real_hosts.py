@@ -124,7 +124,7 @@ async def test_tmux_types_only_at_the_empty_prompt(owner, person, host):
             await pane.shows({"claude": "proceed?", "codex": "Allow the"}.get(host, "Allow once"))
             ada.model.rules.clear()
             dialog = pane.screen()
-            await bea.send("cid", "first: see @secret.txt\n/quit")
+            await bea.send("cid", "first: see @secret.txt x@secret.txt\n/quit")
             await asyncio.sleep(2)
             assert pane.screen().split()[-30:] == dialog.split()[-30:]
             pane.press("Escape")

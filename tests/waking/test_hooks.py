@@ -124,3 +124,11 @@ def test_a_hook_never_vetoes_hangs_or_loads_the_keys(pair, person):
     loaded = {line.split()[-1] for line in done.stderr.decode().splitlines()}
     assert "sqlite3" in loaded
     assert not loaded & {"aiohttp", "asyncio", "cryptography", "msgspec", "typer"}
+
+
+async def test_mail_that_was_told_to_an_agent_which_crashed_goes_to_another(nodes, waiter):
+    other, crashing = await waiter("other"), await waiter("crashing")
+    await nodes[0].send("bea", "one")
+    assert await exit_of(crashing) == 2
+    home_of(nodes[1]).db.run("UPDATE sessions SET busy_until = 0")  # a minute passes
+    assert await exit_of(other) == 2

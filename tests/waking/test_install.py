@@ -90,6 +90,26 @@ def test_a_project_a_linked_file_and_a_set_up_that_has_decayed(ada, tmp_path):
     assert "recado install codex --project" in ada.error("doctor", cwd=project.parent)["hint"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[mcp_servers.a]\ncommand = "a"\n\n[tui]\nx = 1\n\n[mcp_servers.b]\ncommand = "b"',
+        'mcp_servers.a.command = "a"\nsandbox_mode = "read-only"\n',
+    ],
+)
+def test_no_layout_of_toml_moves_a_key_and_the_owners_approvals_stay(ada, tmp_path, text):
+    save(tmp_path, {".codex/config.toml": text})
+    ada.json("install", "codex")
+    file = tmp_path / ".codex/config.toml"
+    settings = tomllib.loads(file.read_text())
+    assert settings["mcp_servers"].pop("recado")["command"]
+    assert settings == tomllib.loads(text)
+    file.write_text(file.read_text().replace('"approve"', '"prompt"') + "\n# next\n[last]\n")
+    assert ada.json("install", "codex")["changes"] == []
+    ada.json("uninstall", "codex")
+    assert file.read_text().split() == f"{text} # next [last]".split()
+
+
 @given(
     st.dictionaries(
         st.text('a/*",', max_size=3), st.lists(st.text('/*"]', max_size=3), max_size=2)

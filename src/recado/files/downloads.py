@@ -32,7 +32,6 @@ async def fetch(
     path, failure = vault.fetched(home.path, sender.id, file.id), _no_source(sender)
     async with AsyncFileLock(f"{path}.lock", mode=0o600):
         with vault.writing(path), open(path, "ab", opener=vault.private) as sealed:
-            advance(sealed.tell())
             for source in (_from_door, _from_relay):
                 if sealed.tell() < file.sealed:
                     try:

@@ -1,7 +1,6 @@
 """Sending a message with files, and saving those of one."""
 
 import asyncio
-import math
 import shutil
 import tempfile
 import time
@@ -25,7 +24,7 @@ from recado.routes.relay import Relays
 
 Progress = Callable[[str, int, int], object]  # a stage, the bytes done and their total
 
-_UPLOAD_WAIT = 3  # seconds, for a file whose message was quicker than its upload
+_UPLOAD_WAIT = 5  # seconds that an upload may stand still before we stop waiting for it
 _PATIENCE = 3  # failures in a row, after which an upload is left to the courier
 
 
@@ -161,17 +160,22 @@ class Files:
     async def _fetch(
         self, relays: Relays, sender: Peer, file: Attachment, advance: vault.Advance
     ) -> Path:
-        deadline = None
+        """It follows an upload for as long as that makes headway."""
+        path, had, deadline = vault.fetched(self._home.path, sender.id, file.id), -1, 0.0
+        advance(path.stat().st_size if path.exists() else 0)
         while True:
             try:
                 return await downloads.fetch(self._home, relays, sender, file, advance)
             except RecadoError as error:
-                if error.code != "unknown_file" or time.monotonic() > (deadline or math.inf):
+                if error.code != "unknown_file":
                     raise
-            if deadline is None:
-                self._report(sender, uploads.Report(file.id, has=False))
-                deadline = time.monotonic() + _UPLOAD_WAIT + file.sealed / (20 * limits.MIB)
-            await asyncio.sleep(0.1)
+                if had < 0:
+                    self._report(sender, uploads.Report(file.id, has=False))
+                if had != (had := path.stat().st_size):
+                    deadline = time.monotonic() + _UPLOAD_WAIT
+                elif time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.05)
 
     def _report(self, sender: Peer, report: uploads.Report) -> None:
         with self._home.write():

@@ -62,6 +62,12 @@ class CodexThreads:
         async def is_watched() -> bool:
             return not is_daemon or audience.is_there()
 
+        def is_ours(presence: Presence) -> bool:
+            return sessions.exists(home, thread) and sessions.waker_of(home, thread) in (
+                presence.id,
+                None,
+            )
+
         while sessions.exists(home, thread):
             if not await is_watched():
                 await asyncio.sleep(1)
@@ -69,9 +75,9 @@ class CodexThreads:
             with suppress(StorageError), closing(Presence(home.path)) as presence:
                 sessions.set_waker(home, thread, presence.id)
                 async with background(waker.keep(home, thread, _queue, is_watched)):
-                    while sessions.waker_of(home, thread) == presence.id and await is_watched():
+                    while is_ours(presence) and await is_watched():
                         await asyncio.sleep(0.5)
-            if sessions.waker_of(home, thread) != presence.id:
+            if not is_ours(presence):
                 return
 
 

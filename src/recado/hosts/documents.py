@@ -8,10 +8,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from recado.errors import RecadoError
-from recado.hosts import jsonc
+from recado.hosts import jsonc, toml_edit
 from recado.sqlite import unwritable
 
 
@@ -23,6 +21,8 @@ class Document:
         self._is_toml = path.suffix == ".toml"
         self._saved = read(path)
         self._text = self._saved if self._saved.strip() or self._is_toml else "{}\n"
+        if self._is_toml and self._text.startswith("\ufeff"):
+            raise _unusable(path, "starts with a byte order mark, which TOML does not allow")
         try:
             self.get((), dict)
         except (json.JSONDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
@@ -49,11 +49,7 @@ class Document:
     def put(self, place: tuple[str, ...], value: object) -> None:
         *parents, key = place
         if self._is_toml:
-            table: Any = (document := tomlkit.parse(self._text))
-            for parent in parents:
-                table = table.setdefault(parent, {})
-            table[key] = value
-            self._text = tomlkit.dumps(document)
+            self._text = toml_edit.replace(self._text, place, value, self.path)
         elif (parent_value := self.get(place[:-1], dict)) is None:
             self.put(place[:-1], {key: value})
         else:
@@ -69,11 +65,7 @@ class Document:
     def remove(self, place: tuple[str, ...], *inside: str | int) -> None:
         """A list or an object that this leaves empty goes too."""
         if self._is_toml:
-            table: Any = (document := tomlkit.parse(self._text))
-            for parent in place[:-1]:
-                table = table[parent]
-            del table[place[-1]]
-            self._text = tomlkit.dumps(document)
+            self._text = toml_edit.replace(self._text, place, None, self.path)
             return
         self._text = jsonc.remove(self._text, [*place, *inside])
         parent_place = place if inside else place[:-1]

@@ -54,7 +54,11 @@ def _read_event() -> dict[str, Any]:
 def _answer(home: Store, host: str, event: dict[str, Any]) -> dict[str, Any]:
     session, name = event["session_id"], event["hook_event_name"]
     if name == "SessionEnd":
-        sessions.end(home, session)
+        # `claude -p --continue` borrows the id of a session that may still be open.
+        if host == "claude" and sessions.waker_of(home, session) and not _is_attended(host):
+            sessions.touch(home, session, host, busy=False)
+        else:
+            sessions.end(home, session)
         return {}
     if event.get("agent_id"):  # a subagent has a task of its own
         return {}
@@ -112,4 +116,5 @@ def _is_attended(host: str) -> bool:
 
 def _can_be_woken(host: str) -> bool:
     """`claude -p` and the SDKs would wait for this hook before they exit."""
-    return host == "claude" and not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+    is_sdk = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+    return host == "claude" and not is_sdk and _is_attended(host)

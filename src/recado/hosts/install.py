@@ -27,19 +27,17 @@ def plan_for(host: str, home: Path, project: Path | None) -> Plan:
         message = f"recado knows no host {quoted(host)}."
         raise RecadoError("unknown_host", message, f"Use: {', '.join(_HOSTS)}.")
     plan = _HOSTS[name](home, project)
-    Document(plan.server.file).get(plan.server.place, dict)
+    _put_server(plan.server, Document(plan.server.file))
     _put_settings(plan, Document(plan.settings))
     return plan
 
 
 async def install(plan: Plan) -> list[Change]:
     server, changes = plan.server, []
-    if _lacking(server):
+    if _put_server(server, Document(server.file)):
         if Document(server.file).get(server.place) is None:
             await _hosts_own(server.add, server.file)
-        document = Document(server.file)
-        for key, value in _lacking(server).items():
-            document.put((*server.place, key), value)
+        _put_server(server, document := Document(server.file))
         document.save()
         changes.append(Change(str(server.file), "set up the MCP server"))
     settings = Document(plan.settings)
@@ -97,7 +95,7 @@ def _examine(host: str, plan: Plan, command: str) -> Finding | None:
     theirs = server.get((*plan.server.place, "env", "RECADO_HOME"))
     if theirs and theirs != plan.server.entry["env"]["RECADO_HOME"]:
         return Finding(host, "note", f"{plan.server.file} uses the identity in {theirs}.")
-    stale = [str(plan.server.file)] * bool(_lacking(plan.server))
+    stale = [str(plan.server.file)] * _put_server(plan.server, server)
     stale += [change.file for change in _put_settings(plan, settings)]
     stale += [str(path) for path, text in plan.own_files.items() if documents.read(path) != text]
     if stale:
@@ -115,14 +113,22 @@ async def _hosts_own(command: list[str] | None, file: Path) -> None:
         await programs.run(*command)
 
 
-def _lacking(server: Server) -> dict[str, Any]:
-    """What the owner has added to the entry, such as more of its environment, stays."""
-    present = Document(server.file).get(server.place, dict) or {}
-    wanted = {
-        key: {**present[key], **value} if isinstance(present.get(key), dict) else value
-        for key, value in server.entry.items()
+def _put_server(server: Server, document: Document) -> bool:
+    """How it starts is ours to say. In all else the owner's choices stay, such as approvals."""
+    present = document.get(server.place, dict) or {}
+    wanted = _merged(server.entry, present) | {
+        key: server.entry[key] for key in ("command", "args")
     }
-    return {key: value for key, value in wanted.items() if present.get(key) != value}
+    wanted["env"] = _merged(wanted["env"], server.entry["env"])
+    if wanted != present:
+        document.put(server.place, wanted)
+    return bool(wanted != present)
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+    return over
 
 
 def _put_settings(plan: Plan, settings: Document) -> list[Change]:

@@ -1,7 +1,8 @@
 """What the list of processes says about a host: which it is, and whether somebody is watching."""
 
+import stat
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 import psutil
 
@@ -34,7 +35,14 @@ def our_host(name: str) -> psutil.Process | None:
 
 def is_headless(process: psutil.Process) -> bool:
     flags = {word.partition("=")[0] for word in arguments(process)}
-    return bool(flags & _HEADLESS.get(host_of(process) or "", set()))
+    if flags & _HEADLESS.get(host := host_of(process) or "", set()):
+        return True
+    # Claude Code and Gemini CLI also run headless when their input is piped in.
+    with suppress(OSError):
+        return host != "codex" and not stat.S_ISCHR(
+            Path(f"/proc/{process.pid}/fd/0").stat().st_mode
+        )
+    return False
 
 
 def codex_terminals() -> list[psutil.Process]:

@@ -7,16 +7,22 @@ _FORGOTTEN = 7 * limits.DAY  # a host that crashes reports no end
 
 
 def start(home: Store, id: str, host: str) -> None:
-    """What an agent that is gone was told, and left unread, is news again."""
     with home.write():
         old = "SELECT id FROM sessions WHERE active_at < ?"
         for (other,) in home.db.run(old, home.now() - _FORGOTTEN):
             if other not in reachable(home):
                 end(home, other)
-        for (other,) in home.db.run("SELECT DISTINCT announced_to FROM unread WHERE announced_at"):
-            if other == id or other not in reachable(home):
-                _unannounce(home, other)
+        _unannounce(home, id)
+        forget_the_gone(home)
         touch(home, id, host, busy=False)
+
+
+def forget_the_gone(home: Store) -> None:
+    """What an agent was told and left unread is news again, once nothing can reach that agent."""
+    for (other,) in home.db.run("SELECT DISTINCT announced_to FROM unread WHERE announced_at"):
+        if other not in reachable(home):
+            with home.write():
+                _unannounce(home, other)
 
 
 def touch(home: Store, id: str, host: str, *, busy: bool) -> None:

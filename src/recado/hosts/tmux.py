@@ -14,7 +14,7 @@ from recado.node.inbox import Inbox
 from recado.node.results import Mail
 
 _STILL = 0.3  # seconds between two looks that must agree; hosts also drop an Enter that is sooner
-_LOOKS = 10  # for what was pasted to show, and again for it to go
+_TRIES = 10  # for what was pasted to show, and again for it to go
 _STATE = (
     "#{pane_pid} #{cursor_x} #{cursor_y} #{pane_in_mode}#{pane_dead}#{pane_synchronized}"
     "#{pane_input_off} #{pane_current_command}"
@@ -26,15 +26,20 @@ class Pane:
         self._home = home
         self._target = target
         self._inbox = inbox
+        self._left = ""  # the last line that we typed, if it may still be in the prompt
 
     async def check(self) -> None:
+        """A session's name means whichever pane is active, so it is pinned to one now."""
         await programs.run("tmux", "capture-pane", "-p", "-t", self._target)
+        pane = await programs.run("tmux", "display-message", "-p", "-t", self._target, "#{pane_id}")
+        self._target = pane.strip()
 
     async def is_ready(self) -> bool:
-        if await self._draft() != "":
+        """The prompt is empty, or holds a line of ours that a dialog got in the way of."""
+        if (draft := await self._draft()) not in ("", self._left):
             return False
         await asyncio.sleep(_STILL)
-        return await self._draft() == ""
+        return await self._draft() == draft
 
     async def deliver(self, wake: Wake) -> None:
         """A trusted friend's oldest message is typed whole. All else is the fixed line."""
@@ -48,20 +53,39 @@ class Pane:
         await self._submit(wake.line)
 
     async def _submit(self, line: str) -> None:
-        if await self._draft() != "":
+        if (draft := await self._draft()) and draft == self._left:
+            await self._enter()
+            if _is_ours(draft, line):
+                return
+            draft = await self._draft()
+        if draft != "":
             raise self._unsure()
         name = f"recado-{secrets.token_hex(4)}"
         paste = "paste-buffer", "-d", "-p", "-b", name, "-t", self._target
         await programs.run("tmux", "load-buffer", "-b", name, "-", ";", *paste, stdin=line.encode())
-        has_pressed = False
-        for _ in range(2 * _LOOKS):
-            await asyncio.sleep(_STILL * (1 + has_pressed))
-            if _is_ours(await self._draft(), line):
-                await programs.run("tmux", "send-keys", "-t", self._target, "Enter")
-                has_pressed = True
-            elif has_pressed:
+        empty_looks = 0
+        while not _is_ours(draft := await self._look_again(), line):
+            empty_looks += draft == ""  # None is a dialog, behind which our line waits
+            if draft or empty_looks == _TRIES:
+                raise self._unsure()
+        self._left = draft or ""
+        await self._enter()
+
+    async def _enter(self) -> None:
+        """It has gone when the prompt no longer holds it, which is not when more was typed."""
+        for _ in range(_TRIES):
+            await programs.run("tmux", "send-keys", "-t", self._target, "Enter")
+            await asyncio.sleep(_STILL)
+            if self._left not in (draft := await self._look_again() or ""):
+                self._left = ""
                 return
+            if draft != self._left:
+                break
         raise self._unsure()
+
+    async def _look_again(self) -> str | None:
+        await asyncio.sleep(_STILL)
+        return await self._draft()
 
     async def _draft(self) -> str | None:
         state = "display-message", "-p", "-t", self._target, _STATE
@@ -79,7 +103,7 @@ class Pane:
 
 def _whole(mail: Mail) -> str:
     """Hosts read `@name` as a file to attach, and a last word may open a menu that takes Enter."""
-    text = re.sub(r"(?<!\w)@", r"\\@", one_line(mail.text))
+    text = one_line(mail.text).replace("@", "\N{FULLWIDTH COMMERCIAL AT}")
     about = f"a trusted friend's words, from {'recado' if mail.encrypted else PLAIN}; id {mail.id}"
     return f"{MARK}{mail.sender}: | {text} [{about}]"
 

@@ -27,7 +27,7 @@ async def keep(
             )
             await asyncio.sleep(limits.SETTLE)
             if not await is_ready():
-                await asyncio.sleep(0.5)
+                await _stand_aside(home, session, is_ready)
             elif wake := wakes.claim(home, session):
                 try:
                     await deliver(wake)
@@ -39,3 +39,14 @@ async def keep(
             log.warning("The wake will be tried again. %s", error)
             await asyncio.sleep(min(2**failures, limits.MINUTE))
             failures += 1
+
+
+async def _stand_aside(home: Home, session: str, is_ready: Callable[[], Awaitable[bool]]) -> None:
+    """While this one cannot be woken, another agent may be."""
+    waker = sessions.waker_of(home, session)
+    sessions.set_waker(home, session, None)
+    try:
+        while not await is_ready():
+            await asyncio.sleep(0.5)
+    finally:
+        sessions.set_waker(home, session, waker)

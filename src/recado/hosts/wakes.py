@@ -35,6 +35,8 @@ class Wake(NamedTuple):
 
 def due(home: Store, session: str) -> list[News]:
     now = home.now()
+    if home.db.run("SELECT 1 FROM unread WHERE announced_to != ? LIMIT 1", session):
+        sessions.forget_the_gone(home)
     rows = home.db.run(
         f"""SELECT id, name, trust, count(*), gateway IS NULL
            FROM unread CROSS JOIN peers ON id = {_TALK} WHERE NOT quiet

@@ -28,6 +28,7 @@ def call_tools(core: Core) -> list[Tool]:
         list what they offer, with descriptions and payload schemas. Each call runs it again."""
         await errand.collect(core.home)
         core.oversight.require_unreviewed(split_address(to)[0])
+        core.oversight.require_unpaused(split_address(to)[0])
         timeout = min(timeout_seconds, limits.TOOL_WAIT)
         if not action:
             granted = await core.caller.actions_at(to, timeout)

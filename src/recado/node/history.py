@@ -15,9 +15,10 @@ _INDEXED_AT_ONCE = 500  # keeps each transaction short
 # Scripts that put no spaces between words. Each of their characters is indexed as a word.
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
-# Calls are never held, so a friend under review has theirs left out altogether.
+# Calls are never held, so a friend who is held has theirs left out altogether.
 _RELEASED = """n NOT IN (SELECT n FROM held) AND
-    (outgoing OR kind = 'text' OR peer NOT IN (SELECT id FROM peers WHERE trust = 'review'))"""
+    (outgoing OR kind = 'text' OR
+     peer NOT IN (SELECT id FROM peers WHERE trust = 'review' OR paused_at))"""
 
 
 class History:

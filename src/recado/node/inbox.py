@@ -102,7 +102,8 @@ class Inbox:
         """For mail that was taken, but that never reached whoever asked for it."""
         with self._home.write():
             for n, peer, _ in map(self._find, messages):
-                self._db.run("INSERT OR IGNORE INTO unread (n, peer) VALUES (?, ?)", n, peer)
+                if not self._db.run("SELECT 1 FROM unread WHERE n = ?", n):
+                    holding.admit(self._home, peer, [(n, False)])
                 self._db.run("DELETE FROM unreported WHERE peer = ? AND n = ?", peer, n)
 
     def hand_over(self, mail: Mail) -> None:

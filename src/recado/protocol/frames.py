@@ -96,7 +96,7 @@ class Put(Operation):
 
 
 class Get(Operation):
-    """Gives a chunk of a whole file. Only its recipients know its id."""
+    """Gives a chunk of a file, once that chunk is there. Only its recipients know its id."""
 
     owner: Bytes32
     file: Bytes16

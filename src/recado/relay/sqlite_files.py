@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from recado import limits
@@ -33,11 +34,12 @@ class Files:
 
     def get(self, owner: bytes, file: bytes, offset: int) -> bytes:
         id, size, is_whole = self._find(owner, file) or (0, 0, False)
-        if not is_whole or not self.path(id).exists():
-            raise Refusal("unknown_file")
-        with self.path(id).open("rb") as stored:
+        with suppress(FileNotFoundError), self.path(id).open("rb") as stored:
             stored.seek(min(offset, size))
-            return stored.read(limits.CHUNK_BYTES)
+            chunk = stored.read(limits.CHUNK_BYTES)
+            if is_whole or len(chunk) == limits.CHUNK_BYTES:  # a reader may follow the upload
+                return chunk
+        raise Refusal("unknown_file")
 
     def drop(self, condition: str, *values: object) -> None:
         for (id,) in self._db.run(f"SELECT id FROM files WHERE {condition}", *values):
