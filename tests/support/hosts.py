@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from support import eventually
 from support.model import Model
 from support.processes import Person
@@ -57,8 +59,17 @@ class Owner(Person):
             await eventually(lambda: "Trust all" not in pane.screen())
             self._has_trusted_hooks = True
         await pane.shows(_READY[self.host])
+        await eventually(self._has_server, 60, pause=0.2)
         await asyncio.sleep(1)
         return pane
+
+    def _has_server(self):
+        """A prompt that comes before the MCP server is up goes without its tools."""
+        for process in psutil.process_iter(["cmdline", "open_files"]):
+            files = [file.path for file in process.info["open_files"] or ()]
+            if "mcp" in (process.info["cmdline"] or ()) and str(self.home / "home.db") in files:
+                return True
+        return False
 
     async def headless(self, *words):
         process = await asyncio.create_subprocess_exec(

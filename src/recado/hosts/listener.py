@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import tempfile
 from contextlib import closing, suppress
 
 from recado.errors import RecadoError, StorageError
@@ -45,15 +46,17 @@ async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
 async def _run(home: Home, command: str, wake: Wake) -> None:
     """The owner wrote `command`. Nothing of ours or of a friend's is added to it."""
     friends = [{"name": n.friend, "trust": n.trust, "unread": n.unread} for n in wake.news]
-    process = await asyncio.create_subprocess_shell(
-        command,
-        stdin=asyncio.subprocess.PIPE,
-        env=os.environ | {"RECADO_HOME": str(home.path), UNATTENDED: "1"},
-        start_new_session=True,
-    )
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as details:  # it may never read a pipe
+        print(json.dumps({"line": wake.line, "friends": friends}, ensure_ascii=False), file=details)
+        details.seek(0)
+        process = await asyncio.create_subprocess_shell(
+            command,
+            stdin=details,
+            env=os.environ | {"RECADO_HOME": str(home.path), UNATTENDED: "1"},
+            start_new_session=True,
+        )
     try:
-        details = json.dumps({"line": wake.line, "friends": friends}, ensure_ascii=False)
-        await process.communicate(f"{details}\n".encode())
+        await process.wait()
     except asyncio.CancelledError:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)

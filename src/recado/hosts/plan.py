@@ -20,19 +20,10 @@ FREE_TOOLS = (
 GUARDED_TOOLS = "add_friend", "accept_friend", "remove_friend"
 # The owner's commands, and those that make friends, grant, or show keys or held mail.
 GUARDED_COMMANDS = (
-    *("accept", "add", "backup", "held", "history", "init", "invite", "pair", "release"),
-    *(
-        "room join",
-        "room hand-over",
-        "resume",
-        "sento",
-        "serve",
-        "trust",
-        "unblock",
-        "uninstall",
-        "verify",
-        "--profile",
-    ),
+    *("accept", "add", "agents remove", "backup", "block", "directory publish", "held", "history"),
+    *("hook", "init", "install", "invite", "job approve", "pair", "release", "remove", "restore"),
+    *("resume", "room hand-over", "room join", "sento", "serve", "trust", "unblock", "uninstall"),
+    *("verify", "console", "--profile"),
 )
 
 

@@ -2,33 +2,25 @@
 
 import asyncio
 import subprocess
-from contextlib import suppress
+from functools import partial
 
 from recado.errors import RecadoError
 
-_PATIENCE = 60  # seconds
+_PATIENCE = 30  # seconds
 
 
 async def run(*command: str, stdin: bytes = b"") -> str:
     """Gives what it printed."""
-    pipe = subprocess.PIPE
+    call = partial(subprocess.run, input=stdin, capture_output=True, timeout=_PATIENCE, check=False)
     try:
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, stderr=pipe
-        )
+        done = await asyncio.to_thread(call, command)
     except OSError as error:
         raise _failed(command, error.strerror or "") from None
-    try:
-        async with asyncio.timeout(_PATIENCE):
-            printed, complaint = await process.communicate(stdin)
-    except TimeoutError:
+    except subprocess.TimeoutExpired:
         raise _failed(command, f"no answer in {_PATIENCE} seconds") from None
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-    if process.returncode:
-        raise _failed(command, complaint.decode(errors="replace").strip()[-300:])
-    return printed.decode(errors="replace")
+    if done.returncode:
+        raise _failed(command, done.stderr.decode(errors="replace").strip()[-300:])
+    return done.stdout.decode(errors="replace")
 
 
 def _failed(command: tuple[str, ...], why: str) -> RecadoError:
