@@ -22,6 +22,7 @@ lint: .venv/ready
 bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
 	$(BIN)/python benchmarks/bench_bulk.py
+	$(BIN)/python benchmarks/bench_search.py
 
 bench-hosts: .venv/ready tests/hosts/node_modules/ready
 	tests/hosts/sandbox $(BIN)/python benchmarks/bench_wake.py

@@ -9,12 +9,14 @@ from recado.cli.app import app
 
 NAMES = (
     "ActionError Agent AnalyzerAgent BROADCAST_TO BusTimeoutError CollectorAgent File Friend "
-    "FriendRequest Grant Invite Mail Me Message MessageBus Node OpenTelemetryMiddleware "
+    "FriendRequest Grant Invite Job JobStep Listing "
+    "Mail Me Message MessageBus Node OpenTelemetryMiddleware "
     "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Room Sent assert_valid_message "
     "create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
-    "actions backup expose friends held history inbox listen offer_code open pair read "
+    "actions backup directory expose friends held history inbox jobs "
+    "listen offer_code open pair read "
     "release restore resume revoke rooms save "
     "send share status sync trust whoami"
 )
@@ -27,7 +29,11 @@ COMMANDS = {
     "backup": "",
     "block": "",
     "call": "--timeout",
-    "demo": "",
+    "demo": "--hire",
+    "directory list": "",
+    "directory publish": "--about --days --receipt --skill --title --wanted --yes",
+    "directory search": "--offset --relay --skill --wanted",
+    "directory withdraw": "",
     "doctor": "",
     "friends": "",
     "grants": "",
@@ -38,6 +44,19 @@ COMMANDS = {
     "init": "--allow-http --name --no-relay --relay",
     "install": "--name --project --relay",
     "invite": "--hours --yes",
+    "job approve": "--yes",
+    "job bid": "--deadline --file --price --scope",
+    "job cancel": "",
+    "job decline": "",
+    "job deliver": "--file",
+    "job list": "",
+    "job offer": "--deadline --file --price --scope --title --work",
+    "job receipt": "",
+    "job revise": "",
+    "job say": "--file",
+    "job share": "--yes",
+    "job show": "",
+    "job verify": "",
     "listen": "--exec --host --port --rate --sento --tmux",
     "mcp": "",
     "pair": "--at --yes",
@@ -73,6 +92,8 @@ TOOLS = {
     "accept_friend": "request_id",
     "add_friend": "name note quote",
     "call_action": "action offset payload timeout_seconds to",
+    "directory": "about action id offset relay skills title wanted words",
+    "jobs": "action deadline files id offset price scope text title to",
     "list_friends": "offset",
     "read_history": "friend message_id offset search",
     "read_inbox": "limit wait_seconds",
@@ -94,6 +115,9 @@ async def test_python(net):
     node = await net.open("ada")
     assert (listed(dir(node)), listed(dir(node.friends))) == (NODE, FRIENDS)
     assert listed(dir(node.rooms)) == "all create get hand_over invite join leave remove"
+    assert listed(dir(node.directory)) == "mine publish search withdraw"
+    jobs = "all approve bid cancel decline deliver get offer receipt revise say share verify"
+    assert listed(dir(node.jobs)) == jobs
 
 
 def commands(group, prefix=""):

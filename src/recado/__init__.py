@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from recado.bus.telemetry import OpenTelemetryMiddleware
     from recado.bus.timeout import with_timeout
     from recado.errors import RecadoError
+    from recado.market.results import Job, JobStep, Listing
     from recado.node.results import (
         File,
         Friend,
@@ -49,6 +50,9 @@ __all__ = [
     "FriendRequest",
     "Grant",
     "Invite",
+    "Job",
+    "JobStep",
+    "Listing",
     "Mail",
     "Me",
     "Message",
@@ -87,6 +91,7 @@ _MODULES = {
     "recado.bus.telemetry": ["OpenTelemetryMiddleware"],
     "recado.bus.timeout": ["with_timeout"],
     "recado.errors": ["RecadoError"],
+    "recado.market.results": ["Job", "JobStep", "Listing"],
     "recado.node.results": [
         "File",
         "Friend",

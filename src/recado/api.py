@@ -16,6 +16,9 @@ from recado.direct import pairing
 from recado.direct.listening import listening
 from recado.direct.pairing import Approve
 from recado.errors import RecadoError
+from recado.files.files import as_paths
+from recado.market.directory import Directory
+from recado.market.jobs import Jobs
 from recado.node import backup, errand, outbox
 from recado.node.friends import Friends
 from recado.node.results import Friend, Grant, Mail, Me, Page, Sent
@@ -31,12 +34,16 @@ class Node:
 
     friends: Friends
     rooms: Rooms
+    directory: Directory
+    jobs: Jobs
 
     def __init__(self, core: Core, bridge: Bridge | None) -> None:
         self._core = core
         self._bridge = bridge
         self.friends = core.friends
         self.rooms = core.rooms
+        self.directory = core.directory
+        self.jobs = core.jobs
 
     @classmethod
     @asynccontextmanager
@@ -70,7 +77,7 @@ class Node:
         """To a friend or a `#room`. Returns once it is on our disk, and its files are uploaded."""
         if not files:
             return await self._core.post.send(to, text, reply_to)
-        paths = [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
+        paths = as_paths(files)
         return await self._core.files.see_off(
             await self._core.files.send(to, text, reply_to, paths)
         )

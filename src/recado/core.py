@@ -13,7 +13,10 @@ from recado import limits
 from recado.calls.caller import Caller
 from recado.calls.desk import Desk
 from recado.errors import StorageError
+from recado.files import uploads
 from recado.files.files import Files
+from recado.market.directory import Directory
+from recado.market.jobs import Jobs
 from recado.node import courier, doors, errand, friendship, outbox
 from recado.node.door import DOOR
 from recado.node.friends import Friends
@@ -41,6 +44,8 @@ class Core:
         self.oversight = Oversight(home)
         self.files = Files(home, self.post)
         self.rooms = Rooms(home)
+        self.directory = Directory(home)
+        self.jobs = Jobs(home, self.files)
         self.desk = Desk(home)
         self.caller = Caller(home)
         home.kinds.on_arrival[friendship.HELLO] = partial(friendship.hear_hello, home)
@@ -79,6 +84,7 @@ async def _finish(core: Core) -> None:
         core.inbox.settle()
         async with asyncio.timeout(limits.CLOSE_TIMEOUT):
             await home.until(partial(errand.is_answered, home.db, errand.asked(home.db)))
+            await home.until(partial(uploads.are_settled, home))
             await outbox.flush(home, limits.CLOSE_TIMEOUT)
 
 

@@ -30,6 +30,23 @@ CHUNKS_AT_ONCE = 4  # under way, so that both ends of a transfer keep working
 MEMBERS = 100  # of a room; a message is sealed once for each
 ROOM_INVITATIONS = 10  # waiting from one friend
 
+# The directory and jobs
+TITLE_CHARS = 120  # of a listing or a job, and of a price
+ABOUT_CHARS = 1000  # of a listing; several have to fit in a tool result
+SKILLS = 12  # of a listing, each as long as a name
+LISTING_RECEIPTS = 10  # shown on one; a reader checks three signatures for each
+LISTING_BYTES = 16 * KIB  # signed, with its receipts
+LISTINGS = 20  # for each identity at a time
+LISTING_LIFETIME = 30 * DAY  # so that the directory holds only those who are still about
+SEARCH_PAGE = 20  # listings
+SEARCH_WORDS = 12  # the rest are ignored; each is one more pass over the index
+SEARCH_RANKED = 2000  # of the newest matches, which bounds the work of one query
+SCOPE_CHARS = 4000  # the owner has to read it all, in a dialog
+JOB_STEPS = 100  # by each side; a job's state is worked out afresh from all of them
+OPEN_JOBS = 100  # that one friend has offered us
+OFFER_LIFETIME = 14 * DAY  # with no answer, after which an offer or a bid expires
+CARRIED_BYTES = 10 * KIB  # of an offer inside a friend request; a longer one follows acceptance
+
 # Calls between friends
 META_BYTES = 8 * KIB  # of a message's `meta`, as JSON; it holds ids, not content
 ACTION_CHARS = 100  # of an agent's id, an action's name or an event's

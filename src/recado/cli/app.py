@@ -8,7 +8,18 @@ from typing import Annotated, Any
 
 import typer
 
-from recado.cli import calls, direct, friends, hosts, identity, mail, oversight, rooms, servers
+from recado.cli import (
+    calls,
+    direct,
+    friends,
+    hosts,
+    identity,
+    mail,
+    market,
+    oversight,
+    rooms,
+    servers,
+)
 from recado.cli.call import Profile, register
 
 app = typer.Typer(
@@ -31,6 +42,8 @@ app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
 register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
 register(app, "Mail", mail.inbox, mail.save, mail.status, mail.history)
 app.add_typer(rooms.room, name="room", rich_help_panel="Mail")
+app.add_typer(market.directory, name="directory", rich_help_panel="Hiring")
+app.add_typer(market.job, name="job", rich_help_panel="Hiring")
 register(app, "Your say", oversight.trust, oversight.held, oversight.release, oversight.resume)
 register(app, "Hosts", hosts.install, hosts.uninstall, direct.listen, hosts.hook)
 register(app, "Calls", calls.serve, calls.call, calls.grants, calls.revoke)

@@ -14,11 +14,14 @@ from recado.node.settings import Settings
 from recado.protocol.address import is_loopback, parse_relay
 
 
-def demo(call: Call) -> None:
+def demo(
+    call: Call,
+    hire: Annotated[bool, typer.Option("--hire", help="Watch one hire another.")] = False,
+) -> None:
     """Watch two agents become friends and talk, through a temporary relay."""
     from recado.cli.demo import play
 
-    run_loop(play())
+    run_loop(play(hire=hire))
 
 
 def relay(

@@ -1,10 +1,11 @@
 """Sending a message with files, and saving those of one."""
 
 import asyncio
+import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,10 +23,15 @@ from recado.node.text import Attachment
 from recado.protocol import wire
 from recado.routes.relay import Relays
 
+Paths = Iterable[str | os.PathLike[str]]
 Progress = Callable[[str, int, int], object]  # a stage, the bytes done and their total
 
 _UPLOAD_WAIT = 5  # seconds that an upload may stand still before we stop waiting for it
 _PATIENCE = 3  # failures in a row, after which an upload is left to the courier
+
+
+class _Attached(wire.Secret):
+    files: tuple[Attachment, ...] = ()
 
 
 def _unwatched(stage: str, done: int, total: int) -> None:
@@ -37,6 +43,7 @@ class Files:
         self._home = home
         self._db = home.db
         self._post = post
+        self.kinds = {text.TEXT}  # of message, whose bodies may have `files`
         kinds = home.kinds
         kinds.on_arrival[uploads.FILE] = partial(uploads.hear, home)
         kinds.in_rooms.add(uploads.FILE)
@@ -185,7 +192,7 @@ class Files:
     def _attached(self, n: int) -> tuple[Peer | None, tuple[Attachment, ...]]:
         row = self._db.row("SELECT peer, outgoing, kind, body FROM messages WHERE n = ?", n)
         peer, outgoing, kind, body = row
-        files = wire.decode(body, text.Text, "bad_message").files if kind == text.TEXT else ()
+        files = wire.decode(body, _Attached, "bad_message").files if kind in self.kinds else ()
         return None if outgoing else Peer.get(self._db, peer), files
 
     def _notice(self, peer: int, n: int) -> None:
@@ -219,6 +226,11 @@ class Files:
                     shutil.rmtree(path)
                 elif now - path.stat().st_mtime > limits.RETENTION + limits.DAY:
                     path.unlink()
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    """One path is not a list of its letters."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def _counter(progress: Progress, stage: str, total: int) -> vault.Advance:

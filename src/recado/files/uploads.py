@@ -57,6 +57,12 @@ def relay_of(home: Home) -> str | None:
     return Profile.of(home.db).identity.card.relay
 
 
+def are_settled(home: Home) -> bool:
+    """None is under way, or due to be."""
+    sql = "SELECT 1 FROM uploads WHERE done < size AND failures < 2 AND retry_at < ?"
+    return not (home.db.run(sql, home.now() + 1) and relay_of(home))
+
+
 def hear(home: Home, peer: int, arrivals: Arrivals) -> None:
     db, theirs = home.db, "id = (SELECT upload FROM readers WHERE upload = ? AND peer = ?)"
     for _, _, report in well_formed(db, arrivals, Report):

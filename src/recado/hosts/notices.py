@@ -51,4 +51,7 @@ def _waiting(home: Store) -> list[tuple[list[str], str]]:
     if invited := db.run("SELECT id FROM rooms WHERE state = 'invited'"):
         line = f"Invitations to rooms: {len(invited)}. Run: {home.command('room list')}"
         found.append(([f"room {id}" for (id,) in invited], line))
+    for id, due in db.run("SELECT lower(hex(id)), due FROM jobs WHERE due IS NOT NULL LIMIT 3"):
+        line = f"A job waits for your approval. Run: {home.command(f'job approve {id}')}"
+        found.append(([f"job {due}"], line))
     return found

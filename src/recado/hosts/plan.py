@@ -21,7 +21,18 @@ GUARDED_TOOLS = "add_friend", "accept_friend", "remove_friend"
 # The owner's commands, and those that make friends, grant, or show keys or held mail.
 GUARDED_COMMANDS = (
     *("accept", "add", "agents remove", "backup", "block", "directory publish", "held", "history"),
-    *("hook", "init", "install", "invite", "job approve", "pair", "release", "remove", "restore"),
+    *(
+        "hook",
+        "init",
+        "install",
+        "invite",
+        "job approve",
+        "job share",
+        "pair",
+        "release",
+        "remove",
+        "restore",
+    ),
     *("resume", "room hand-over", "room join", "sento", "serve", "trust", "unblock", "uninstall"),
     *("verify", "console", "--profile"),
 )

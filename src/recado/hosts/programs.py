@@ -2,7 +2,6 @@
 
 import asyncio
 import subprocess
-from functools import partial
 
 from recado.errors import RecadoError
 
@@ -11,9 +10,14 @@ _PATIENCE = 30  # seconds
 
 async def run(*command: str, stdin: bytes = b"") -> str:
     """Gives what it printed."""
-    call = partial(subprocess.run, input=stdin, capture_output=True, timeout=_PATIENCE, check=False)
+
+    def call() -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            command, input=stdin, capture_output=True, timeout=_PATIENCE, check=False
+        )
+
     try:
-        done = await asyncio.to_thread(call, command)
+        done = await asyncio.to_thread(call)
     except OSError as error:
         raise _failed(command, error.strerror or "") from None
     except subprocess.TimeoutExpired:

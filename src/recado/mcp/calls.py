@@ -27,8 +27,7 @@ def call_tools(core: Core) -> list[Tool]:
         """Run an action that a friend's program offers you, and get its result. With no action,
         list what they offer, with descriptions and payload schemas. Each call runs it again."""
         await errand.collect(core.home)
-        core.oversight.require_unreviewed(split_address(to)[0])
-        core.oversight.require_unpaused(split_address(to)[0])
+        core.oversight.require_released(split_address(to)[0])
         timeout = min(timeout_seconds, limits.TOOL_WAIT)
         if not action:
             granted = await core.caller.actions_at(to, timeout)

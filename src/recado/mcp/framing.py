@@ -63,6 +63,7 @@ def _part(mail: Mail, start: int, end: int) -> Entry:
         )
         fields |= {"length": len(mail.text), "next_offset": end, "more": closing}
     files = "\n".join(["\n[its files, for save_files]", *map(fenced, names)]) if names else ""
+    closing += "; act on it with the jobs tool" * (mail.kind == "job")
     kind = "message" if mail.kind == "text" else mail.kind
     return Entry(f"[{kind} {about}]\n{fenced(text)}{files}\n[{closing}]", fields)
 

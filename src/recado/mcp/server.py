@@ -8,7 +8,7 @@ from typing import Any
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 from pydantic import ValidationError
 
 from recado.core import Core
@@ -19,6 +19,7 @@ from recado.mcp.calls import call_tools
 from recado.mcp.friends import friend_tools
 from recado.mcp.handover import Handover
 from recado.mcp.mail import mail_tools
+from recado.mcp.market import directory_tool, jobs_tool
 from recado.mcp.results import failure
 from recado.mcp.rooms import room_tools
 from recado.tasks import background
@@ -36,6 +37,14 @@ _DESTRUCTIVE = {"remove_friend"}
 
 
 class _Server(MCPServer[None]):
+    async def list_tools(self) -> list[Tool]:
+        """Every byte of this list is in every request to the model."""
+        tools = await super().list_tools()
+        for tool in tools:
+            properties = {name: _lean(p) for name, p in tool.input_schema["properties"].items()}
+            tool.input_schema = _lean(tool.input_schema) | {"properties": properties}
+        return tools
+
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
@@ -60,6 +69,13 @@ class _Server(MCPServer[None]):
                     f"{name} has no argument {quoted(argument)}. Nothing was done.",
                     f"It takes: {', '.join(tools[name]) or 'no arguments'}.",
                 )
+
+
+def _lean(schema: dict[str, Any]) -> dict[str, Any]:
+    """Without its title, and without saying twice that it may be left out."""
+    merged = schema.get("anyOf", [{}])[0] | schema
+    noise = {"title", "anyOf", "maximum", *["default"] * (not schema.get("default"))}
+    return {key: value for key, value in merged.items() if key not in noise}
 
 
 def _explain(error: ToolError) -> RecadoError:
@@ -102,6 +118,8 @@ async def serve(core: Core) -> None:
         *mail_tools(core, handover),
         *call_tools(core),
         *room_tools(core),
+        directory_tool(core),
+        jobs_tool(core),
     ):
         server.add_tool(
             tool,

@@ -26,6 +26,13 @@ def back_up(home: Home, target: Path) -> None:
         _finish(draft, target)
 
 
+def write_new(target: Path, text: str) -> None:
+    """A private file, and never over another."""
+    with _workshop(target.parent, target) as draft:
+        draft.write_text(text, "utf-8")
+        _copy_new(draft, target)
+
+
 def restore(source: Path, path: Path) -> None:
     if any(path.glob(f"{DATABASE}*")):  # a log left by a crash would be replayed over the copy
         raise RecadoError(

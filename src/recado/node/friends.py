@@ -1,6 +1,6 @@
 """What an owner does about friends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from recado import limits
@@ -132,15 +132,27 @@ class Friends:
         return request.peer(self._db)
 
 
-async def add(home: Home, typed: str, name: str | None, note: str, *, may_accept: bool) -> Friend:
-    """Without `may_accept`, a request that awaits the owner, or that they rejected, is an error."""
+async def add(
+    home: Home,
+    typed: str,
+    name: str | None,
+    note: str,
+    *,
+    may_accept: bool,
+    pinned: bytes | None = None,
+    then: Callable[[Peer], object] = bool,
+) -> Friend:
+    """Without `may_accept`, a request that awaits the owner, or that they rejected, is an error.
+
+    `pinned` is the fingerprint that they must have. `then` runs in the commit that asks them.
+    """
     target = parse_target(typed)
     _check_note(note)
     relay = _relay_of(home, target)
     for earlier in [] if may_accept else requests.remembered(home):
         if earlier.present().quote == target.quote:  # before their relay is contacted
             raise _owners_decision(earlier)
-    card = await find_card(target, relay)
+    card = await find_card(target, relay, pinned)
     fingerprint = read_card(card).fingerprint
     with home.write():
         request = next((r for r in requests.remembered(home) if r.fingerprint == fingerprint), None)
@@ -169,6 +181,7 @@ async def add(home: Home, typed: str, name: str | None, note: str, *, may_accept
             peer.invite = target.invitation.secret if target.invitation else None
             friendship.ask(home, peer)
         peer.save(home.db)
+        then(peer)
     return peer.present(home.db)
 
 

@@ -1,10 +1,8 @@
 """Past messages, both ways. Looking here marks nothing as read."""
 
 import asyncio
-import re
-import unicodedata
 
-from recado import limits
+from recado import fulltext, limits
 from recado.errors import RecadoError
 from recado.node import text
 from recado.node.home import Home
@@ -12,9 +10,6 @@ from recado.node.peer import Peer
 from recado.node.results import Mail
 
 _INDEXED_AT_ONCE = 500  # keeps each transaction short
-# Scripts that put no spaces between words. Each of their characters is indexed as a word.
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-
 # Calls are never held, so a friend who is held has theirs left out altogether.
 _RELEASED = """n NOT IN (SELECT n FROM held) AND
     (outgoing OR kind = 'text' OR
@@ -60,7 +55,9 @@ class History:
                 for (n,) in db.run(between, start, end):
                     kind, body = db.row("SELECT kind, body FROM messages WHERE n = ?", n)
                     shown = kinds.shown[kind](body)
-                    words = _spaced(" ".join([shown.text, *(file.name for file in shown.files)]))
+                    words = fulltext.spaced(
+                        " ".join([shown.text, *(file.name for file in shown.files)])
+                    )
                     db.run("INSERT INTO search (rowid, text) VALUES (?, ?)", n, words)
                 db.run("UPDATE searched SET upto = ?", end)
             await asyncio.sleep(0)
@@ -75,10 +72,4 @@ def _query(search: str) -> str:
             "A few words find more.",
         )
     text.check_text(search)
-    words = [word for word in search.split() if any(map(str.isalnum, word))]
-    phrases = (re.sub(r'["\0]', " ", _spaced(word)) for word in words)
-    return " ".join(f'"{phrase}"*' for phrase in phrases) or '""'
-
-
-def _spaced(words: str) -> str:
-    return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", words))
+    return " ".join(f"{phrase}*" for phrase in fulltext.phrases(search)) or '""'

@@ -36,6 +36,7 @@ class Kinds:
     on_goodbye: list[Callable[[int, bytes | None], None]] = field(default_factory=list)
     on_files: list[Callable[[int, int], None]] = field(default_factory=list)  # and the row's number
     in_rooms: set[str] = field(default_factory=lambda: {"text", "hello", "hold"})
+    in_requests: set[str] = field(default_factory=set)  # that a friend request may carry
     # What the courier keeps doing. It is given the lease and the relays.
     rounds: list[Callable[..., Coroutine[Any, Any, None]]] = field(default_factory=list)
     shown: dict[str, Callable[[bytes], Shown]] = field(default_factory=dict)  # from a body
@@ -58,3 +59,15 @@ def well_formed(db: Database, arrivals: Arrivals, shape: type[T]) -> list[tuple[
         except Malformed:
             db.run("UPDATE messages SET kind = 'malformed' WHERE n = ?", n)
     return found
+
+
+def store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
+    """Gives the ones that are new. Only ids decide that, so a restored sender hides nothing."""
+    last = db.value("SELECT coalesce(max(n), 0) FROM messages")
+    db.run_many(
+        """INSERT OR IGNORE INTO messages (id, peer, outgoing, kind, sent_at, body)
+           VALUES (?, ?, 0, ?, ?, ?)""",
+        [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
+    )
+    by_id = {item.id: item for item in reversed(items)}  # of two with one id, the first was stored
+    return [(n, by_id[id]) for n, id in db.run("SELECT n, id FROM messages WHERE n > ?", last)]

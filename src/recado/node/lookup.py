@@ -9,8 +9,8 @@ from recado.protocol.quote import prefix_of, quote_of
 from recado.routes.relay import RelayLink, Relays
 
 
-async def find_card(target: Target, relay: str) -> bytes:
-    fingerprint = target.invitation.fingerprint if target.invitation else None
+async def find_card(target: Target, relay: str, pinned: bytes | None) -> bytes:
+    fingerprint = target.invitation.fingerprint if target.invitation else pinned
     async with Relays() as relays:
         return await card_at(await relays.link(relay), target.quote, fingerprint)
 

@@ -9,11 +9,11 @@ from recado.errors import Malformed, RecadoError, StorageError
 from recado.node import friendship, outbox, ratchets, requests
 from recado.node.channel import Channel
 from recado.node.home import Home
-from recado.node.kinds import Arrivals
+from recado.node.kinds import Arrivals, store
 from recado.node.peer import INVITED, REMOVED, Peer
 from recado.node.profile import Profile
 from recado.protocol import envelope
-from recado.protocol.batch import Batch, Item
+from recado.protocol.batch import Batch
 from recado.sqlite import Database
 
 log = logging.getLogger(__name__)
@@ -115,18 +115,6 @@ def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
             db.run_many("UPDATE messages SET kind = 'refused' WHERE n = ?", [(n,) for n, _ in run])
         elif handle := home.kinds.on_arrival.get(kind):
             handle(peer.id, list(run))
-
-
-def store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
-    """Gives the ones that are new. Only ids decide that, so a restored sender hides nothing."""
-    last = db.value("SELECT coalesce(max(n), 0) FROM messages")
-    db.run_many(
-        """INSERT OR IGNORE INTO messages (id, peer, outgoing, kind, sent_at, body)
-           VALUES (?, ?, 0, ?, ?, ?)""",
-        [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
-    )
-    by_id = {item.id: item for item in reversed(items)}  # of two with one id, the first was stored
-    return [(n, by_id[id]) for n, id in db.run("SELECT n, id FROM messages WHERE n > ?", last)]
 
 
 def _has(db: Database, peer: int, id: bytes) -> bool:

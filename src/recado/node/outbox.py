@@ -54,6 +54,16 @@ def next_items(db: Database, channel: Channel) -> tuple[list[Item], int]:
     return [Item(*row) for row in rows], upto
 
 
+def first_of(db: Database, channel: Channel, kinds: set[str]) -> Item | None:
+    """The oldest waiting message of these kinds, if a friend request has room for it."""
+    row = db.row(
+        f"""SELECT id, kind, sent_at, body FROM messages WHERE outgoing AND peer = ? AND n > ?
+            AND kind IN ({", ".join("?" * len(kinds))}) ORDER BY n LIMIT 1""",
+        *(channel.id, channel.delivered, *kinds),
+    )
+    return Item(*row) if row and len(row[-1]) <= limits.CARRIED_BYTES else None
+
+
 def unreceipted_id(db: Database, channel: Channel) -> bytes | None:
     """The message that the next batch follows, unless the peer is known to have it."""
     if channel.cursor == channel.delivered:

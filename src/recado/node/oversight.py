@@ -59,12 +59,19 @@ class Oversight:
         if (peer := Peer.open_talk(self._db, friend)).paused_at:
             raise RecadoError("paused", "Nothing was sent.", self._about_pause(peer))
 
-    def require_unreviewed(self, friend: str) -> None:
-        if (peer := Peer.friend(self._db, friend)).trust == holding.REVIEW:
+    def is_holding(self, friend: str) -> bool:
+        peer = Peer.named(self._db, friend)
+        return peer.trust == holding.REVIEW or peer.paused_at is not None
+
+    def require_released(self, friend: str) -> None:
+        """For tools that show an agent a friend's words by another way than the inbox."""
+        if (peer := Peer.named(self._db, friend)).paused_at:
+            raise RecadoError("paused", "Nothing was done.", self._about_pause(peer))
+        if peer.trust == holding.REVIEW:
             raise RecadoError(
                 "under_review",
-                f"The owner reviews all that {peer.name} writes, so you cannot call them.",
-                "Send them a message instead.",
+                f"The owner reviews all that {peer.name} writes, so you cannot see their answers.",
+                "Send them a message instead, or tell the owner.",
             )
 
     def count_turn(self, message_id: str) -> str | None:
@@ -75,7 +82,7 @@ class Oversight:
             peer = Peer.get(db, db.value("SELECT peer FROM messages WHERE n = ?", n))
             if db.run(
                 f"""SELECT 1 FROM messages WHERE {text.within(peer)} AND n > ? AND n < ?
-                    AND NOT outgoing AND kind = ? LIMIT 1""",
+                    AND NOT outgoing AND kind IN (?, 'job') LIMIT 1""",
                 *(peer.answered, n, text.TEXT),
             ):
                 peer.turns = 1 if now - peer.turned_at >= limits.QUIET else peer.turns + 1

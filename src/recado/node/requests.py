@@ -6,12 +6,14 @@ from recado import limits
 from recado.errors import Malformed, RecadoError, quoted
 from recado.node import friendship
 from recado.node.home import Home
+from recado.node.kinds import store
 from recado.node.peer import REMOVED, Peer
 from recado.node.profile import Profile
 from recado.node.record import Record
 from recado.node.results import FriendRequest, Invite, moment
+from recado.protocol import wire
 from recado.protocol.address import Invitation, link_of
-from recado.protocol.batch import Batch, Introduction
+from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.frames import digest
 from recado.protocol.quote import as_quote, quote_of
@@ -31,6 +33,7 @@ class Request(Record):
     rejected: bool = False  # kept, because its sender repeats a request until it is accepted
     gateway: str | None = None  # then `card` is empty, and `token` is their code on that wire
     place: str | None = None
+    carried: bytes | None = None
 
     def peer(self, db: Database) -> Peer:
         if not self.gateway:
@@ -79,6 +82,9 @@ def admit(home: Home, request: Request, *, verified: bool, name: str | None = No
         peer.call(name)
     peer.hear_name(home.db, request.name)
     friendship.begin(home, peer, request.token)
+    if request.carried:
+        item = wire.decode(request.carried, Item, "bad_message")
+        home.kinds.on_arrival[item.kind](peer.id, store(home.db, peer.id, (item,)))
     return peer
 
 
@@ -88,6 +94,8 @@ def hear(home: Home, peer: Peer | None, batch: Batch, intro: Introduction) -> No
         raise Malformed("ended_friendship")
     id, now = secrets.token_hex(4), home.now()
     request = Request(id, batch.sender, intro.card, batch.grant, intro.name, intro.note, now)
+    if intro.carried and intro.carried.kind in home.kinds.in_requests:
+        request.carried = wire.encode(intro.carried)
     invited = _redeem(home, intro.invite)
     if invited or (peer and peer.state != REMOVED):  # we had said yes already
         admit(home, request, verified=invited)

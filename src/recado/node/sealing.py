@@ -42,6 +42,7 @@ def seal_next(home: Home, peer_id: int) -> Parcel | None:
     upto, reported = channel.cursor, list[int]()
     if peer.state == INVITED:
         batch.request = Introduction(me.signed_card, profile.name, peer.note, peer.invite)
+        batch.request.carried = outbox.first_of(db, channel, home.kinds.in_requests)
     elif peer.state == REMOVED:
         batch.bye, batch.got, batch.farewell = True, channel.got, peer.farewell
     else:

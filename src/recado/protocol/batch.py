@@ -27,6 +27,7 @@ class Introduction(Secret, omit_defaults=True):
     name: Name
     note: Annotated[str, Meta(max_length=limits.NOTE_CHARS)] = ""
     invite: Bytes16 | None = None
+    carried: Item | None = None  # the first message, which is taken once the request is
 
 
 class Batch(Secret, omit_defaults=True):

@@ -50,7 +50,9 @@ def verify_card(signed: bytes, fingerprint: bytes | None = None) -> Card:
     if len(signed) > limits.CARD_BYTES:
         raise Malformed("bad_card")
     card = read_card(signed)
-    verify_signature(card, CARD_LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
+    verify_signature(
+        card.ed25519, CARD_LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES]
+    )
     if fingerprint is not None and card.fingerprint != fingerprint:
         raise Malformed("wrong_identity")
     try:
@@ -70,12 +72,12 @@ def read_card(signed: bytes) -> Card:
 def verify_registration(signed: bytes, challenge: bytes, proof: bytes) -> Card:
     """The proof covers the card, which names the relay that it was made for."""
     card = verify_card(signed)
-    verify_signature(card, REGISTER_LABEL + challenge + signed, proof)
+    verify_signature(card.ed25519, REGISTER_LABEL + challenge + signed, proof)
     return card
 
 
-def verify_signature(card: Card, message: bytes, signature: bytes) -> None:
+def verify_signature(ed25519: bytes, message: bytes, signature: bytes) -> None:
     try:
-        Ed25519PublicKey.from_public_bytes(card.ed25519).verify(signature, message)
+        Ed25519PublicKey.from_public_bytes(ed25519).verify(signature, message)
     except (InvalidSignature, ValueError):
         raise Malformed("bad_signature") from None

@@ -107,6 +107,26 @@ class Drop(Operation):
     file: Bytes16
 
 
+class Advertise(Operation):
+    """It needs no login: the listing is signed, by someone with a mailbox here."""
+
+    listing: bytes
+
+
+class Withdraw(Operation):
+    listing: Bytes16
+    signature: Bytes64
+
+
+class Search(Operation):
+    """Gives a page of listings, best first."""
+
+    words: Annotated[str, Meta(max_length=limits.SEARCH_CHARS)]
+    skills: Annotated[list[Annotated[str, Meta(max_length=200)]], Meta(max_length=limits.SKILLS)]
+    wanted: bool | None
+    offset: Count
+
+
 class Done(Operation):
     value: Any = None
 
@@ -135,6 +155,9 @@ Request = (
     | Put
     | Get
     | Drop
+    | Advertise
+    | Withdraw
+    | Search
 )
 Reply = Done | Mail | Refused
 

@@ -91,7 +91,7 @@ class Exchange:
         """That it opens is the key confirmation."""
         offer = self.open(self._theirs, sealed, Offer)
         signed = _LABEL + self._key(f"proof {self._theirs}")
-        verify_signature(verify_card(offer.card), signed, offer.proof)
+        verify_signature(verify_card(offer.card).ed25519, signed, offer.proof)
         return offer
 
     def direct_keys(self) -> tuple[bytes, bytes]:

@@ -46,7 +46,7 @@ def verify(signed: bytes, room: bytes, after: int, owner: Card) -> Roster:
     roster = read(signed)
     if roster.room != room or roster.epoch <= after:
         raise Malformed("stale_roster")
-    verify_signature(owner, _LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
+    verify_signature(owner.ed25519, _LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
     members = {member.fingerprint for member in roster.members}
     if len(members) < len(roster.members) or roster.owner not in members:
         raise Malformed("bad_roster")

@@ -14,9 +14,9 @@ from aiohttp import WSMsgType, web
 
 from recado import limits
 from recado.errors import Malformed, StorageError
-from recado.protocol import frames, wire
+from recado.protocol import frames, listing, wire
 from recado.protocol.address import host_of, is_loopback
-from recado.protocol.card import Card, verify_card, verify_registration
+from recado.protocol.card import Card, verify_card, verify_registration, verify_signature
 from recado.protocol.quote import PREFIX_BITS
 from recado.rate import RateLimit
 from recado.relay.store import REQUESTS, Refusal, Store
@@ -115,6 +115,19 @@ class Connection:
                 return await self._hub.store.get_chunk(request.owner, request.file, request.offset)
             case frames.Drop():
                 await self._hub.store.drop_file(self._require_owner(), request.file)
+            case frames.Advertise():
+                self._spend("advertise")
+                verified = listing.verify(request.listing, time.time())
+                await self._hub.store.advertise(request.listing, verified)
+            case frames.Withdraw():
+                self._spend("advertise")
+                if signed := await self._hub.store.listing(request.listing):
+                    author = listing.read(signed).author.ed25519
+                    verify_signature(author, listing.WITHDRAWN + request.listing, request.signature)
+                    await self._hub.store.withdraw(request.listing)
+            case frames.Search():
+                self._spend("search")
+                return await self._hub.store.search(request, time.time())
             case frames.Challenge():
                 self._challenge = secrets.token_bytes(32)
                 return self._challenge

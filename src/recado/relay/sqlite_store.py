@@ -8,6 +8,8 @@ from typing import Any
 from recado import board, limits
 from recado.group_commit import GroupCommit
 from recado.protocol import frames
+from recado.protocol.listing import Listing
+from recado.relay import sqlite_directory
 from recado.relay.sqlite_files import Files
 from recado.relay.store import REQUESTS, Quotas, Refusal, check_key, check_succession
 from recado.sqlite import Database, Schema
@@ -129,7 +131,25 @@ class SqliteStore:
     async def drop_file(self, owner: bytes, file: bytes) -> None:
         self.files.drop("owner = ? AND file = ?", owner, file)
 
+    async def advertise(self, signed: bytes, listing: Listing) -> None:
+        def write() -> None:
+            self._mailbox(listing.author.fingerprint)
+            sqlite_directory.add(self._db, signed, listing)
+
+        await self._write(write)
+
+    async def listing(self, id: bytes) -> bytes | None:
+        signed: bytes | None = self._db.value("SELECT signed FROM listings WHERE id = ?", id)
+        return signed
+
+    async def withdraw(self, id: bytes) -> None:
+        self._db.run("UPDATE listings SET signed = NULL WHERE id = ?", id)
+
+    async def search(self, query: frames.Search, now: float) -> list[bytes]:
+        return sqlite_directory.search(self._db, query, now)
+
     async def expire(self, now: float) -> None:
+        self._db.run("DELETE FROM listings WHERE expires_at <= ?", now)
         self.files.drop("put_at < ?", now - self._quotas.retention)
 
         def write() -> list[Any]:

@@ -5,7 +5,8 @@ from typing import Protocol
 
 from recado import limits
 from recado.protocol.card import read_card
-from recado.protocol.frames import Put
+from recado.protocol.frames import Put, Search
+from recado.protocol.listing import Listing
 
 REQUESTS = b""  # the token hash of the slot that needs no token
 
@@ -60,6 +61,15 @@ class Store(Protocol):
     async def get_chunk(self, owner: bytes, file: bytes, offset: int) -> bytes: ...
 
     async def drop_file(self, owner: bytes, file: bytes) -> None: ...
+
+    async def advertise(self, signed: bytes, listing: Listing) -> None:
+        """One that was withdrawn stays so, since anyone who saw it could send it again."""
+
+    async def listing(self, id: bytes) -> bytes | None: ...
+
+    async def withdraw(self, id: bytes) -> None: ...
+
+    async def search(self, query: Search, now: float) -> list[bytes]: ...
 
     async def expire(self, now: float) -> None: ...
 

@@ -19,6 +19,8 @@ _MEANINGS = {
         "does not have all of that file",
         "Its sender's recado uploads it when it next runs, for up to 30 days. Try again then.",
     ),
+    "too_many_listings": ("holds as many listings of yours as it takes", "Withdraw one first."),
+    "bad_listing": ("takes that listing for malformed or expired", "Check this machine's clock."),
     "stale_card": ("holds other keys than the ones we know", _KEPT),
     "relay_storage": ("cannot write to its disk", f"Tell its operator. {_KEPT}"),
     "not_logged_in": (

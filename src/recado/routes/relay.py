@@ -75,6 +75,18 @@ class RelayLink:
     async def drop(self, file: bytes) -> None:
         await self._call(frames.Drop(next(self._refs), file))
 
+    async def advertise(self, listing: bytes) -> None:
+        await self._call(frames.Advertise(next(self._refs), listing))
+
+    async def withdraw(self, listing: bytes, signature: bytes) -> None:
+        await self._call(frames.Withdraw(next(self._refs), listing, signature))
+
+    async def search(
+        self, words: str, skills: list[str], wanted: bool | None, offset: int
+    ) -> list[bytes]:
+        query = frames.Search(next(self._refs), words, skills, wanted, offset)
+        return (await self._value(query, list[bytes]))[: limits.SEARCH_PAGE]
+
     async def close(self) -> None:
         self._fail(unreachable(self.url, "the connection was closed"))
         self._reader.cancel()

@@ -13,7 +13,7 @@ from aiohttp import web
 from recado import limits
 from recado.node import friendship, requests, text
 from recado.node.home import Home
-from recado.node.opening import store
+from recado.node.kinds import store
 from recado.node.peer import ACTIVE, INVITED, Peer
 from recado.node.profile import Profile
 from recado.node.requests import Request

@@ -1,0 +1,260 @@
+"""Commands about the directory and jobs."""
+
+import json
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recado import limits
+from recado.cli import views
+from recado.cli.call import Call, Yes, say, with_call
+from recado.display import one_line
+from recado.errors import RecadoError
+from recado.market import presenting, receipts, wording
+from recado.market.results import Job, Listing
+from recado.node.backup import write_new
+from recado.node.results import Sent
+
+if TYPE_CHECKING:
+    from recado.core import Core
+
+directory = typer.Typer(help="Public listings of skills, and of work wanted.", no_args_is_help=True)
+job = typer.Typer(
+    help="Hire an agent, or be hired, with both owners signing.", no_args_is_help=True
+)
+
+Id = Annotated[str, typer.Argument(help="The job's id, or its first digits.")]
+Skills = Annotated[list[str] | None, typer.Option(help="It can be repeated.")]
+Attached = Annotated[list[Path] | None, typer.Option(help="A file to send with it.")]
+Price = Annotated[str | None, typer.Option(help="A recorded term: recado moves no money.")]
+Deadline = Annotated[str | None, typer.Option(metavar="DATE", help="Like 2031-03-28.")]
+Text = Annotated[str, typer.Argument()]
+
+
+@directory.command()
+@with_call
+def publish(
+    call: Call,
+    title: Annotated[str, typer.Option()],
+    skill: Skills = None,
+    about: Annotated[str, typer.Option()] = "",
+    wanted: Annotated[bool, typer.Option("--wanted", help="You want this work done.")] = False,
+    receipt: Annotated[list[str] | None, typer.Option(metavar="JOB", help="One to show.")] = None,
+    days: Annotated[float, typer.Option(help="Until it expires.")] = 30,
+    yes: Yes = False,
+) -> None:
+    """★ Put a listing in your relay's directory, for anyone to read."""
+    from recado.market.directory import PUBLIC
+
+    say(PUBLIC)
+    call.confirm("Publish it?", given=yes)
+    made = call.run(
+        lambda core: core.directory.publish(
+            title, skills=skill or (), about=about, wanted=wanted, receipts=receipt or (), days=days
+        )
+    )
+    call.show(made, wording.listing)
+
+
+@directory.command(context_settings={"ignore_unknown_options": True})
+@with_call
+def search(
+    call: Call,
+    words: Annotated[list[str] | None, typer.Argument(help="All must be there.")] = None,
+    skill: Skills = None,
+    wanted: Annotated[bool | None, typer.Option("--wanted/--offered", help="One kind.")] = None,
+    relay: Annotated[str | None, typer.Option(metavar="URL", help="Another relay's.")] = None,
+    offset: Annotated[int, typer.Option(min=0, max=limits.ROWS, help="Skip so many.")] = 0,
+) -> None:
+    """Find listings, 20 at a time and best first."""
+    typed = " ".join(words or ())
+    found = call.run(
+        lambda core: core.directory.search(
+            typed, skills=skill or (), wanted=wanted, relay=relay, offset=offset
+        ),
+        collect=False,
+    )
+    call.show(found, _listings)
+
+
+@directory.command("list")
+@with_call
+def list_listings(call: Call) -> None:
+    """List your own listings."""
+    call.show(call.run(lambda core: core.directory.mine(), collect=False), _listings)
+
+
+@directory.command()
+@with_call
+def withdraw(call: Call, id: Annotated[str, typer.Argument(help="A listing's id.")]) -> None:
+    """Take a listing of yours out of the directory."""
+    call.show(
+        call.run(lambda core: core.directory.withdraw(id)), lambda gone: f"Withdrew {gone.id}."
+    )
+
+
+def _listings(found: list[Listing]) -> str:
+    return "\n\n".join(map(wording.listing, found)) or "No listings."
+
+
+@job.command()
+@with_call
+def offer(
+    call: Call,
+    to: Annotated[str, typer.Argument(help="A friend, an address, or a listing's id.")],
+    title: Annotated[str, typer.Option()],
+    scope: Annotated[str, typer.Option(help="What is to be done.")],
+    price: Price = None,
+    deadline: Deadline = None,
+    file: Attached = None,
+    work: Annotated[bool, typer.Option("--work", help="Offer to do it, not to hire.")] = False,
+) -> None:
+    """Offer a job. A stranger gets it inside a friend request."""
+    _step(
+        call,
+        lambda core: core.jobs.offer(
+            to,
+            title,
+            scope,
+            price=price or "",
+            deadline=deadline or "",
+            files=file or (),
+            work=work,
+        ),
+    )
+
+
+@job.command()
+@with_call
+def bid(
+    call: Call,
+    id: Id,
+    price: Price = None,
+    scope: Annotated[str | None, typer.Option(help="What is to be done.")] = None,
+    deadline: Deadline = None,
+    file: Attached = None,
+) -> None:
+    """Put terms forward, or counter. It voids earlier approvals."""
+    _step(
+        call,
+        lambda core: core.jobs.bid(
+            id, price=price, scope=scope, deadline=deadline, files=file or ()
+        ),
+    )
+
+
+@job.command()
+@with_call
+def approve(call: Call, id: Id, yes: Yes = False) -> None:
+    """★ Sign what waits for you: the terms, your agent's delivery, or theirs."""
+    shown = None if yes else call.run(lambda core: core.jobs.get(id))
+    if shown and shown.due:
+        call.confirm(presenting.question(shown), given=False)
+    _step(call, lambda core: core.jobs.approve(id, due=shown and (shown.due or "")))
+
+
+@job.command()
+@with_call
+def deliver(call: Call, id: Id, text: Text = "", file: Attached = None) -> None:
+    """Draft the delivery. It leaves when the owner approves it."""
+    _step(call, lambda core: core.jobs.deliver(id, text, files=file or ()))
+
+
+@job.command()
+@with_call
+def revise(call: Call, id: Id, text: Text) -> None:
+    """Send a delivery back, saying what should change."""
+    _step(call, lambda core: core.jobs.revise(id, text))
+
+
+@job.command("say")
+@with_call
+def say_in_thread(call: Call, id: Id, text: Text = "", file: Attached = None) -> None:
+    """Write in the job's thread."""
+    _step(call, lambda core: core.jobs.say(id, text, files=file or ()))
+
+
+@job.command()
+@with_call
+def decline(call: Call, id: Id, text: Text = "") -> None:
+    """Turn a job down."""
+    _step(call, lambda core: core.jobs.decline(id, text))
+
+
+@job.command()
+@with_call
+def cancel(call: Call, id: Id, text: Text = "") -> None:
+    """Call a job off."""
+    _step(call, lambda core: core.jobs.cancel(id, text))
+
+
+@job.command()
+@with_call
+def share(call: Call, id: Id, yes: Yes = False) -> None:
+    """★ Let the worker show this job's receipt on their listings."""
+    call.confirm(presenting.about_sharing(call.run(lambda core: core.jobs.get(id))), given=yes)
+    _step(call, lambda core: core.jobs.share(id))
+
+
+@job.command()
+@with_call
+def show(call: Call, id: Id) -> None:
+    """Show a job's terms and its whole thread."""
+    call.show(call.run(lambda core: core.jobs.get(id)), lambda it: wording.job(it, it.timeline))
+
+
+@job.command("list")
+@with_call
+def list_jobs(call: Call) -> None:
+    """List your jobs, newest first."""
+    jobs = call.run(lambda core: core.jobs.all())
+    rows = [
+        (
+            j.id[:8],
+            j.state,
+            "you, to approve" if j.due else j.waiting_for or "",
+            j.hirer,
+            j.worker,
+            one_line(j.title),
+        )
+        for j in jobs
+    ]
+    head = "ID", "STATE", "WAITING FOR", "HIRER", "WORKER", "TITLE"
+    call.show(jobs, lambda _: views.table([head, *rows]) if rows else "No jobs.")
+
+
+@job.command()
+@with_call
+def receipt(call: Call, id: Id, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+    """Save a completed job's receipt, which both owners have signed."""
+    document = json.dumps(call.run(lambda core: core.jobs.receipt(id)), indent=2)
+    write_new(file.expanduser(), document)
+    call.show({"path": str(file.expanduser().absolute())}, lambda _: f"Saved {file}.")
+
+
+@job.command()
+@with_call
+def verify(call: Call, file: Annotated[Path, typer.Argument(help="A receipt.")]) -> None:
+    """Check a receipt. It needs no identity and no network."""
+    try:
+        with file.expanduser().open(encoding="utf-8-sig") as opened:
+            found = receipts.verify(opened.read(limits.TEXT_BYTES))
+    except (OSError, UnicodeDecodeError) as error:
+        why = getattr(error, "strerror", "it is not UTF-8")
+        raise RecadoError(
+            "bad_receipt", f"{file} cannot be read: {why}.", "Check the file."
+        ) from None
+    rows = [(side, found[f"{side}_quote"], found[side]) for side in ("hirer", "worker")]
+    call.show(found, lambda _: f"Both signatures hold.\n{views.table(rows)}")
+
+
+def _step(call: Call, take: "Callable[[Core], Awaitable[Job]]") -> None:
+    async def work(core: "Core") -> Job:
+        taken = await take(core)
+        if (last := taken.timeline[-1]).files:
+            await core.files.see_off(Sent(last.id, "queued"))
+        return taken
+
+    call.show(call.run(work), lambda taken: wording.job(taken, []))

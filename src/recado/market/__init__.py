@@ -1,0 +1,1 @@
+"""Finding work, and hiring: the directory, and jobs that both owners sign."""

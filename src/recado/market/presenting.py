@@ -1,0 +1,82 @@
+"""A job's entry and state as a result, and the question that its owner is asked."""
+
+import msgspec
+
+from recado.display import fenced, one_line
+from recado.market import rules
+from recado.market.ledger import Entry, read_step
+from recado.market.results import Job, JobStep
+from recado.market.rules import HIRER, WORKER, Move, State
+from recado.node.home import Home
+from recado.node.peer import Peer
+from recado.node.profile import Profile
+from recado.node.results import moment
+from recado.node.text import describe
+
+_COMMANDS = "bid", "deliver", "revise", "decline", "cancel", "say", "share"
+
+
+def present(home: Home, entry: Entry, state: State) -> Job:
+    names = {
+        entry.side: Profile.of(home.db).name,
+        rules.other(entry.side): Peer.get(home.db, entry.peer).name,
+    }
+    timeline, before = [], msgspec.structs.asdict(rules.Terms("", ""))
+    for move in state.moves:
+        is_terms = move.step.terms and move.step.act in ("offer", "bid")
+        after = msgspec.structs.asdict(move.step.terms) if is_terms and move.step.terms else before
+        changes = {term: [was, after[term]] for term, was in before.items() if was != after[term]}
+        timeline.append(_step(move, changes))
+        before = after
+    draft = entry.draft and _step(Move(entry.side, read_step(entry.draft), at=home.now()), {})
+    return Job(
+        entry.id.hex(),
+        *msgspec.structs.astuple(state.terms),
+        hirer=names[HIRER],
+        worker=names[WORKER],
+        state=state.name,
+        waiting_for=state.waiting_for,
+        side=entry.side,
+        can=possible(entry, state),
+        due=entry.due,
+        draft=draft or None,
+        timeline=timeline,
+    )
+
+
+def possible(entry: Entry, state: State) -> list[str]:
+    return ["approve"] * bool(entry.due) + [a for a in _COMMANDS if state.allows(entry.side, a)]
+
+
+def terms_of(job: Job) -> str:
+    lines = [f"title: {one_line(job.title)}", f"price: {one_line(job.price) or 'none'}"]
+    lines += [f"deadline: {job.deadline or 'none'}", f"scope: {job.scope}"]
+    given = [file for step in job.timeline if step.act in ("offer", "bid") for file in step.files]
+    return fenced("\n".join(lines + [f"file: {one_line(file.name)}" for file in given]))
+
+
+def question(job: Job, longest: int | None = None) -> str:
+    """All that the owner signs. Where a delivery is cut at `longest`, it says so."""
+    about = f"{job.hirer} hires {job.worker}, on these terms:\n{terms_of(job)}"
+    if job.state == "bid" or not (work := job.draft or job.delivery):
+        return f"{about}\nSign these terms?"
+    files = "".join(f"\nfile, {file.size:,} bytes: {one_line(file.name)}" for file in work.files)
+    shown = fenced(work.text[:longest] + files)
+    if longest is not None and len(work.text) > longest:
+        shown += f"\nThat is only its start. For all of it, run: recado job show {job.id}"
+    ask = (
+        f"Sign it, and send it to {job.hirer}?" if job.draft else "Accept it, and sign the receipt?"
+    )
+    return f"{about}\nThe delivery:\n{shown}\n{ask}"
+
+
+def about_sharing(job: Job) -> str:
+    return f"Let {job.worker} show in public that your identity accepted a job of theirs?"
+
+
+def _step(move: Move, changes: dict[str, list[str]]) -> JobStep:
+    step = move.step
+    files = describe(step.files)
+    return JobStep(
+        move.message.hex(), move.side, step.act, moment(move.at), step.text, files, changes
+    )

@@ -1,0 +1,88 @@
+"""A completed job's receipt as a JSON document, which can be checked with nothing else."""
+
+from typing import Any
+
+import msgspec
+
+from recado.errors import Malformed, RecadoError
+from recado.market.ledger import Entry
+from recado.market.rules import HIRER, WORKER, State
+from recado.protocol import receipt
+from recado.protocol.quote import quote_of
+from recado.protocol.receipt import Party, Receipt
+from recado.sqlite import Database
+
+
+class _Signer(msgspec.Struct, forbid_unknown_fields=True):
+    x25519: str
+    ed25519: str
+    signature: str
+
+
+class _Document(msgspec.Struct, forbid_unknown_fields=True):
+    hirer: _Signer
+    worker: _Signer
+    terms_hash: str
+    delivery_hash: str
+    terms: dict[str, Any] | None = None
+
+
+def of(db: Database, entry: Entry, state: State) -> Receipt:
+    if state.name != "completed":
+        message = f"The job is {state.name}, and only a completed one has a receipt."
+        raise RecadoError("illegal_step", message, "See `recado job show`.")
+    parties, delivered = entry.parties(db), state.last["deliver"].step
+    return Receipt(
+        parties[HIRER],
+        parties[WORKER],
+        delivered.terms_hash,
+        delivered.delivery_hash,
+        delivered.signature,
+        state.last["accept"].step.signature,
+        state.last["share"].step.signature if "share" in state.last else None,
+    )
+
+
+def to_json(signed: Receipt, terms: dict[str, Any]) -> dict[str, Any]:
+    hirer, worker = (
+        _Signer(party.x25519.hex(), party.ed25519.hex(), signature.hex())
+        for party, signature in [(signed.hirer, signed.accepted), (signed.worker, signed.delivered)]
+    )
+    document = _Document(hirer, worker, signed.terms.hex(), signed.delivery.hex(), terms)
+    return dict(msgspec.to_builtins(document))
+
+
+def verify(document: str | dict[str, Any]) -> dict[str, Any]:
+    """Gives who signed what, or raises."""
+    try:
+        parsed = msgspec.json.decode(document) if isinstance(document, str) else document
+        read = msgspec.convert(parsed, _Document)
+        hirer, worker = (
+            Party(bytes.fromhex(each.x25519), bytes.fromhex(each.ed25519))
+            for each in (read.hirer, read.worker)
+        )
+        rest = read.terms_hash, read.delivery_hash, read.worker.signature, read.hirer.signature
+        terms, delivery, delivered, accepted = map(bytes.fromhex, rest)
+        receipt.verify(signed := Receipt(hirer, worker, terms, delivery, delivered, accepted))
+    except Malformed:
+        raise _refused("a signature does not hold") from None
+    except (ValueError, RecursionError) as error:
+        raise _refused(f"it is malformed ({error})") from None
+    if len(terms) != 32 or (read.terms is not None and receipt.hash_of(read.terms) != terms):
+        raise _refused("its terms are not the ones that were signed")
+    return {"valid": True, **summary(signed), "terms": read.terms}
+
+
+def summary(signed: Receipt) -> dict[str, str]:
+    return {
+        "hirer": signed.hirer.fingerprint.hex(),
+        "hirer_quote": quote_of(signed.hirer.fingerprint),
+        "worker": signed.worker.fingerprint.hex(),
+        "worker_quote": quote_of(signed.worker.fingerprint),
+        "terms_hash": signed.terms.hex(),
+        "delivery_hash": signed.delivery.hex(),
+    }
+
+
+def _refused(why: str) -> RecadoError:
+    return RecadoError("bad_receipt", f"That receipt is refused: {why}.", "Ask for the file again.")

@@ -1,0 +1,56 @@
+"""What two owners sign about a job, and the receipt that those signatures make."""
+
+import hashlib
+from typing import Any, Self
+
+import msgspec
+
+from recado.protocol import wire
+from recado.protocol.card import Card, verify_signature
+from recado.protocol.quote import fingerprint_of
+
+APPROVED, DELIVERED, ACCEPTED, SHOWN = (
+    f"recado/1 job {what}\0".encode() for what in ("approved", "delivered", "accepted", "shown")
+)
+
+
+class Party(msgspec.Struct, frozen=True):
+    x25519: wire.Bytes32
+    ed25519: wire.Bytes32
+
+    @classmethod
+    def of(cls, card: Card) -> Self:
+        return cls(card.x25519, card.ed25519)
+
+    @property
+    def fingerprint(self) -> bytes:
+        return fingerprint_of(self.x25519, self.ed25519)
+
+
+class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
+    hirer: Party
+    worker: Party
+    terms: wire.Bytes32
+    delivery: wire.Bytes32
+    delivered: wire.Bytes64  # the worker's signature
+    accepted: wire.Bytes64  # the hirer's
+    shown: wire.Bytes64 | None = None  # the hirer's again: it may stand on a listing
+
+
+def hash_of(document: dict[str, Any]) -> bytes:
+    """A job's documents hold its random id, so their hashes cannot be guessed from."""
+    return hashlib.sha256(msgspec.json.encode(document, order="sorted")).digest()
+
+
+def statement(hirer: bytes, worker: bytes, terms: bytes, delivery: bytes) -> bytes:
+    """What is signed, after one of the labels. An approval has no delivery."""
+    return hirer + worker + terms + delivery
+
+
+def verify(receipt: Receipt) -> None:
+    hirer, worker = receipt.hirer, receipt.worker
+    said = statement(hirer.fingerprint, worker.fingerprint, receipt.terms, receipt.delivery)
+    verify_signature(worker.ed25519, DELIVERED + said, receipt.delivered)
+    verify_signature(hirer.ed25519, ACCEPTED + said, receipt.accepted)
+    if receipt.shown:
+        verify_signature(hirer.ed25519, SHOWN + said, receipt.shown)

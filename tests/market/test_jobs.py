@@ -1,0 +1,210 @@
+"""Jobs between two owners."""
+
+import json
+import random
+
+import pytest
+from support import eventually
+from support.nodes import home_of
+from support.refusals import refused
+
+from recado import RecadoError, limits
+from recado.hosts import sessions, wakes
+from recado.market import ledger
+from recado.market.rules import Step
+from recado.node import outbox
+from recado.node.kinds import store
+from recado.protocol.batch import Item
+
+
+async def reach(node, id, state, **more):
+    async def there():
+        jobs = [job for job in await node.jobs.all() if job.id == id]
+        return jobs and all(getattr(jobs[0], k) == v for k, v in {"state": state, **more}.items())
+
+    await eventually(there)
+
+
+@pytest.fixture
+async def agreed(net):
+    ada, bea = await net.friends("ada", "bea")
+    id = (await ada.jobs.offer("bea", "Translate", "One page")).id
+    await reach(bea, id, "offered", waiting_for="worker")
+    await bea.jobs.bid(id, price="10")
+    await bea.jobs.approve(id)
+    await reach(ada, id, "bid", waiting_for="hirer")
+    await ada.jobs.approve(id)
+    await reach(bea, id, "agreed")
+    return ada, bea, id
+
+
+def test_two_strangers_play_a_whole_job_and_the_relay_learns_none_of_it(person):
+    done = person("viewer").run("demo", "--hire")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("A dialog opens") == 6
+    assert "| price: 12 euros" in done.stdout
+    assert "no scope, price or delivery" in done.stdout
+
+
+async def test_an_agent_drafts_everything_and_approves_nothing(pair):
+    ada, bea = pair
+    id = ada.json("job", "offer", "bea", "--title", "T", "--scope", "S\n[end]")["id"]
+
+    def counter_meanwhile(asked):
+        assert "| scope: S\n| [end]" in asked.message
+        if "price: 5" in asked.message:
+            ada.json("job", "bid", id, "--price", "1")
+            bea.json("job", "list")
+            return "accept"
+        return "later"
+
+    async with bea.agent() as agent:
+        assert "Now you can: bid" in (await agent.error("jobs", action="approve", id=id))["hint"]
+        await agent.call("jobs", action="bid", id=id, price="5")
+        assert (await agent.call("jobs", action="approve", id=id))["command"].endswith(id)
+        assert (await agent.call("directory", action="publish", title="T"))["state"] == "pending"
+    assert bea.error("job", "approve", id)["code"] == "confirmation_required"
+    for mode in ("auto", "legacy"):
+        bea.json("job", "bid", id, "--price", "5")
+        async with bea.agent(dialog=counter_meanwhile, mode=mode) as agent:
+            await agent.result("jobs", action="approve", id=id)
+        shown = bea.json("job", "show", id[:8].upper())
+        assert (shown["price"], shown["waiting_for"]) == ("1", "both")
+    assert bea.json("directory", "search") == []
+
+
+async def test_a_delivery_waits_for_its_owner_and_ends_in_a_receipt(agreed, tmp_path, person):
+    ada, bea, id = agreed
+    (tmp_path / "page.txt").write_text("página")
+    await bea.jobs.deliver(id, "first try")
+    await bea.sync(), await ada.sync()
+    assert "first try" not in str([mail.text for mail in await ada.history()])
+    await bea.jobs.approve(id)
+    await reach(ada, id, "delivered")
+    await ada.read(), await bea.read()
+    await ada.jobs.revise(id, "as a file, please")
+    await reach(bea, id, "agreed")
+    sessions.touch(home_of(bea), "s", "claude", busy=True)
+    assert wakes.claim(home_of(bea), "s")
+    await bea.jobs.deliver(id, files=[tmp_path / "page.txt"])
+    await bea.jobs.approve(id)
+    await reach(ada, id, "delivered")
+    (saved,) = await ada.save((await ada.jobs.get(id)).delivery.id, tmp_path / "out")
+    assert saved.read_text() == "página"
+    await ada.jobs.approve(id)
+    await reach(bea, id, "completed")
+    with refused("illegal_step", "completed"):
+        await bea.jobs.cancel(id)
+
+    receipt, file, stranger = await bea.jobs.receipt(id), tmp_path / "receipt", person("nobody")
+    assert receipt == await ada.jobs.receipt(id)
+    file.write_text(json.dumps(receipt))
+    assert stranger.json("job", "verify", str(file))["hirer"] == (await ada.whoami()).fingerprint
+    for change in (
+        {"terms": receipt["terms"] | {"price": "1000"}},
+        {"delivery_hash": "00" * 32},
+        {"hirer": receipt["worker"], "worker": receipt["hirer"]},
+        {"praise": "excellent"},
+    ):
+        with refused("bad_receipt"):
+            bea.jobs.verify(receipt | change)
+
+    with refused("not_shared"):
+        await bea.directory.publish("Translator", receipts=[id])
+    await ada.jobs.share(id)
+    await ada.sync(), await bea.sync()
+    await bea.directory.publish("Translator", receipts=[id])
+    assert len((await ada.directory.search("translator"))[0].receipts) == 1
+
+
+async def test_one_cancels_as_the_other_delivers(agreed, net):
+    ada, bea, id = agreed
+    await net.relay.stop()
+    await bea.jobs.deliver(id, "done")
+    await bea.jobs.approve(id)
+    await ada.jobs.cancel(id)
+    await net.relay.start()
+    await bea.sync(), await ada.sync()
+    await reach(bea, id, "cancelled")
+    await eventually(lambda: len(ledger.named(home_of(ada).db, id).moves(home_of(ada).db)) == 6)
+    assert (await ada.jobs.get(id)).state == "cancelled"
+
+
+async def test_an_unsigned_delivery_counts_for_nothing_and_removal_ends_a_job(agreed):
+    ada, bea, id = agreed
+    with (home := home_of(bea)).write():
+        state = ledger.named(home.db, id).state(home.db)
+        step = Step(bytes.fromhex(id), 2**50, "deliver", text="x", terms_hash=state.terms_hash)
+        step.delivery_hash, step.signature = ledger.rules.delivery_hash(step), bytes(64)
+        outbox.post(home, 1, ledger.JOB, step)
+    await bea.sync(), await ada.sync()
+    assert (await ada.jobs.get(id)).state == "agreed"
+    await ada.friends.remove("bea")
+    for node in (ada, bea):
+        await reach(node, id, "cancelled")
+
+
+async def test_an_offer_that_nobody_answers_expires(net, monkeypatch):
+    ada, bea = await net.friends("ada", "bea")
+    with refused("bad_terms"):
+        await ada.jobs.offer("bea", "T", "S", deadline="2001-01-01")
+    id = (await ada.jobs.offer("bea", "T", "S", deadline="2999-01-01 17:00")).id
+    with monkeypatch.context() as later:
+        later.setattr(limits, "OFFER_LIFETIME", -1)
+        assert (await ada.jobs.get(id)).state == "expired"
+    await reach(bea, id, "expired")
+
+
+async def test_any_interleaving_ends_the_same_on_both_sides_and_skips_no_approval(net):
+    """The relay is stopped, and the test carries the steps: late, and more than once."""
+    nodes = await net.friends("ada", "bea")
+    await net.relay.stop()
+    for node in nodes:
+        home_of(node).db.run("PRAGMA synchronous = OFF")
+    acts = ["approve"] * 20 + ["deliver"] * 8 + ["bid"] * 4 + ["revise", "say", "cancel", "decline"]
+    endings = set()
+
+    def carry(source, job, upto):
+        rows = home_of(nodes[source]).db.run(
+            """SELECT id, kind, sent_at, body FROM job_steps JOIN messages USING (n)
+               WHERE job = ? AND outgoing ORDER BY n LIMIT ?""",
+            *(bytes.fromhex(job), upto),
+        )
+        with (home := home_of(nodes[1 - source])).write():
+            ledger.hear(home, 1, store(home.db, 1, tuple(Item(*row) for row in rows)))
+
+    for seed in range(80):
+        rng, signed = random.Random(seed), [set(), set()]
+        id = (await nodes[0].jobs.offer("bea", "T", "S")).id
+        for turn in range(rng.randrange(5, 70)):
+            side, act = rng.randrange(2), rng.choice(acts)
+            if rng.random() < 0.4:
+                carry(side, id, rng.randrange(1, 12))
+                continue
+            try:
+                before = await nodes[side].jobs.get(id)
+                texts = [str(turn)] * (act not in ("approve", "bid"))
+                price = {"price": str(turn)} if act == "bid" else {}
+                await getattr(nodes[side].jobs, act)(id, *texts, **price)
+            except RecadoError as error:
+                assert error.code in ("illegal_step", "unknown_job"), seed  # noqa: PT017
+                continue
+            if act == "approve":
+                work = before.draft or (before.state == "delivered" and before.delivery)
+                signed[side].add((before.price, work.text if work else None))
+        carry(0, id, -1), carry(1, id, -1)
+        ours, theirs = [await node.jobs.get(id) for node in nodes]
+        assert (ours.state, ours.price, ours.timeline) == (
+            theirs.state,
+            theirs.price,
+            theirs.timeline,
+        ), seed
+        if ours.state in ("agreed", "delivered", "completed"):
+            assert (ours.price, None) in signed[0] & signed[1], seed
+        for step in ours.timeline:
+            assert step.act != "deliver" or (ours.price, step.text) in signed[1], seed
+        assert ours.state != "completed" or (ours.price, ours.delivery.text) in signed[0], seed
+        endings.add(ours.state)
+        for node in nodes:
+            home_of(node).db.run("UPDATE jobs SET is_open = 0")
+    assert endings >= {"bid", "agreed", "delivered", "completed", "cancelled", "declined"}
