@@ -54,10 +54,9 @@ async def search(folder: str, relay: str) -> None:
             found.append(len(await node.directory.search(typed, wanted=wanted)))
             times.append((time.perf_counter() - started) * 1000)
             await asyncio.sleep(0.02)
-    print(
-        f"Search of {LISTINGS:,} listings: {statistics.median(times):.1f} ms (highest {max(times):.0f}), "
-        f"for {statistics.median(found):.0f} results"
-    )
+    median, results = statistics.median(times), statistics.median(found)
+    print(f"Search of {LISTINGS:,} listings: {median:.1f} ms (highest {max(times):.0f})", end="")
+    print(f", for {results:.0f} results")
 
 
 if __name__ == "__main__":

@@ -41,7 +41,8 @@ async def test_an_altered_withdrawn_or_expired_listing_is_not_found(net):
     db.run("UPDATE listings SET signed = ? WHERE id = ?", signed.replace(b"cheap", b"awful"), key)
     assert await titles(ada) == ["kept", "gone"]
     db.run(
-        "CREATE TRIGGER again AFTER UPDATE ON listings BEGIN DELETE FROM directory WHERE rowid = OLD.n; END"
+        """CREATE TRIGGER again AFTER UPDATE ON listings
+           BEGIN DELETE FROM directory WHERE rowid = OLD.n; END"""
     )
 
     copy = home_of(ada).db.value(

@@ -152,7 +152,7 @@ def approve(call: Call, id: Id, yes: Yes = False) -> None:
     shown = None if yes else call.run(lambda core: core.jobs.get(id))
     if shown and shown.due:
         call.confirm(presenting.question(shown), given=False)
-    _step(call, lambda core: core.jobs.approve(id, due=shown and (shown.due or "")))
+    _step(call, lambda core: core.jobs.approve(id, due=(shown.due or "") if shown else None))
 
 
 @job.command()

@@ -138,7 +138,8 @@ def check(title: str, skills: list[str], about: str, days: float) -> None:
         raise RecadoError(
             "bad_listing",
             f"A listing has a title of 1 to {limits.TITLE_CHARS} characters, up to {limits.SKILLS} "
-            f"skills of {limits.NAME_CHARS}, up to {limits.ABOUT_CHARS:,} about it, and lasts up to 30 days.",
+            f"skills of {limits.NAME_CHARS}, up to {limits.ABOUT_CHARS:,} about it, "
+            "and lasts up to 30 days.",
             "Nothing was published. Shorten it.",
         )
 

@@ -31,7 +31,10 @@ def present(home: Home, entry: Entry, state: State) -> Job:
     draft = entry.draft and _step(Move(entry.side, read_step(entry.draft), at=home.now()), {})
     return Job(
         entry.id.hex(),
-        *msgspec.structs.astuple(state.terms),
+        state.terms.title,
+        state.terms.scope,
+        state.terms.price,
+        state.terms.deadline,
         hirer=names[HIRER],
         worker=names[WORKER],
         state=state.name,
