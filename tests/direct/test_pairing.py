@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import eventually
 from support.nodes import home_of, offer, texts
 from support.refusals import refused
 
@@ -97,6 +98,7 @@ def test_the_first_owner_approves_on_a_terminal_and_an_agent_cannot(person):
     keyboard, terminal = pty.openpty()
     with ada.spawn("pair", "--json", stdin=terminal, text=True) as host:
         code = host.stderr.readline().removeprefix("code: ")
+        os.write(keyboard, b"n\n")  # before the question, so it is no answer
         with bea.spawn("pair", code, "--yes", "--json") as guest:
             assert any("calls themselves: bea" in line for line in host.stderr)
             assert ada.json("friends") == []
@@ -116,3 +118,22 @@ def test_two_network_namespaces_converse_and_a_capture_holds_no_text(person, tmp
     assert capture.count(b"POST /v1/direct") >= 4
     assert b"POST /v1/pair/" in capture
     assert [word for word in (b"marmalade", b"Adalberta", b"Beatriz") if word in capture] == []
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+async def test_friends_who_pair_again_stay_friends_even_if_the_guest_is_cut_off(net, is_cut):
+    ada, bea = await net.friends("ada", "bea")
+    shown = []
+
+    async def approve(_):
+        if is_cut:
+            monkeypatched.setattr("recado.direct.pairing._friend", lambda *_: 1 / 0)
+        return True
+
+    with pytest.MonkeyPatch.context() as monkeypatched:
+        waiting = asyncio.create_task(ada.offer_code(shown.append, approve))
+        code = (await eventually(lambda: shown))[0]
+        _, guest = await asyncio.gather(waiting, bea.pair(code), return_exceptions=True)
+    assert isinstance(guest, ZeroDivisionError) == is_cut
+    await ada.send("bea", "still there?"), await bea.send("ada", "yes")
+    assert (await texts(bea, 1), await texts(ada, 1)) == (["still there?"], ["yes"])

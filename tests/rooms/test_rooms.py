@@ -209,3 +209,56 @@ async def test_joining_takes_the_invitees_owner(pair, person):
             await eventually(lambda: len(ada.json("room", "list")[0]["members"]) == 3)
             assert set(bea.json("send", "#team", "hello")["members"]) == {"ada", "cid"}
             assert await cids.inbox(wait_seconds=20) == ["hello"]
+
+
+async def test_a_card_that_comes_after_its_roster_still_seats_the_member(team, net):
+    ada, bea, cid = team
+    await net._relays[1].stop()
+    await befriend(ada, dan := await net.open("dan"))
+    await bring_in(ada, dan)
+    await ada.rooms.remove("team", "bea")
+    await sees(bea, state="removed")
+    await net.close(ada)
+    await net._relays[1].start()
+    await bea.sync()
+    await sees(cid, members=["ada", "cid"])  # from Bea's goodbye, which has no card of Dan's
+    await net.open("ada")
+    await sees(cid, members=["ada", "cid", "dan"])
+
+
+async def test_leaving_before_the_owner_has_answered_leaves_no_ghost(net):
+    ada, bea = await net.friends("ada", "bea")
+    await ada.rooms.create(name := "payments-migration-working-group")
+    await ada.rooms.invite(name, "bea")
+    await sees(bea, state="invited")
+    await net.close(ada)
+    await bea.rooms.join(name), await bea.rooms.leave(name), await bea.send("ada", "sorry")
+    ada = await net.open("ada")
+    assert await texts(ada, 1) == ["sorry"]
+    await sees(ada, members=["ada"])
+    assert "nobody" in (await ada.status((await ada.send(f"#{name}", "hello?")).id)).reason
+
+
+async def test_an_invitation_right_after_a_removal_counts(team):
+    ada, bea, _ = team
+    await ada.rooms.remove("team", "bea")
+    await bring_in(ada, bea)
+    await ada.send("#team", "welcome back")
+    assert await texts(bea, 1) == ["welcome back"]
+
+
+async def test_a_file_outlasts_its_senders_seat(team, tmp_path):
+    _, bea, cid = team
+    (report := tmp_path / "report.txt").write_text("all done")
+    await reaches(bea, sent := await bea.send("#team", "bye", files=[report]), "delivered")
+    await bea.rooms.leave("team")
+    await sees(cid, members=["ada", "cid"])
+    await bea.sync()
+    assert (await cid.save(sent.id, tmp_path / "out"))[0].read_text() == "all done"
+
+
+async def test_a_blocked_member_is_sent_nothing(team):
+    _, bea, cid = team
+    await befriend(bea, cid)
+    await cid.friends.block("bea")
+    assert list((await cid.status((await cid.send("#team", "psst")).id)).members) == ["ada"]

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 import json
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
@@ -94,14 +95,20 @@ def say(line: str) -> None:
     print(visible(line), file=sys.stderr, flush=True)
 
 
+def expanded(path: Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's own raises for `~nobody`
+
+
 def run_loop(work: Coroutine[Any, Any, T]) -> T:
-    """SIGTERM ends the work as Ctrl-C does: through its `finally` blocks."""
+    """SIGTERM and SIGHUP end the work as Ctrl-C does: through its `finally` blocks."""
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` has it ignored
     if sys.platform == "win32":
         return asyncio.run(work)
     import uvloop
 
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under `nohup`
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     return uvloop.run(work)
 
 

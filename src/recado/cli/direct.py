@@ -11,7 +11,7 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, Yes, say, with_call
+from recado.cli.call import Call, Yes, expanded, say, with_call
 from recado.display import compare_fingerprints, one_line
 from recado.node.results import Friend, FriendRequest
 from recado.tasks import background
@@ -49,6 +49,7 @@ def pair(
 
     if code:
         call.confirm("Whoever made this code becomes your friend. Go on?", given=yes)
+        say("Waiting for your friend to approve.")
         friend = call.run(lambda core: pairing.join(core.home, " ".join(code), at), collect=False)
     else:
         if not yes:
@@ -60,6 +61,9 @@ def pair(
 
 async def _agrees(question: str) -> bool:
     """The event loop has to go on while the owner thinks."""
+    import termios  # not on Windows
+
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed while waiting is no answer
     print(f"{question} [y/N]: ", end="", file=sys.stderr, flush=True)
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sys.stdin, typed.set)
@@ -142,7 +146,7 @@ def sento_import(
     from recado.sento import links
 
     async def work(core: "Core") -> list[Friend]:
-        return links.import_config(core.home, config.expanduser())
+        return links.import_config(core.home, expanded(config))
 
     call.confirm(f"{_PLAIN} Make its paired agents your friends?", given=yes)
     then = "\nStop that agent, and run `recado listen --sento` in its place."

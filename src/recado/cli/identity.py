@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recado.cli import views
-from recado.cli.call import Call
+from recado.cli.call import Call, expanded
 from recado.errors import RecadoError
 from recado.node import backup as backups
 from recado.node import doctor as diagnosis
@@ -68,14 +68,14 @@ def backup(call: Call, file: Annotated[Path, typer.Argument(help="A new file.")]
     """Save your identity, friends and history to a file."""
 
     async def work(core: "Core") -> None:
-        backups.back_up(core.home, file.expanduser())
+        backups.back_up(core.home, expanded(file))
 
     call.run(work)
     warning = "It holds your private keys and your messages, unencrypted. Keep it safe."
-    call.show({"path": str(file.expanduser().absolute())}, lambda _: f"Saved {file}. {warning}")
+    call.show({"path": str(expanded(file).absolute())}, lambda _: f"Saved {file}. {warning}")
 
 
 def restore(call: Call, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
     """Make a home from a backup. Stop using the old home first."""
-    backups.restore(file.expanduser(), call.home)
+    backups.restore(expanded(file), call.home)
     whoami(call)

@@ -12,7 +12,7 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, say
+from recado.cli.call import Call, expanded, say
 from recado.node.results import Sent
 from recado.node.text import not_unicode, too_long
 
@@ -42,7 +42,7 @@ def send(
         if re.fullmatch(r"--?[a-z][\w-]*(=.*)?", word) and "--" not in sys.argv:
             raise typer.BadParameter(f"No such option: {word}. To send that, put -- before it.")
     words = _from_stdin() if text == "-" else text
-    paths = [path.expanduser() for path in file or ()]
+    paths = [expanded(path) for path in file or ()]
 
     async def work(core: "Core") -> Sent:
         with _bars() as progress:
@@ -61,7 +61,7 @@ def save(
 
     async def work(core: "Core") -> list[str]:
         with _bars() as progress:
-            return list(map(str, await core.files.save(id, to.expanduser().absolute(), progress)))
+            return list(map(str, await core.files.save(id, expanded(to).absolute(), progress)))
 
     call.show({"paths": call.run(work)}, lambda saved: "\n".join(saved["paths"]))
 

@@ -7,13 +7,14 @@ import aiohttp
 from aiohttp import web
 
 from recado import board, limits
-from recado.node import facts
 from recado.node.home import Home
 from recado.protocol import pairing
 from recado.routes import direct
 from recado.routes.direct import Place, Unreachable
 from recado.routes.relay import Relays
 from recado.serving import body_of, origin_of
+
+ORIGIN = 5  # a step that no guest reads: the address that its answer came from
 
 
 class Board(Protocol):
@@ -101,7 +102,7 @@ def routes(home: Home) -> list[web.RouteDef]:
         if step not in (pairing.GUEST, pairing.DONE) or not await ours.pin(step, body):
             raise web.HTTPConflict(text="That step is taken.")
         if step == pairing.GUEST:
-            facts.put(home.db, facts.GUEST_HOST, origin_of(request))
+            await ours.pin(ORIGIN, origin_of(request).encode())
         return web.Response(status=201)
 
     path = "/v1/pair/{slot:[0-9]{1,9}}/{step:[0-4]}"

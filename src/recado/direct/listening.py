@@ -16,6 +16,14 @@ from recado.protocol.address import is_loopback, parse_place
 from recado.routes.direct import Place, usual_ports
 from recado.serving import serving
 
+EVERYWHERE = "0.0.0.0", "::"
+
+
+def named_host(home: Home) -> str | None:
+    """The address that `listen` was last bound to, if it means anything to a friend."""
+    host: str | None = facts.get(home.db, facts.HOST)
+    return host if host and not is_loopback(host) and host not in EVERYWHERE else None
+
 
 @asynccontextmanager
 async def listening(
@@ -29,10 +37,10 @@ async def listening(
         app, host, [*remembered, *usual_ports()] if port is None else [port]
     ) as port:
         with closing(Presence(home.path)) as presence:
-            is_nameable = not is_loopback(host) and host not in ("0.0.0.0", "::")
             with home.write():
                 facts.put(home.db, facts.PORT, port)
+                facts.put(home.db, facts.HOST, host)
                 facts.put(home.db, facts.LISTENER, presence.id)
                 for (peer,) in home.db.run("SELECT id FROM doors WHERE key_id != ''"):
-                    outbox.post(home, peer, DOOR, Listening(port, host if is_nameable else None))
+                    outbox.post(home, peer, DOOR, Listening(port, named_host(home)))
             yield Place(host, port)

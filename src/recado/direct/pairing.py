@@ -11,11 +11,12 @@ from aiohttp import web
 from recado import limits
 from recado.direct import boards
 from recado.direct.boards import AtHome, AtPlace, AtRelay, Board
+from recado.direct.listening import EVERYWHERE, named_host
 from recado.errors import Malformed, RecadoError, RelayError
 from recado.node import doors, errand, facts, friendship
 from recado.node.door import Door
 from recado.node.home import Home
-from recado.node.peer import REMOVED, Peer
+from recado.node.peer import ACTIVE, REMOVED, Peer
 from recado.node.profile import Profile
 from recado.node.results import Friend, FriendRequest
 from recado.protocol import direct, pairing
@@ -26,6 +27,7 @@ from recado.protocol.quote import quote_of
 from recado.routes.direct import Place, Unreachable, usual_ports
 from recado.routes.relay import Relays
 from recado.serving import serving
+from recado.tasks import background
 
 log = logging.getLogger(__name__)
 
@@ -53,16 +55,13 @@ async def host(
         await _serve(stack, home, at)
         code, exchange, offered = await _open(home, relays)
         stack.callback(AtHome(home, code.slot).clear)
-        for each in offered:
-            stack.push_async_callback(_close, each)
+        stack.push_async_callback(_close, *offered)
         show(str(code))
         try:
             async with asyncio.timeout(limits.PAIRING_LIFETIME):
                 board, answer = await _first(offered, GUEST)
-                for other in offered:
-                    if other is not board:
-                        await _close(other)
-                peer = await _receive(home, exchange, board, answer, approve)
+                async with background(_close(*(other for other in offered if other is not board))):
+                    peer = await _receive(home, exchange, board, answer, approve)
         except TimeoutError:
             raise _failed("code_expired") from None
     return await _settle(home, peer)
@@ -82,6 +81,8 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
             if not verdict or not exchange.open(VERDICT, verdict, bool):
                 raise _failed("pairing_declined")
             where = board.place.host if isinstance(board, AtPlace) else None
+            if (known := _friend(home, offer)) and known.their_token == offer.token:
+                token = known.our_token or token
             peer = _befriend(home, exchange, offer, token, where)
         finally:
             with suppress(RelayError):
@@ -91,7 +92,8 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
 
 async def _serve(stack: AsyncExitStack, home: Home, at: str | None) -> None:
     name, port = parse_place(at) if at else (_LOOPBACK, None)
-    if port and port == doors.our_port(home):
+    is_there = facts.get(home.db, facts.HOST) in (name, *EVERYWHERE)
+    if is_there and port and port == doors.our_port(home):
         return  # `listen` serves the board there already
     (app := web.Application()).add_routes(boards.routes(home))
     # From the top, which leaves the first ports to `listen`.
@@ -121,21 +123,21 @@ async def _open(home: Home, relays: Relays) -> tuple[Code, Exchange, list[Board]
 async def _receive(
     home: Home, exchange: Exchange, board: Board, answer: bytes, approve: Approve
 ) -> Peer:
+    """Friends who pair again keep their tokens, so an attempt that is cut short parts nobody."""
     token = secrets.token_bytes(32)
     try:
         exchange.finish(answer[: pairing.SPAKE_BYTES])
         offer = _read_offer(home, exchange, answer[pairing.SPAKE_BYTES :])
+        if known := _friend(home, offer):
+            token, offer.token = known.our_token or token, known.their_token or offer.token
         await board.pin(HOST, _offer(home, exchange, token))
         card = read_card(offer.card)
         shown = offer.name, quote_of(card.fingerprint), card.fingerprint.hex(), "", card.relay
         if not await approve(FriendRequest("", *shown)):
             raise _failed("pairing_declined")
-        if await board.peek(DONE) is not None:
-            raise _failed("pairing_abandoned")
-        where = facts.get(home.db, facts.GUEST_HOST) if isinstance(board, AtHome) else None
-        peer = _befriend(home, exchange, offer, token, where)
-        await board.pin(VERDICT, exchange.seal(VERDICT, True))
-        return peer
+        origin = await board.peek(boards.ORIGIN) if isinstance(board, AtHome) else None
+        await _approved(board, exchange.seal(VERDICT, True))
+        return _befriend(home, exchange, offer, token, origin.decode() if origin else None)
     finally:
         await _close(board)
         with suppress(RecadoError):  # our server must outlast the guest's last look
@@ -154,33 +156,61 @@ async def _find(home: Home, relays: Relays, code: Code, at: str | None) -> tuple
 
 
 async def _first(offered: list[Board], step: int) -> tuple[Board, bytes]:
+    """Side by side, so that a silent relay holds up no other board."""
+    looks = {asyncio.create_task(_written(board, step)): board for board in offered}
+    try:
+        first, *_ = (await asyncio.wait(looks, return_when=asyncio.FIRST_COMPLETED))[0]
+        return looks[first], first.result()
+    finally:
+        for look in looks:
+            look.cancel()
+
+
+async def _written(board: Board, step: int) -> bytes:
     while True:
-        for board in offered:
-            with suppress(RelayError):  # it may be back within the ten minutes
-                if (body := await board.peek(step)) is not None:
-                    return board, body
-        await asyncio.sleep(2 * _POLL)
+        try:
+            if (body := await board.peek(step)) is not None:
+                return body
+        except Unreachable:
+            raise
+        except RelayError:  # a relay may be back in time, with the board as it was
+            await asyncio.sleep(5 * _POLL)
+        await asyncio.sleep(_POLL)
 
 
 async def _next(board: Board, step: int, patience: float) -> bytes:
     with suppress(TimeoutError, Unreachable):
-        async with asyncio.timeout(patience):
-            while (body := await board.peek(step)) is None:
-                await asyncio.sleep(_POLL)
-            return body
+        return await asyncio.wait_for(_written(board, step), patience)
     raise _failed("pairing_abandoned")
 
 
-async def _close(board: Board) -> None:
+async def _approved(board: Board, verdict: bytes) -> None:
+    """A relay whose answer was lost may have the verdict all the same, so it is read back."""
+    with suppress(RelayError):
+        if await board.peek(DONE) is not None:
+            raise _failed("pairing_abandoned")
+        await board.pin(VERDICT, verdict)
+    if await _next(board, VERDICT, _ANSWER) != verdict:
+        raise _failed("pairing_abandoned")
+
+
+async def _close(*closing: Board) -> None:
     """An empty step is a refusal. Steps that are written already stay as they are."""
-    with suppress(RecadoError):
-        for step in (GUEST, HOST, VERDICT):
-            await board.pin(step, b"")
+    for board in closing:
+        with suppress(RecadoError, TimeoutError):
+            async with asyncio.timeout(2):
+                for step in (GUEST, HOST, VERDICT):
+                    await board.pin(step, b"")
 
 
 def _offer(home: Home, exchange: Exchange, token: bytes) -> bytes:
-    profile = Profile.of(home.db)
-    return exchange.offer(profile.identity, profile.name, token, facts.get(home.db, facts.PORT))
+    profile, port = Profile.of(home.db), facts.get(home.db, facts.PORT)
+    return exchange.offer(profile.identity, profile.name, token, port, named_host(home))
+
+
+def _friend(home: Home, offer: Offer) -> Peer | None:
+    known = Peer.with_fingerprint(home.db, read_card(offer.card).fingerprint)
+    return known if known and known.state == ACTIVE else None
 
 
 def _read_offer(home: Home, exchange: Exchange, sealed: bytes) -> Offer:
@@ -206,7 +236,10 @@ def _befriend(
             peer.relay = read_card(peer.card).relay
         peer.hear_name(home.db, offer.name)
         friendship.pair(home, peer, token, offer.token)
-        Door(peer.id, our_key, their_key, direct.id_of(their_key), where, offer.port).save(home.db)
+        old = Door.find(home.db, "id = ?", peer.id) or Door(peer.id, b"", None, None)
+        place = offer.host or where or old.host, offer.port or old.port
+        seen = where or old.seen_host, old.seen_port
+        Door(peer.id, our_key, their_key, direct.id_of(their_key), *place, *seen).save(home.db)
     return peer
 
 
@@ -220,5 +253,6 @@ def _failed(code: str) -> RecadoError:
         code,
         _FAILURES[code],
         "Start again with a new code from `recado pair`. With no shared relay, across machines, "
-        "both of you add --at and the address of whoever makes the code.",
+        "both of you add --at and the address of whoever makes the code, "
+        "with its port if that is not a usual one.",
     )

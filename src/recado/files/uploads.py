@@ -77,7 +77,14 @@ def hear(home: Home, peer: int, arrivals: Arrivals) -> None:
 
 
 def forget(home: Home, peer: int) -> None:
-    home.db.run("DELETE FROM readers WHERE peer = ?", peer)
+    """What reached a member of a room stays for them, since one often leaves after handing in."""
+    reached = """SELECT uploads.id FROM uploads CROSS JOIN messages ON messages.id = message
+                 CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer"""
+    home.db.run(
+        f"""DELETE FROM readers WHERE peer = ?1 AND upload NOT IN (
+            {reached} WHERE messages.peer = ?1 AND hall IS NOT NULL AND n <= sent)""",
+        peer,
+    )
 
 
 def chunk_for(home: Home, friend: int, id: bytes, offset: int) -> bytes | None:

@@ -13,10 +13,11 @@ _SECRET_FOLDER = re.compile(
     r"(?i)\.(ssh|gnupg|aws|azure|kube|docker|config|password-store|git|claude|codex|gemini)|keychains"
 )
 _SECRET_FILE = re.compile(
-    r"(?i)\.env(rc|[._-].*)?|.*\.(env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate|tfvars)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.?(credentials|secrets?)(\.(json|ya?ml|toml))?"
+    r"(?i)(\.env(rc|[._-].*)?|.*\.(env|pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfstate|tfvars)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.?(credentials|secrets?)(\.(json|ya?ml|toml|txt))?"
     r"|\.(netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|claude\.json|mcp\.json|\w*history)"
-    r"|\.sento-config\.json"
+    r"|\.sento-config\.json|\.dev\.vars|kubeconfig|(auth|client_secret.*)\.json)"
+    r"(~|\.(local|backup|bak|old|orig))?"
 )
 _HEAD = 16384  # bytes of a file that are looked at
 

@@ -1,12 +1,9 @@
 """What we know of the direct way to a paired friend."""
 
-from typing import Annotated
-
-from msgspec import Meta
-
 from recado.node.record import Record
 from recado.protocol import wire
 from recado.protocol.address import place_of
+from recado.protocol.direct import Host, Port
 
 DOOR = "door"
 
@@ -32,5 +29,5 @@ class Door(Record):
 class Listening(wire.Secret):
     """Sent when `listen` starts. It names a host only if it is bound to one."""
 
-    port: Annotated[int, Meta(ge=1, le=65535)]
-    host: Annotated[str, Meta(pattern=r"\A[a-z0-9.:_-]{1,200}\Z")] | None = None
+    port: Port
+    host: Host | None = None

@@ -6,8 +6,8 @@ from recado.sqlite import Database
 
 RESTORED_AT = "restored_at"  # what came before it may have been acted on by the lost home
 PORT = "port"  # that `listen` last served on
+HOST = "host"  # and the address that it was bound to
 LISTENER = "listener"  # the presence of that process
-GUEST_HOST = "guest_host"  # where the last answer to a pairing code came from
 
 
 def get(db: Database, name: str) -> Any:

@@ -48,8 +48,8 @@ def suggested(db: Database, theirs: str) -> str:
     return nearest(theirs, lambda name: _holder(db, name) is None)
 
 
-def nearest(theirs: str, is_free: Callable[[str], bool]) -> str:
-    stem = _letters(_dashed(theirs))[:_SUGGESTED_CHARS].rstrip("-.")
+def nearest(theirs: str, is_free: Callable[[str], bool], most: int = _SUGGESTED_CHARS) -> str:
+    stem = _letters(_dashed(theirs))[:most].rstrip("-.")
     if not stem or as_quote(stem):
         stem = "friend"
     numbered = (f"{stem}-{number}" for number in itertools.count(2))

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from recado import limits
-from recado.errors import RecadoError, StorageError
+from recado.errors import RecadoError, StorageError, listed
 from recado.group_commit import GroupCommit
 from recado.node import holding, names, outbox, text
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.peer import INVITED, Peer
 from recado.node.record import load_problem
-from recado.node.results import Mail, Sent
+from recado.node.results import Mail, Sent, Status
 from recado.protocol import wire
 from recado.protocol.batch import Item
 
@@ -69,7 +69,10 @@ class Post:
         id = bytes.fromhex(mail.id)
         reason = self._db.value("SELECT reason FROM unfinished WHERE id = ?", id)
         if peer.is_room:
-            return Sent(mail.id, mail.status, reason, text.by_member(self._home, id))
+            members = text.by_member(self._home, id)
+            if mail.direction == "out":
+                reason = reason or self._reason_in_room(peer, members)
+            return Sent(mail.id, mail.status, reason, members)
         if mail.status == "failed":
             reason = failure
         elif mail.status == "read" or mail.direction == "in":
@@ -87,6 +90,20 @@ class Post:
         if peer.gateway:
             return "It went unencrypted, and Sentō gives no receipts."
         return holding.explain(peer.name, peer.their_hold)
+
+    def _reason_in_room(self, room: Peer, members: dict[str, Status]) -> str | None:
+        if not members:
+            return "The room had no other member, so it reached nobody."
+        stuck = self._db.run(
+            """SELECT name, problem FROM speakers CROSS JOIN channels USING (id)
+               WHERE talk = ? AND problem IS NOT NULL""",
+            room.id,
+        )
+        for name, problem in stuck:
+            if members.get(name) == "queued":
+                return f"It waits for {name}. {load_problem(problem)}"
+        failed = [name for name, status in members.items() if status == "failed"]
+        return f"No receipt will come from {listed(failed)}." if failed else None
 
     def _row(self, message_id: str) -> tuple[int, Peer, str | None]:
         n = text.row_of(self._home, message_id)
@@ -131,7 +148,8 @@ class Post:
         mentioned = {names.key_of(name.rstrip(".-")) for name in _MENTION.findall(content.text)}
         seats = db.run(
             """SELECT id, alias_key, speakers.name FROM peers CROSS JOIN speakers USING (id)
-               WHERE hall = ?1 AND id != ?1 AND state = 'active'""",
+               WHERE hall = ?1 AND id != ?1 AND state = 'active'
+               AND NOT EXISTS (SELECT 1 FROM peers p WHERE p.id = friend AND p.blocked)""",
             talk.id,
         )
         return [

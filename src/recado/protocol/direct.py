@@ -3,7 +3,12 @@
 import hashlib
 import hmac
 import struct
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
+
+Host = Annotated[str, Meta(pattern=r"\A[a-z0-9.:_-]{1,200}\Z")]
+Port = Annotated[int, Meta(ge=1, le=65535)]
 
 PATH = "/v1/direct"
 KEY, TIMESTAMP, PORT, SIGNATURE = (

@@ -3,19 +3,19 @@
 import difflib
 import re
 import secrets
-from typing import Annotated, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-from msgspec import Meta
 
 from recado import limits
 from recado.errors import Malformed, RecadoError, quoted
 from recado.protocol import wire
 from recado.protocol.batch import Name
 from recado.protocol.card import verify_card, verify_signature
+from recado.protocol.direct import Host, Port
 from recado.protocol.identity import Identity
 from recado.protocol.quote import word_list
 
@@ -44,7 +44,8 @@ class Offer(wire.Secret):
     name: Name
     proof: wire.Bytes64  # that the card is the sender's own
     token: wire.Bytes32
-    port: Annotated[int, Meta(ge=1, le=65535)] | None
+    port: Port | None
+    host: Host | None = None
 
 
 def new_code(slots: int) -> Code:
@@ -83,9 +84,11 @@ class Exchange:
         except Exception:  # it raises all sorts, a bare AssertionError among them
             self._secret = secrets.token_bytes(32)
 
-    def offer(self, me: Identity, name: str, token: bytes, port: int | None) -> bytes:
+    def offer(
+        self, me: Identity, name: str, token: bytes, port: int | None, host: str | None = None
+    ) -> bytes:
         proof = me.sign(_LABEL, self._key(f"proof {self._ours}"))
-        return self.seal(self._ours, Offer(me.signed_card, name, proof, token, port))
+        return self.seal(self._ours, Offer(me.signed_card, name, proof, token, port, host))
 
     def read_offer(self, sealed: bytes) -> Offer:
         """That it opens is the key confirmation."""

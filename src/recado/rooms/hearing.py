@@ -28,7 +28,13 @@ def _invitation(home: Home, peer: int, arrivals: Arrivals) -> None:
     db, friend = home.db, Peer.get(home.db, peer)
     for _, item, invitation in well_formed(db, arrivals, Invitation):
         ours = Membership.of_room(db, invitation.room)
-        if ours and ours.state in ("invited", "joining") and ours.owner == friend.identity:
+        is_owners = ours is not None and ours.owner == friend.identity
+        if ours and is_owners and ours.state == "active" and not invitation.withdrawn:
+            membership.quit(home, ours, "removed")  # it has overtaken the goodbye
+        if ours and ours.is_ours(db):
+            if invitation.withdrawn:  # they left before they heard that they were in
+                membership.drop_the_gone(home, ours, also=friend.identity)
+        elif ours and is_owners and ours.state in ("invited", "joining"):
             if invitation.withdrawn:
                 membership.quit(home, ours, "removed")
         elif not invitation.withdrawn and (ours is None or ours.state in ("left", "removed")):
@@ -42,7 +48,8 @@ def _new_hall(home: Home, invitation: Invitation) -> Peer:
     def is_free(name: str) -> bool:
         return Peer.find(home.db, "name_key = ?", names.room_key(name)) is None
 
-    return membership.make_hall(home.db, invitation.room, names.nearest(invitation.name, is_free))
+    name = names.nearest(invitation.name, is_free, limits.NAME_CHARS)
+    return membership.make_hall(home.db, invitation.room, name)
 
 
 def _join(home: Home, peer: int, arrivals: Arrivals) -> None:

@@ -121,7 +121,7 @@ def receive(home: Home, ours: Membership, update: Update) -> None:
     """Whoever passed it on, only the owner's signature counts."""
     db, room = home.db, Peer.get(home.db, ours.id).fingerprint
     cards, before = known_cards(db, ours.id), ours.roster
-    was_ours = ours.is_ours(db)
+    was_ours, known = ours.is_ours(db), len(cards)
     for card in update.cards:
         with suppress(Malformed):
             if read_card(card).fingerprint not in cards:
@@ -131,7 +131,8 @@ def receive(home: Home, ours: Membership, update: Update) -> None:
             after = ours.current.epoch if ours.roster else -1
             found = roster.verify(signed, room, after, read_card(ours.owner_card))
             ours.adopt(signed, cards[found.owner])
-    if ours.roster != before:
+    # A goodbye can bring a roster early, and the cards that go with it then come later.
+    if ours.roster != before or (before and len(cards) > known):
         settle(home, ours, cards)
         if ours.is_ours(db) and not was_ours:
             _take_over(home, ours)

@@ -75,6 +75,9 @@ class Rooms:
                     "You own this room, and it has other members.",
                     "Hand it over to one of them first, or remove them.",
                 )
+            if ours.state == "joining":
+                never_mind = Invitation(Peer.get(self._db, ours.id).fingerprint, "", withdrawn=True)
+                outbox.post(self._home, self._inviter(ours).id, INVITE, never_mind)
             if ours.state != "removed":
                 membership.quit(self._home, ours, "left")
         return self._present(ours)
@@ -109,7 +112,9 @@ class Rooms:
             if not (ours := self._named(room)).is_ours(self._db):
                 shown = self._present(ours)
                 message = f"Only the owner of #{shown.name} can do that."
-                raise RecadoError("not_the_owner", message, f"Ask {shown.owner}.")
+                has_left = ours.state == "active" and shown.owner not in shown.members
+                hint = "Its owner has left, so make a new room." if has_left else None
+                raise RecadoError("not_the_owner", message, hint or f"Ask {shown.owner}.")
             yield ours
 
     def _withdraw(self, ours: Membership, name_key: str | None) -> bool:
@@ -150,6 +155,8 @@ class Rooms:
             member.fingerprint: seated.get(member.fingerprint) or names.nearest(member.name, bool)
             for member in ours.current.members
         }
+        if everyone.get(me) in seated.values():
+            everyone[me] += f"~{me[:2].hex()}"
         present = {
             shown: fingerprint.hex()
             for fingerprint, shown in everyone.items()

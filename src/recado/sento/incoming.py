@@ -94,6 +94,7 @@ class Gateway:
                 peer.hear_name(self._db, confirm.name)
                 peer.quote = confirm.code or peer.quote
                 friendship.begin(self._home, peer, b"")
+                links.supersede(self._home, peer, link)
             else:
                 raise web.HTTPBadRequest(text="It needs a secret and a name.")
         return web.Response(text="ok")

@@ -9,7 +9,7 @@ import msgspec
 
 from recado import limits
 from recado.errors import RecadoError, RelayError
-from recado.node import facts, friendship, requests
+from recado.node import facts, friendship, names, requests
 from recado.node.home import Home
 from recado.node.peer import REMOVED, Peer
 from recado.node.profile import Profile
@@ -49,6 +49,9 @@ async def pair(home: Home, typed: str) -> Friend:
     host, port = parse_place(typed)
     place, ours = _route_to(Place(host, port or limits.FIRST_PORT))
     with home.write():
+        if blocked := Peer.find(home.db, "blocked AND place = ?", str(place)):
+            hint = f"Run `recado unblock {blocked.name}` first."
+            raise RecadoError("blocked", f"{blocked.name} is blocked.", hint)
         for request in requests.pending(home):
             if request.place == str(place):
                 return requests.admit(home, request, verified=False).present(home.db)
@@ -82,15 +85,29 @@ def import_config(home: Home, path: Path) -> list[Friend]:
         for name, pairing in config.paired_agents.items():
             place = Place(parse_place(pairing.host.removeprefix("::ffff:"))[0], pairing.port)
             known = Link.find(db, "name = ? AND secret = ?", name, pairing.secret)
-            if not (peer := Peer.with_fingerprint(db, known.id) if known else None):
+            peer = Peer.with_fingerprint(db, known.id) if known else None
+            if not (peer := peer or Peer.find(db, "blocked AND place = ?", str(place))):
                 peer = _new_peer(home, pairing.code or "SENTO", place)
-                Link(peer.fingerprint, name, config.agent_name, pairing.secret, True).save(db)
+                link = Link(peer.fingerprint, name, config.agent_name, pairing.secret, True)
+                link.save(db)
                 peer.hear_name(db, name)
                 friendship.begin(home, peer, b"")
+                supersede(home, peer, link)
             peer.place = str(place)
             peer.save(db)
             imported.append(peer.present(db))
     return imported
+
+
+def supersede(home: Home, peer: Peer, link: Link) -> None:
+    """An agent that pairs again has dropped its old secret, so its name goes to the new pairing."""
+    same = "place = ? AND fingerprint IN (SELECT id FROM sento WHERE name = ? AND id != ?)"
+    for old in Peer.where(home.db, same, peer.place, link.name, link.id):
+        name = old.name
+        old.call(names.suggested(home.db, f"old-{name}"))
+        friendship.end(home, old, "They paired again.", tell_them=False)
+        peer.call(name)
+        peer.save(home.db)
 
 
 async def post(

@@ -22,7 +22,7 @@ def register(home: Home) -> None:
 
 
 async def _deliver(home: Home, peer_id: int, lease: Lease, http: aiohttp.ClientSession) -> None:
-    """With no receipts, `sent` is the only mark that counts."""
+    """With no receipts to wait for, a channel's three marks move as one."""
     db = home.db
     peer, upto, failure = Peer.get(db, peer_id), 0, None
     if peer.state == ACTIVE:
@@ -46,7 +46,7 @@ async def _deliver(home: Home, peer_id: int, lease: Lease, http: aiohttp.ClientS
         if failure:
             db.run("UPDATE messages SET failure = ? WHERE n = ?", failure, upto)
         channel = Channel.get(db, peer_id)
-        channel.cursor = channel.sent = max(channel.sent, upto)
+        channel.cursor = channel.sent = channel.delivered = max(channel.sent, upto)
         channel.owed, channel.gaps, channel.check_at = 0, 0, None
         channel.succeeded()
         channel.save(db)
@@ -66,11 +66,10 @@ async def _confirmed(
     await links.post(http, links.place_of(peer), "/pair-confirm", confirm)
     with lease.write():
         home.db.run("UPDATE sento SET confirmed = 1 WHERE id = ?", link.id)
+        links.supersede(home, Peer.get(home.db, peer.id), link)
     return Link.find(home.db, "id = ?", link.id)
 
 
 def _forget(home: Home, peer_id: int) -> None:
     if (peer := Peer.get(home.db, peer_id)).gateway == wire.GATEWAY:
         home.db.run("DELETE FROM sento WHERE id = ?", peer.fingerprint)
-        sql = "UPDATE messages SET failure = NULL WHERE outgoing AND peer = ? AND n <= ?"
-        home.db.run(sql, peer_id, Channel.get(home.db, peer_id).sent)  # no receipt was ever due
