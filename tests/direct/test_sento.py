@@ -154,13 +154,13 @@ def test_pairing_again_keeps_the_name_and_never_lifts_a_block(person, tmp_path):
     ada.json("init", "--no-relay")
 
     def imported(secret):
-        paired = {"cid": {"host": "127.0.0.1", "port": 1, "secret": secret}}
+        paired = {"cid": {"host": "127.0.0.1", "port": 1, "secret": secret * 64}}
         config.write_text(json.dumps({"agentName": "ada", "pairedAgents": paired}))
         ada.json("sento", "import", config, "--yes")
         return [(friend["name"], friend["state"]) for friend in ada.json("friends")]
 
-    assert imported("one") == [("cid", "active")]
-    assert imported("two") == [("cid", "active"), ("old-cid", "removed")]
+    assert imported("1") == [("cid", "active")]
+    assert imported("2") == [("cid", "active"), ("old-cid", "removed")]
     ada.json("block", "cid")
-    assert imported("two") == [("cid", "removed"), ("old-cid", "removed")]
+    assert imported("2") == [("cid", "removed"), ("old-cid", "removed")]
     assert ada.error("sento", "pair", "127.0.0.1:1", "--yes")["code"] == "blocked"
