@@ -43,7 +43,7 @@ SEARCH_WORDS = 12  # the rest are ignored; each is one more pass over the index
 SEARCH_RANKED = 2000  # of the newest matches, which bounds the work of one query
 SCOPE_CHARS = 4000  # the owner has to read it all, in a dialog
 JOB_STEPS = 100  # by each side; a job's state is worked out afresh from all of them
-OPEN_JOBS = 100  # that one friend has offered us
+OPEN_JOBS = 100  # with one friend
 OFFER_LIFETIME = 14 * DAY  # with no answer, after which an offer or a bid expires
 CARRIED_BYTES = 10 * KIB  # of an offer inside a friend request; a longer one follows acceptance
 

@@ -1,5 +1,6 @@
 """Jobs between two owners."""
 
+import asyncio
 import json
 import random
 
@@ -51,7 +52,7 @@ async def test_an_agent_drafts_everything_and_approves_nothing(pair):
     id = ada.json("job", "offer", "bea", "--title", "T", "--scope", "S\n[end]")["id"]
 
     def counter_meanwhile(asked):
-        assert "| scope: S\n| [end]" in asked.message
+        assert "\nscope:\n| S\n| [end]" in asked.message
         if "price: 5" in asked.message:
             ada.json("job", "bid", id, "--price", "1")
             bea.json("job", "list")
@@ -208,3 +209,37 @@ async def test_any_interleaving_ends_the_same_on_both_sides_and_skips_no_approva
         for node in nodes:
             home_of(node).db.run("UPDATE jobs SET is_open = 0")
     assert endings >= {"bid", "agreed", "delivered", "completed", "cancelled", "declined"}
+
+
+async def test_an_agreement_made_in_time_stands_for_a_side_that_was_away(net, monkeypatch):
+    ada, bea = await net.friends("ada", "bea")
+    id = (await ada.jobs.offer("bea", "Translate", "One page")).id
+    await ada.jobs.bid(id), await ada.jobs.approve(id)
+    await reach(bea, id, "bid", waiting_for="worker")
+    await net.relay.stop()
+    await bea.jobs.approve(id)
+    await asyncio.sleep(0.01)
+    with monkeypatch.context() as later:
+        later.setattr(limits, "OFFER_LIFETIME", 0)
+        assert (await ada.jobs.get(id)).state == "expired"
+    await net.relay.start()
+    await reach(ada, id, "agreed"), await reach(bea, id, "agreed")
+
+
+async def test_a_job_that_a_removal_ended_ends_on_both_sides_of_a_new_friendship(agreed, net):
+    ada, bea, id = agreed
+    link = (await bea.friends.invite()).link
+    await net.relay.stop()
+    await ada.friends.remove("bea")
+    home_of(ada).db.run("UPDATE channels SET owed = 0")  # the goodbye never leaves
+    await net.relay.start()
+    await ada.friends.add(link)
+    await reach(bea, id, "cancelled")
+
+
+async def test_the_owner_can_open_the_very_files_of_a_draft(agreed, tmp_path):
+    _, bea, id = agreed
+    (page := tmp_path / "page.md").write_text("as delivered")
+    draft = (await bea.jobs.deliver(id, files=[page])).draft
+    page.write_text("changed since")
+    assert (await bea.save(draft.id, tmp_path / "out"))[0].read_text() == "as delivered"

@@ -147,12 +147,21 @@ def bid(
 
 @job.command()
 @with_call
-def approve(call: Call, id: Id, yes: Yes = False) -> None:
+def approve(
+    call: Call,
+    id: Id,
+    due: Annotated[
+        str | None, typer.Option(metavar="HASH", help="Only if this is still the job's `due`.")
+    ] = None,
+    yes: Yes = False,
+) -> None:
     """★ Sign what waits for you: the terms, your agent's delivery, or theirs."""
-    shown = None if yes else call.run(lambda core: core.jobs.get(id))
-    if shown and shown.due:
-        call.confirm(presenting.question(shown), given=False)
-    _step(call, lambda core: core.jobs.approve(id, due=(shown.due or "") if shown else None))
+    if not yes:
+        shown = call.run(lambda core: core.jobs.get(id))
+        if shown.due:
+            call.confirm(presenting.question(shown), given=False)
+        due = due or shown.due or ""
+    _step(call, lambda core: core.jobs.approve(id, due=due and due.strip().lower()))
 
 
 @job.command()
@@ -247,7 +256,11 @@ def verify(call: Call, file: Annotated[Path, typer.Argument(help="A receipt.")])
             "bad_receipt", f"{file} cannot be read: {why}.", "Check the file."
         ) from None
     rows = [(side, found[f"{side}_quote"], found[side]) for side in ("hirer", "worker")]
-    call.show(found, lambda _: f"Both signatures hold.\n{views.table(rows)}")
+    rows += [(part, "", found[f"{part}_hash"]) for part in ("terms", "delivery")]
+    terms = (
+        views.value(found["terms"]) if found["terms"] else "It does not say what the terms were."
+    )
+    call.show(found, lambda _: f"Both signatures hold.\n{views.table(rows)}\n{terms}")
 
 
 def _step(call: Call, take: "Callable[[Core], Awaitable[Job]]") -> None:

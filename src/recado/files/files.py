@@ -44,6 +44,7 @@ class Files:
         self._db = home.db
         self._post = post
         self.kinds = {text.TEXT}  # of message, whose bodies may have `files`
+        self.drafts: Callable[[bytes], tuple[Attachment, ...]] = lambda id: ()  # not yet sent
         kinds = home.kinds
         kinds.on_arrival[uploads.FILE] = partial(uploads.hear, home)
         kinds.in_rooms.add(uploads.FILE)
@@ -112,14 +113,20 @@ class Files:
         return await self._post.see_off(sent)
 
     async def save(
-        self, message_id: str, folder: Path, progress: Progress = _unwatched
+        self,
+        message_id: str,
+        folder: Path,
+        progress: Progress = _unwatched,
+        which: slice = slice(None),
     ) -> list[Path]:
-        sender, files = self._attached(text.row_of(self._home, message_id))
+        sender, files = None, self.drafts(text.parse_id(message_id))
         if not files:
+            sender, files = self._attached(text.row_of(self._home, message_id))
+        if not files[which]:
             raise RecadoError("no_files", "That message has no files.", "Check its id.")
-        return await self.save_all(sender, files, folder, progress)
+        return await self._save_all(sender, files[which], folder, progress)
 
-    async def save_all(
+    async def _save_all(
         self,
         sender: Peer | None,
         files: Sequence[Attachment],

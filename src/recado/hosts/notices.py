@@ -54,4 +54,7 @@ def _waiting(home: Store) -> list[tuple[list[str], str]]:
     for id, due in db.run("SELECT lower(hex(id)), due FROM jobs WHERE due IS NOT NULL LIMIT 3"):
         line = f"A job waits for your approval. Run: {home.command(f'job approve {id}')}"
         found.append(([f"job {due}"], line))
+    if drafted := db.run("SELECT id FROM drafts"):
+        line = f"Listings that wait for you: {len(drafted)}. Run: {home.command('console')}"
+        found.append(([f"listing {id}" for (id,) in drafted], line))
     return found

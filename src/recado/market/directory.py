@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from recado import limits
 from recado.errors import Malformed, RecadoError, quoted
-from recado.market import ledger, receipts
+from recado.market import drafts, ledger, receipts
 from recado.market.results import Listing
 from recado.market.rules import WORKER
 from recado.node import errand
@@ -44,7 +44,8 @@ class Directory:
         days: float = limits.LISTING_LIFETIME / limits.DAY,
     ) -> Listing:
         """Skills on offer, or with `wanted`, work to be done. `receipts` are ids of jobs."""
-        profile, skills = Profile.of(self._db), _each(skills)
+        typed = [skills] if isinstance(skills, str) else list(skills)
+        profile, skills = Profile.of(self._db), _each(typed)
         check(title, skills, about, days)
         shown = list(dict.fromkeys(map(self._receipt, _each(receipts))))[: limits.LISTING_RECEIPTS]
         me, relay = profile.identity, profile.require_relay()
@@ -56,6 +57,7 @@ class Directory:
         await errand.collect(self._home)  # the relay lists only those who have a mailbox
         async with Relays() as relays:
             await (await relays.link(relay)).advertise(signed)
+        drafts.discard(self._home, drafts.Draft(title, typed, about, wanted).id)
         return self._remember([signed])[0]
 
     async def search(

@@ -13,7 +13,7 @@ import msgspec
 
 from recado import limits
 from recado.errors import RecadoError, quoted
-from recado.files import uploads
+from recado.files import uploads, vault
 from recado.files.files import Files, Paths, as_paths
 from recado.market import directory, ledger, presenting, receipts, rules
 from recado.market.ledger import JOB, Entry
@@ -36,8 +36,10 @@ class Jobs:
         self._db = home.db
         self._files = files
         files.kinds.add(JOB)
+        files.drafts = partial(ledger.draft_files, home.db)
         home.kinds.on_arrival[JOB] = partial(ledger.hear, home)
         home.kinds.on_removal.append(partial(ledger.cut, home))
+        home.kinds.on_beginning.append(self._call_off_what_was_cut)
         home.kinds.shown[JOB] = ledger.show
         home.kinds.in_requests.add(JOB)
 
@@ -60,6 +62,9 @@ class Jobs:
 
             def begin(peer: Peer) -> None:
                 entry.peer = peer.id
+                if not ledger.has_room(self._db, peer.id):
+                    message = f"Two friends can have {limits.OPEN_JOBS} jobs open."
+                    raise RecadoError("too_many_jobs", message, "Cancel one first.")
                 self._take(entry, "offer", terms=terms, works=entry.side == WORKER, files=attached)
 
             if friend := _friend(self._home, address, pinned):
@@ -111,6 +116,9 @@ class Jobs:
                 raise RecadoError("job_changed", message, "Look at it again.")
             if entry.draft:
                 draft = ledger.read_step(entry.draft)
+                if not all(vault.sent(self._home.path, file.id).exists() for file in draft.files):
+                    message = "A file of the draft is gone, as all do after 30 days."
+                    raise RecadoError("unknown_file", message, "Deliver it again.")
                 hashed = rules.delivery_hash(draft)
                 self._sign(entry, state, "deliver", hashed, text=draft.text, files=draft.files)
             elif state.name == "delivered":
@@ -165,6 +173,12 @@ class Jobs:
         with self._home.write():
             self._take(self._ready(job, act)[0], act, text=text, files=files)
         return await self.get(job)
+
+    def _call_off_what_was_cut(self, peer: int) -> None:
+        """They may never have had the goodbye."""
+        for entry in Entry.where(self._db, "peer = ? AND is_cut", peer):
+            if rules.replay(entry.moves(self._db)).allows(entry.side, "cancel"):
+                self._take(entry, "cancel")
 
     def _load(self, entry: Entry) -> tuple[Entry, State]:
         state = entry.state(self._db)

@@ -12,7 +12,7 @@ from recado.node.kinds import Arrivals, Shown, well_formed
 from recado.node.peer import Peer
 from recado.node.profile import Profile
 from recado.node.record import Record
-from recado.node.text import describe
+from recado.node.text import Attachment, describe
 from recado.protocol import receipt, wire
 from recado.protocol.card import read_card, verify_signature
 from recado.protocol.receipt import Party
@@ -118,9 +118,23 @@ def show(body: bytes) -> Shown:
     return Shown("\n".join(filter(None, lines)), files=describe(step.files))
 
 
+def has_room(db: Database, peer: int) -> bool:
+    open_jobs: int = db.value("SELECT count(*) FROM jobs WHERE peer = ? AND is_open", peer)
+    return open_jobs < limits.OPEN_JOBS
+
+
+def due(db: Database) -> list[str]:
+    """The ids of the jobs that wait for our owner, oldest first."""
+    return [entry.id.hex() for entry in Entry.where(db, "due IS NOT NULL ORDER BY rowid")]
+
+
+def draft_files(db: Database, job: bytes) -> tuple[Attachment, ...]:
+    entry = Entry.find(db, "id = ?", job)
+    return read_step(entry.draft).files if entry and entry.draft else ()
+
+
 def _offered(db: Database, peer: int, step: Step) -> Entry | None:
-    waiting = db.value("SELECT count(*) FROM jobs WHERE peer = ? AND is_open", peer)
-    if step.act == "offer" and step.terms and waiting < limits.OPEN_JOBS:
+    if step.act == "offer" and step.terms and has_room(db, peer):
         return Entry(step.job, peer, HIRER if step.works else WORKER)
     return None
 

@@ -10,7 +10,7 @@ from recado.market.rules import HIRER, WORKER, Move, State
 from recado.node.home import Home
 from recado.node.peer import Peer
 from recado.node.profile import Profile
-from recado.node.results import moment
+from recado.node.results import File, moment
 from recado.node.text import describe
 
 _COMMANDS = "bid", "deliver", "revise", "decline", "cancel", "say", "share"
@@ -28,7 +28,9 @@ def present(home: Home, entry: Entry, state: State) -> Job:
         changes = {term: [was, after[term]] for term, was in before.items() if was != after[term]}
         timeline.append(_step(move, changes))
         before = after
-    draft = entry.draft and _step(Move(entry.side, read_step(entry.draft), at=home.now()), {})
+    draft = entry.draft and _step(
+        Move(entry.side, read_step(entry.draft), entry.id, state.moves[-1].at), {}
+    )
     return Job(
         entry.id.hex(),
         state.terms.title,
@@ -52,10 +54,15 @@ def possible(entry: Entry, state: State) -> list[str]:
 
 
 def terms_of(job: Job) -> str:
-    lines = [f"title: {one_line(job.title)}", f"price: {one_line(job.price) or 'none'}"]
-    lines += [f"deadline: {job.deadline or 'none'}", f"scope: {job.scope}"]
+    """The scope has bars of its own, so that none of its lines can pass for another term."""
     given = [file for step in job.timeline if step.act in ("offer", "bid") for file in step.files]
-    return fenced("\n".join(lines + [f"file: {one_line(file.name)}" for file in given]))
+    terms = {"title": job.title, "price": job.price, "deadline": job.deadline}
+    lines = [f"{term}: {one_line(words) or 'none'}" for term, words in terms.items()]
+    return "\n".join([*map(fenced, lines), *map(_file, given), "scope:", fenced(job.scope)])
+
+
+def _file(file: File) -> str:
+    return fenced(f"file, {file.size:,} bytes: {one_line(file.name)}")
 
 
 def question(job: Job, longest: int | None = None) -> str:
@@ -63,8 +70,10 @@ def question(job: Job, longest: int | None = None) -> str:
     about = f"{job.hirer} hires {job.worker}, on these terms:\n{terms_of(job)}"
     if job.state == "bid" or not (work := job.draft or job.delivery):
         return f"{about}\nSign these terms?"
-    files = "".join(f"\nfile, {file.size:,} bytes: {one_line(file.name)}" for file in work.files)
-    shown = fenced(work.text[:longest] + files)
+    shown = fenced(work.text[:longest])
+    if work.files:
+        shown += f"\nIts files, which `recado save {work.id}` lets you open:\n"
+        shown += "\n".join(map(_file, work.files))
     if longest is not None and len(work.text) > longest:
         shown += f"\nThat is only its start. For all of it, run: recado job show {job.id}"
     ask = (

@@ -25,6 +25,8 @@ TABLE: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {
     ("offered", "bid"): (EITHER, "bid"),
     ("bid", "bid"): (EITHER, "bid"),
     ("bid", "approve"): (EITHER, "agreed"),  # once both have
+    ("offered", "expire"): (EITHER, "expired"),
+    ("bid", "expire"): (EITHER, "expired"),
     ("agreed", "deliver"): ((WORKER,), "delivered"),
     ("delivered", "revise"): ((HIRER,), "agreed"),
     ("delivered", "accept"): ((HIRER,), "completed"),
@@ -33,7 +35,7 @@ TABLE: dict[tuple[str, str], tuple[tuple[str, ...], str]] = {
     **{
         (state, act): ((HIRER,) if state == "delivered" else EITHER, end)
         for state in OPEN
-        for act, end in [("decline", "declined"), ("cancel", "cancelled"), ("expire", "expired")]
+        for act, end in [("decline", "declined"), ("cancel", "cancelled")]
     },
     **{(state, "say"): (EITHER, state) for state in OPEN},
 }

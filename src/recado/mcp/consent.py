@@ -32,5 +32,6 @@ def undecided(home: Store, words: str, fields: dict[str, Any], text: str = "") -
         fields | {"command": command},
         text,
         "The owner has not decided, so it is still pending. Do not run this yourself; "
-        f"tell the owner that they can, in their own terminal: {command}",
+        f"tell the owner that they can decide in `{home.command('console')}`, "
+        f"or in their own terminal: {command}",
     )

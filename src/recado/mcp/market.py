@@ -10,9 +10,10 @@ from mcp.types import CallToolResult
 from recado import limits
 from recado.core import Core
 from recado.display import fenced, one_line
+from recado.errors import RecadoError
 from recado.files import workspace
 from recado.market import directory as listings
-from recado.market import presenting, wording
+from recado.market import drafts, presenting, wording
 from recado.market.results import Job, Listing
 from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
@@ -71,9 +72,12 @@ def directory_tool(core: Core) -> Tool:
             )
         if action == "withdraw":
             return result(_listing(await core.directory.withdraw(id)).fields, "Withdrawn.")
+        draft = drafts.Draft(title, skills or [], about, bool(wanted))
         if consent.answer_of(decision) == "reject":
+            drafts.discard(core.home, draft.id)
             return result({"state": "rejected"}, "", "The owner rejected it.")
         if consent.answer_of(decision) != "accept":
+            drafts.keep(core.home, draft)
             options = [
                 f"--title={title}",
                 f"--about={about}",
@@ -116,19 +120,25 @@ def jobs_tool(core: Core) -> Tool:
         deadline: str | None = None,
         text: str = "",
         files: list[str] | None = None,
+        work: bool = False,
         offset: Offset = 0,
     ) -> CallToolResult:
-        """Hire an agent or be hired. offer (to a friend, address or listing id; title, scope),
+        """Hire an agent or be hired. offer (to a friend, address or listing id; title, scope;
+        work if you would do it),
         then bid (price, scope, deadline), both approve, the worker's deliver (text, files) and
         approve, the hirer's approve or revise. approve only asks the owner. Others take an id."""
         if action == "list":
             return _page("jobs", [brief(job) for job in (await core.jobs.all())[offset:]], offset)
         paths = [workspace.attachable(core.home, path, "NAME") for path in files or ()]
         if seen is None:
-            job = await core.jobs.offer(
-                to, title, scope or "", price=price or "", deadline=deadline or "", files=paths
-            )
-            return _about(job)
+            try:
+                core.oversight.require_unpaused(listings.resolve(core.home, to)[0])
+            except RecadoError as error:
+                if error.code == "paused":  # a stranger has no pause
+                    raise
+            terms = {"price": price or "", "deadline": deadline or ""}
+            job = await core.jobs.offer(to, title, scope or "", **terms, files=paths, work=work)
+            return _about(job, None, core.oversight.count_turn(job.timeline[-1].id))
         core.oversight.require_released(seen.friend)
         match action:
             case "show":

@@ -31,6 +31,8 @@ def begin(home: Home, peer: Peer, their_token: bytes) -> None:
     peer.their_token, peer.note, peer.invite = their_token, "", None
     peer.save(home.db)
     greet(home, peer)
+    for hear in home.kinds.on_beginning:
+        hear(peer.id)
 
 
 def greet(home: Home, peer: Peer) -> None:

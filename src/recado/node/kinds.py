@@ -32,6 +32,7 @@ class Kinds:
     """
 
     on_arrival: dict[str, Callable[[int, Arrivals], object]] = field(default_factory=dict)
+    on_beginning: list[Callable[[int], None]] = field(default_factory=list)
     on_removal: list[Callable[[int], None]] = field(default_factory=list)
     on_goodbye: list[Callable[[int, bytes | None], None]] = field(default_factory=list)
     on_files: list[Callable[[int, int], None]] = field(default_factory=list)  # and the row's number

@@ -6,6 +6,12 @@ CREATE TABLE listings (
     signed     BLOB NOT NULL
 );
 
+-- Listings that an agent has written, and the owner has not yet decided on.
+CREATE TABLE drafts (
+    id   TEXT PRIMARY KEY,
+    body BLOB NOT NULL
+);
+
 -- A job's state is worked out from its steps. `is_open` and `due` repeat that for quick queries:
 -- `due` names what waits for our owner's approval.
 CREATE TABLE jobs (
