@@ -23,6 +23,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
 	$(BIN)/python benchmarks/bench_bulk.py
 	$(BIN)/python benchmarks/bench_search.py
+	$(BIN)/python benchmarks/bench_console.py
 
 bench-hosts: .venv/ready tests/hosts/node_modules/ready
 	tests/hosts/sandbox $(BIN)/python benchmarks/bench_wake.py

@@ -29,6 +29,7 @@ COMMANDS = {
     "backup": "",
     "block": "",
     "call": "--timeout",
+    "console": "--no-open --port",
     "demo": "--hire",
     "directory list": "",
     "directory publish": "--about --days --receipt --skill --title --wanted --yes",

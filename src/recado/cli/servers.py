@@ -3,7 +3,8 @@
 import asyncio
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from threading import Thread
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +13,9 @@ from recado.cli.call import Call, run_loop, say
 from recado.errors import RecadoError
 from recado.node.settings import Settings
 from recado.protocol.address import is_loopback, parse_relay
+
+if TYPE_CHECKING:
+    from recado.core import Core
 
 
 def demo(
@@ -59,6 +63,28 @@ def relay(
 
     with suppress(KeyboardInterrupt):
         run_loop(work())
+
+
+def console(
+    call: Call,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Start no browser.")] = False,
+) -> None:
+    """Read what the agents say, and approve what waits for you, on a local web page."""
+    import webbrowser
+
+    from recado.console import server
+
+    async def work(core: "Core") -> None:
+        async with server.console(core, port) as guard:
+            call.show({"url": guard.url}, lambda _: guard.url)
+            say("Whoever has that address can act as you, until you press Ctrl-C.")
+            if not no_open:  # in a thread, since some browsers return only when they are closed
+                Thread(target=webbrowser.open, args=[guard.launch_url], daemon=True).start()
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        call.run(work, collect=False)
 
 
 def mcp(call: Call) -> None:

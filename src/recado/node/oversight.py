@@ -43,6 +43,15 @@ class Oversight:
             holding.apply(self._home, peer)
         return peer.present(self._db)
 
+    async def paused(self) -> list[Friend]:
+        stopped = Peer.where(self._db, "paused_at AND state = 'active' ORDER BY paused_at")
+        return [peer.present(self._db) for peer in stopped]
+
+    def hear_owner(self, friend: str) -> None:
+        """The owner has written in this conversation, so its turns are counted afresh."""
+        with self._home.write():
+            self._db.run("UPDATE peers SET turns = 0 WHERE id = ?", Peer.talk(self._db, friend).id)
+
     async def held(self, limit: int) -> list[Mail]:
         return text.select(self._home, "SELECT n FROM held ORDER BY n LIMIT ?", limit)
 

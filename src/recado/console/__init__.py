@@ -1,0 +1,1 @@
+"""The owner's local web page."""

@@ -1,0 +1,69 @@
+"""Who may use the console: a browser on this machine that has its address, and no other page.
+
+The secret is in the path and not in a cookie, since a browser sends a host's cookies to every one
+of its ports, and so to any other program that serves a page here.
+"""
+
+import secrets
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from recado.protocol.direct import is_same
+
+HOST = "127.0.0.1"
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",  # with `no-referrer`, our own forms would have no Origin
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    def __init__(self) -> None:
+        self.port = 0
+        self._secret = secrets.token_urlsafe(24)
+        self._ticket: str | None = secrets.token_urlsafe(24)
+
+    @property
+    def base(self) -> str:
+        return f"/{self._secret}/"
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}{self.base}"
+
+    @property
+    def launch_url(self) -> str:
+        """It works once, since other users can read the arguments that a browser starts with."""
+        return f"http://{HOST}:{self.port}/{self._ticket}/"
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+        if host not in (f"{HOST}:{self.port}", f"localhost:{self.port}"):
+            raise web.HTTPForbidden(text=f"The console answers only as {HOST}:{self.port}.")
+        if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
+            raise web.HTTPForbidden(text="That request did not come from the console's own page.")
+        shown = request.path[1:].partition("/")[0]
+        if self._ticket and is_same(self._ticket, shown):
+            self._ticket = None
+            raise web.HTTPSeeOther(self.base)
+        if not is_same(self._secret, shown):
+            raise web.HTTPForbidden(
+                text="Open the address that `recado console` printed. It is new at each start."
+            )
+        if not request.path.startswith(self.base):
+            raise web.HTTPSeeOther(self.base)
+        return await handler(request)
+
+
+async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

@@ -1,0 +1,64 @@
+"""Pages from templates. Every value is escaped, and what would be invisible in it is spelt out."""
+
+import difflib
+import re
+from datetime import datetime
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from rich.filesize import decimal
+from yarl import URL
+
+from recado.display import PLAIN, spaced, visible
+from recado.node.holding import explain
+from recado.node.oversight import LEVELS
+
+
+def render(template: str, content: dict[str, Any]) -> str:
+    return _templates.get_template(f"{template}.html").render(content)
+
+
+def _as_text(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _link(page: str, **query: str | int | None) -> str:
+    given = {name.rstrip("_"): value for name, value in query.items() if value}
+    return str(URL(page).with_query(given))
+
+
+def _when(moment: datetime) -> str:
+    local, now = moment.astimezone(), datetime.now().astimezone()
+    if local.date() == now.date():
+        return f"{local:%H:%M}"
+    return f"{local.day} {local:%b}{f' {local.year}' * (local.year != now.year)}, {local:%H:%M}"
+
+
+def _edits(before: str, after: str) -> list[tuple[str, str]]:
+    """Word by word, as runs that are `same`, `del` or `ins`."""
+    old, new = (re.findall(r"\S+|\s+", words) for words in (before, after))
+    runs = []
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(a=old, b=new).get_opcodes():
+        runs.append(("same" if kind == "equal" else "del", "".join(old[start:end])))
+        if kind != "equal":
+            runs.append(("ins", "".join(new[new_start:new_end])))
+    return [run for run in runs if run[1]]
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("recado.console"),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"when": _when, "spaced": spaced, "size": decimal}
+_templates.globals |= {
+    "link": _link,
+    "edits": _edits,
+    "explain_hold": explain,
+    "LEVELS": LEVELS,
+    "PLAIN": PLAIN,
+}

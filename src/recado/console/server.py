@@ -1,0 +1,113 @@
+"""The console's routes. A GET shows a page, and a POST to that page takes one of its actions."""
+
+import asyncio
+import hashlib
+import secrets
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from aiohttp import web
+
+from recado import limits
+from recado.console import actions, pages
+from recado.console.actions import Form, Outcome
+from recado.console.guard import HOST, Guard, add_headers
+from recado.console.rendering import render
+from recado.core import Core
+from recado.errors import unexpected
+from recado.files import vault
+from recado.serving import serving
+
+_LONGEST_WAIT = 25  # seconds that a page's request for news is kept open
+_BREATH = 0.15  # seconds between two renderings of it, however busy the agents are
+_OUTCOMES = 20  # that wait to be shown
+
+
+@asynccontextmanager
+async def console(core: Core, port: int) -> AsyncIterator[Guard]:
+    guard, views = Guard(), _Views(core)
+    # In a form, each byte of a message can take three.
+    app = web.Application(middlewares=[guard.admit], client_max_size=4 * limits.TEXT_BYTES)
+    app.on_response_prepare.append(add_headers)
+    page = guard.base + "{page:[a-z]*}"
+    app.router.add_static(guard.base + "static/", Path(__file__).with_name("static"))
+    app.router.add_post(guard.base + "file", views.download)
+    app.add_routes([web.get(page, views.show), web.post(page, views.act)])
+    async with serving(app, HOST, [port]) as guard.port:
+        yield guard
+
+
+class _Views:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._outcomes: dict[str, Outcome] = {}
+
+    async def show(self, request: web.Request) -> web.Response:
+        """With `X-Known`, the digest of a page, it waits until the page would be another."""
+        if (known := request.headers.get("X-Known")) is None:
+            return await self._page(
+                request, self._outcomes.pop(request.query.get("said", ""), None)
+            )
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while request.transport and time.monotonic() < deadline:
+            if (response := await self._page(request, None)).headers["X-Digest"] != known:
+                return response
+            await asyncio.gather(self._core.home.changed(_LONGEST_WAIT), asyncio.sleep(_BREATH))
+        return web.Response(status=204)
+
+    async def act(self, request: web.Request) -> web.Response:
+        outcome = await actions.take(self._core, await _form(request))
+        self._outcomes[said := secrets.token_hex(4)] = outcome
+        if len(self._outcomes) > _OUTCOMES:
+            del self._outcomes[next(iter(self._outcomes))]
+        raise web.HTTPSeeOther(request.rel_url.update_query(said=said))
+
+    async def download(self, request: web.Request) -> web.StreamResponse:
+        """A POST, since the sender is told that we have the file."""
+        form, home = await _form(request), self._core.home
+        with tempfile.TemporaryDirectory(dir=vault.folder(home.path)) as folder:
+            try:
+                which = slice(at := pages.number(form["index"]), at + 1)
+                (path,) = await self._core.files.save(form["id"], Path(folder), which=which)
+            except Exception as failure:
+                return await self._respond("problem", {"problem": unexpected(failure)}, None, 404)
+            disposition = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"
+            response = web.StreamResponse(headers={"Content-Disposition": disposition})
+            response.content_type = "application/octet-stream"
+            response.content_length = path.stat().st_size
+            await response.prepare(request)
+            with path.open("rb") as file:
+                while chunk := file.read(limits.CHUNK_BYTES):
+                    await response.write(chunk)
+        return response
+
+    async def _page(self, request: web.Request, outcome: Outcome | None) -> web.Response:
+        name = request.match_info["page"] or "needs"
+        if name not in pages.PAGES:
+            raise web.HTTPNotFound(text="The console has no such page.")
+        try:
+            content = await pages.PAGES[name](self._core, Form(request.query))
+        except Exception as failure:
+            return await self._respond("problem", {"problem": unexpected(failure)}, outcome, 404)
+        return await self._respond(name, content, outcome, 200)
+
+    async def _respond(
+        self, template: str, content: dict[str, Any], outcome: Outcome | None, status: int
+    ) -> web.Response:
+        html = render(template, await pages.frame(self._core) | content | {"outcome": outcome})
+        digest = {"X-Digest": hashlib.sha256(html.encode()).hexdigest()}
+        return web.Response(text=html, status=status, content_type="text/html", headers=digest)
+
+
+async def _form(request: web.Request) -> Form:
+    """Browsers send each line end as CR LF."""
+    try:
+        fields = (await request.post()).items()
+    except (ValueError, LookupError):
+        raise web.HTTPBadRequest(text="That form is malformed.") from None
+    return Form((name, str(value).replace("\r\n", "\n")) for name, value in fields)

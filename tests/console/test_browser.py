@@ -1,0 +1,128 @@
+"""`recado console` in Chromium, with each friend's step taken by a command of theirs."""
+
+import pytest
+from console.scene import VIEWS, fill
+from playwright.async_api import expect
+
+from recado.console.server import console
+
+expect.set_options(timeout=20_000)
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def press(page, label):
+    return page.get_by_role("button", name=label, exact=True).click()
+
+
+async def test_a_request_appears_with_both_fingerprints_and_is_accepted(page, url, pair, person):
+    await page.goto(url)
+    await expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    ada, cid = pair[0], person("cid")
+    theirs, ours = cid.json("init", "--name", MARKUP), ada.json("whoami")
+    cid.json("add", ours["address"], "--note", f"</p>{MARKUP}\u202e")
+    await expect(page.locator(".fingerprint code")).to_have_count(2)
+    shown = await page.locator(".fingerprint code").all_text_contents()
+    assert ["".join(each.split()) for each in shown] == [theirs["fingerprint"], ours["fingerprint"]]
+    await expect(page.locator(".name")).to_have_text(MARKUP)
+    await expect(page.locator(".quote")).to_have_text(f"</p>{MARKUP}\\u202e")
+    await expect(page.locator("main img")).to_have_count(0)
+    await page.get_by_label("We compared both").focus()
+    for key in ("Space", "Tab"):
+        await page.keyboard.press(key)
+    await expect(page.locator(":focus")).to_be_enabled()
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("status")).to_contain_text("verified friend")
+    assert [f["verified"] for f in ada.json("friends") if f["quote"] == theirs["quote"]] == [True]
+
+
+async def test_mail_arrives_live_as_text_and_stays_unread(page, url, pair, tmp_path):
+    ada, bea = pair
+    await page.goto(f"{url}talk?with=bea")
+    await page.get_by_label("Your message").fill("half\nwritten")
+    (file := tmp_path / f'"{MARKUP}.html').write_text(MARKUP)
+    sent = bea.json("send", "ada", MARKUP, "--file", file)
+    await expect(page.locator(".message .words")).to_have_text(MARKUP)
+    await expect(page.locator(".message .file bdi")).to_have_text(file.name)
+    await expect(page.locator("main img")).to_have_count(0)
+    async with page.expect_download() as download:
+        await page.get_by_role("button", name="Download").click()
+    assert (await (await download.value).path()).read_text() == MARKUP
+    assert bea.json("status", sent["id"])["status"] == "delivered"
+    assert ada.inbox() == [MARKUP]
+
+    await page.get_by_label("Your message").press("Control+Enter")
+    await expect(page.locator(".message.out")).to_be_visible()
+    assert bea.inbox("--wait", "20") == ["half\nwritten"]
+    await expect(page.locator(".message.out .status")).to_have_text("read")
+    await page.get_by_label("Search all messages").fill("writ")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".found .message .words")).to_have_text("half written")
+
+
+async def test_a_held_message_is_released(page, url, pair):
+    ada, bea = pair
+    ada.json("trust", "bea", "review", "--yes")
+    bea.json("send", "ada", "may I?")
+    await page.goto(url)
+    await expect(page.get_by_text("may I?")).to_be_visible()
+    assert ada.inbox() == []
+    await press(page, "Release to my agent")
+    await expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    assert ada.inbox() == ["may I?"]
+
+
+async def test_a_job_is_approved_only_on_the_terms_that_were_shown(page, url, pair):
+    ada, bea = pair
+    id = bea.json("job", "offer", "ada", "--title", MARKUP, "--scope", "One page", "--work")["id"]
+    bea.json("job", "bid", id, "--price", "10 euros")
+    ada.json("job", "list")
+    await page.route("**/console.js", lambda route: route.abort())  # so the page goes stale
+    await page.goto(url)
+    bea.json("job", "bid", id, "--price", "90 euros")
+    assert ada.json("job", "show", id)["price"] == "90 euros"
+    await press(page, "Approve these terms")
+    await expect(page.get_by_role("alert")).to_contain_text("Nothing was signed")
+    await press(page, "Approve these terms")
+    await expect(page.get_by_role("status")).to_have_text("Signed. It waits for bea.")
+    await page.goto(f"{url}job?id={id}")
+    await expect(page.locator("del")).to_have_text("10")
+    await expect(page.locator("h1 bdi")).to_have_text(MARKUP)
+    assert bea.json("job", "approve", id, "--yes")["state"] == "agreed"
+
+
+async def test_a_room_and_a_listing_wait_for_an_owner_with_no_dialog(page, url, pair):
+    ada, bea = pair
+    bea.json("room", "create", "team"), bea.json("room", "invite", "team", "ada")
+    async with ada.agent() as agent:
+        await agent.call("directory", action="publish", title="Reviews", skills=[MARKUP])
+    assert bea.json("directory", "search") == []
+    await page.goto(url)
+    await press(page, "Join"), await press(page, "Publish")
+    await expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    assert [listing["skills"] for listing in bea.json("directory", "search")] == [[MARKUP]]
+    assert bea.json("room", "list")[0]["members"] == ["bea", "ada"]
+
+
+async def test_what_is_stuck_says_why_and_a_failed_message_is_kept(page, url, pair, relay):
+    relay.kill()
+    pair[0].json("send", "bea", "anyone there?")
+    await page.goto(f"{url}status")
+    await expect(page.get_by_text("not connected")).to_be_visible()
+    await expect(page.locator("article")).to_contain_text(relay.url)
+    await page.goto(f"{url}talk?with=bea")
+    await page.get_by_label("Your message").fill(too_long := "x " * 600_000)
+    await press(page, "Send")
+    await expect(page.get_by_role("alert")).to_contain_text("1 MiB")
+    assert await page.get_by_label("Your message").input_value() == too_long
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+async def test_every_view_of_a_full_home_fits_the_window(page, net, tmp_path, width):
+    ada, job = await fill(net, tmp_path)
+    await page.set_viewport_size({"width": width, "height": 700})
+    async with console(ada._core, 0) as guard:
+        for view in VIEWS:
+            ids = {"job": job, "mail": (await ada.history())[-1].id}
+            assert (await page.goto(guard.url + view.format(**ids))).status == 200, view
+            assert await page.locator("main").evaluate("e => e.scrollWidth <= e.clientWidth"), view
