@@ -213,7 +213,7 @@ async def test_renaming(net):
     with refused("name_taken"):
         await ada.friends.rename("cid", "bea-lima")
     for bad in ("", "a/b", "#room", "x" * (limits.NAME_CHARS + 1), "a\x1bb"):
-        with pytest.raises(RecadoError, match="cannot be a friend's name"):
+        with pytest.raises(RecadoError, match="cannot be the name of"):
             await ada.friends.rename("cid", bad)
 
 
