@@ -36,7 +36,7 @@ async def serving(app: web.Application, host: str, ports: Iterable[int]) -> Asyn
             raise RecadoError(
                 "cannot_listen",
                 f"Cannot listen on {host}, {fault}.",
-                "Stop what is using that port, or choose another with --port or --host.",
+                "Stop what is using that port, or choose another port or address.",
             )
         yield runner.addresses[0][1]
     finally:

@@ -126,3 +126,20 @@ async def test_every_view_of_a_full_home_fits_the_window(page, net, tmp_path, wi
             ids = {"job": job, "mail": (await ada.history())[-1].id}
             assert (await page.goto(guard.url + view.format(**ids))).status == 200, view
             assert await page.locator("main").evaluate("e => e.scrollWidth <= e.clientWidth"), view
+
+
+async def test_release_takes_the_message_that_was_shown_and_all_of_it(page, net, monkeypatch):
+    ada, *senders = await net.friends("ada", "bea", "cid")
+    for sender, name, words in zip(senders, ("bea", "cid"), ("first", "long\n" * 99), strict=True):
+        await ada.trust(name, "review")
+        with monkeypatch.context() as both_choose:
+            both_choose.setattr("recado.node.outbox.new_id", lambda _: bytes(16))
+            letter = sender._core.post.compose("ada", words, None)
+        await sender._core.post._queue(letter)
+        await sender.sync(), await ada.sync()
+    async with console(ada._core, 0) as guard:
+        await page.goto(guard.url)
+        await page.get_by_text("Read all, then release").click()
+        await press(page, "Release to my agent")
+        await expect(page.get_by_role("status")).to_be_visible()
+    assert [mail.sender for mail in (await ada.read()).messages] == ["cid"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from recado.calls import grants
 from recado.core import Core
-from recado.errors import RecadoError, unexpected
+from recado.errors import RecadoError
 from recado.market import drafts
 from recado.node.oversight import LEVELS
 from recado.node.results import Invite
@@ -27,14 +27,11 @@ class Outcome:
 
 async def take(core: Core, form: Form) -> Outcome:
     subject, _, verb = form["do"].partition(".")
-    try:
-        if form["do"] == "friend.invite":
-            return Outcome(invite=await core.friends.invite())
-        if subject not in _SUBJECTS:
-            raise _no_such_action()
-        return Outcome(await _SUBJECTS[subject](core, verb, form))
-    except Exception as failure:
-        return Outcome(problem=unexpected(failure), typed=form)
+    if form["do"] == "friend.invite":
+        return Outcome(invite=await core.friends.invite())
+    if subject not in _SUBJECTS:
+        raise _no_such_action()
+    return Outcome(await _SUBJECTS[subject](core, verb, form))
 
 
 async def _request(core: Core, verb: str, form: Form) -> str:

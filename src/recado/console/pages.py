@@ -46,7 +46,7 @@ async def needs(core: Core, query: Form) -> Content:
         "invitations": [room for room in await core.rooms.all() if room.state == "invited"],
         "drafts": drafts.waiting(core.home),
         "public": PUBLIC,
-        "jobs": [await core.jobs.get(id) for id in ledger.due(core.home.db)],
+        "jobs": [job for id in ledger.due(core.home.db) if (job := await core.jobs.get(id)).due],
         "has_friends": bool(outlook.conversations(core.home, 1)),
     }
 
@@ -73,7 +73,7 @@ async def talk(core: Core, query: Form) -> Content:
 
 async def message(core: Core, query: Form) -> Content:
     mail = core.history.get(query["id"])
-    return {"mail": mail, "fate": await core.post.status(mail.id)}
+    return {"mail": mail, "fate": await core.post.status(query["id"])}
 
 
 async def friends(core: Core, query: Form) -> Content:

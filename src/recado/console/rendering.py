@@ -3,6 +3,7 @@
 import difflib
 import re
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import jinja2
@@ -13,6 +14,9 @@ from yarl import URL
 from recado.display import PLAIN, spaced, visible
 from recado.node.holding import explain
 from recado.node.oversight import LEVELS
+from recado.node.results import Mail
+
+_SHOWN_CHARS, _SHOWN_LINES = 2000, 30  # of a message in a list
 
 
 def render(template: str, content: dict[str, Any]) -> str:
@@ -35,9 +39,20 @@ def _when(moment: datetime) -> str:
     return f"{local.day} {local:%b}{f' {local.year}' * (local.year != now.year)}, {local:%H:%M}"
 
 
+def _ref(mail: Mail) -> str:
+    """A sender chooses its ids, so an id alone may name another message than the one shown."""
+    return mail.id if mail.direction == "out" else f"{mail.id}:{mail.sender}:{mail.room or ''}"
+
+
+def _start_of(words: str) -> str:
+    return "".join(words[:_SHOWN_CHARS].splitlines(keepends=True)[:_SHOWN_LINES])
+
+
+@lru_cache(maxsize=1024)
 def _edits(before: str, after: str) -> list[tuple[str, str]]:
-    """Word by word, as runs that are `same`, `del` or `ins`."""
-    old, new = (re.findall(r"\S+|\s+", words) for words in (before, after))
+    """As runs that are `same`, `del` or `ins`. Long texts go by sentences, to bound the work."""
+    unit = r"\S+|\s+" if len(before + after) < 1000 else r"(?s).{20,}?[.!?\n]|.+"
+    old, new = (re.findall(unit, words) for words in (before, after))
     runs = []
     for kind, start, end, new_start, new_end in difflib.SequenceMatcher(a=old, b=new).get_opcodes():
         runs.append(("same" if kind == "equal" else "del", "".join(old[start:end])))
@@ -54,7 +69,13 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"when": _when, "spaced": spaced, "size": decimal}
+_templates.filters |= {
+    "when": _when,
+    "spaced": spaced,
+    "size": decimal,
+    "ref": _ref,
+    "start": _start_of,
+}
 _templates.globals |= {
     "link": _link,
     "edits": _edits,

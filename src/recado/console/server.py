@@ -31,12 +31,11 @@ _OUTCOMES = 20  # that wait to be shown
 @asynccontextmanager
 async def console(core: Core, port: int) -> AsyncIterator[Guard]:
     guard, views = Guard(), _Views(core)
-    # In a form, each byte of a message can take three.
-    app = web.Application(middlewares=[guard.admit], client_max_size=4 * limits.TEXT_BYTES)
+    # In a form, each byte of a message can take six.
+    app = web.Application(middlewares=[guard.admit], client_max_size=7 * limits.TEXT_BYTES)
     app.on_response_prepare.append(add_headers)
     page = guard.base + "{page:[a-z]*}"
     app.router.add_static(guard.base + "static/", Path(__file__).with_name("static"))
-    app.router.add_post(guard.base + "file", views.download)
     app.add_routes([web.get(page, views.show), web.post(page, views.act)])
     async with serving(app, HOST, [port]) as guard.port:
         yield guard
@@ -60,22 +59,26 @@ class _Views:
             await asyncio.gather(self._core.home.changed(_LONGEST_WAIT), asyncio.sleep(_BREATH))
         return web.Response(status=204)
 
-    async def act(self, request: web.Request) -> web.Response:
-        outcome = await actions.take(self._core, await _form(request))
+    async def act(self, request: web.Request) -> web.StreamResponse:
+        form = await _form(request)
+        try:
+            if form["do"] == "download":
+                return await self._download(request, form)
+            outcome = await actions.take(self._core, form)
+        except ConnectionError:
+            raise
+        except Exception as failure:
+            outcome = Outcome(problem=unexpected(failure), typed=form)
         self._outcomes[said := secrets.token_hex(4)] = outcome
         if len(self._outcomes) > _OUTCOMES:
             del self._outcomes[next(iter(self._outcomes))]
         raise web.HTTPSeeOther(request.rel_url.update_query(said=said))
 
-    async def download(self, request: web.Request) -> web.StreamResponse:
+    async def _download(self, request: web.Request, form: Form) -> web.StreamResponse:
         """A POST, since the sender is told that we have the file."""
-        form, home = await _form(request), self._core.home
-        with tempfile.TemporaryDirectory(dir=vault.folder(home.path)) as folder:
-            try:
-                which = slice(at := pages.number(form["index"]), at + 1)
-                (path,) = await self._core.files.save(form["id"], Path(folder), which=which)
-            except Exception as failure:
-                return await self._respond("problem", {"problem": unexpected(failure)}, None, 404)
+        with tempfile.TemporaryDirectory(dir=vault.folder(self._core.home.path)) as folder:
+            which = slice(at := pages.number(form["index"]), at + 1)
+            (path,) = await self._core.files.save(form["id"], Path(folder), which=which)
             disposition = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"
             response = web.StreamResponse(headers={"Content-Disposition": disposition})
             response.content_type = "application/octet-stream"

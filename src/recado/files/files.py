@@ -119,7 +119,7 @@ class Files:
         progress: Progress = _unwatched,
         which: slice = slice(None),
     ) -> list[Path]:
-        sender, files = None, self.drafts(text.parse_id(message_id))
+        sender, files = None, () if ":" in message_id else self.drafts(text.parse_id(message_id))
         if not files:
             sender, files = self._attached(text.row_of(self._home, message_id))
         if not files[which]:

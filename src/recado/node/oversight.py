@@ -124,8 +124,12 @@ class Oversight:
         )
 
     def _held_row(self, message_id: str) -> tuple[int, int]:
-        sql = "SELECT n, peer FROM messages JOIN held USING (n, peer) WHERE id = ? ORDER BY n"
-        row: tuple[int, int] | None = self._db.row(sql, text.parse_id(message_id))
+        column = "n" if ":" in message_id else "id"
+        value = text.row_of(self._home, message_id) if column == "n" else text.parse_id(message_id)
+        sql = (
+            f"SELECT n, peer FROM messages JOIN held USING (n, peer) WHERE {column} = ? ORDER BY n"
+        )
+        row: tuple[int, int] | None = self._db.row(sql, value)
         if row is None:
             raise RecadoError(
                 "not_held", f"No message {quoted(message_id)} is held.", "See `recado held`."

@@ -78,9 +78,20 @@ def parse_id(typed: str) -> bytes:
 
 
 def row_of(home: Home, message_id: str) -> int:
-    """The oldest with that id, so that a friend who copies an id cannot stand in for it."""
-    sql = f"SELECT n FROM messages WHERE id = ? AND {home.kinds.in_history} ORDER BY n LIMIT 1"
-    n: int | None = home.db.value(sql, parse_id(message_id))
+    """The oldest with that id, so that a friend who copies an id cannot stand in for it.
+
+    `ID:SENDER:ROOM` names one that came in, whichever others have its id.
+    """
+    id, *origin = message_id.split(":", 2)
+    theirs = """NOT outgoing AND EXISTS (SELECT 1 FROM speakers
+                WHERE speakers.id = peer AND name = ? AND coalesce(room, '') = ?)"""
+    if len(origin) == 1:
+        raise unknown_message(message_id)
+    n: int | None = home.db.value(
+        f"""SELECT n FROM messages WHERE id = ? AND {home.kinds.in_history}
+            AND {theirs if origin else 1} ORDER BY n LIMIT 1""",
+        *(parse_id(id), *origin),
+    )
     if n is None:
         raise unknown_message(message_id)
     return n

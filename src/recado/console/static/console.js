@@ -5,6 +5,7 @@ const sources = new WeakMap(); // each live element's HTML, as the server sent i
 const holds = new WeakMap();
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const top = (element) => element.getBoundingClientRect().top;
 const regions = (page) => page.querySelectorAll("[data-live]");
 
 // An element that has not changed is kept, and with it the focus and whatever was typed.
@@ -14,13 +15,13 @@ function update(region, fresh) {
     sources.set(child, child.outerHTML);
     return kept.get(child.outerHTML)?.shift() ?? child;
   });
-  const places = new Map([...region.querySelectorAll("button")].map((b) => [b, b.offsetTop]));
+  const places = new Map([...region.querySelectorAll("button")].map((b) => [b, top(b)]));
   for (const gone of [...kept.values()].flat()) gone.remove();
   wanted.forEach((child, at) => {
     if (region.children[at] !== child) region.insertBefore(child, region.children[at] ?? null);
   });
   for (const button of region.querySelectorAll("button")) {
-    if (places.get(button) !== button.offsetTop) hold(button);
+    if (places.get(button) !== top(button)) hold(button);
   }
 }
 
@@ -38,7 +39,8 @@ async function follow() {
     // A browser opens few connections to one host, so only the tab in view holds one.
     while (document.hidden && known) await pause(500);
     try {
-      const response = await fetch(location.href, { headers: { "X-Known": known } });
+      // `no-store`, or the cache makes a reload wait for this answer.
+      const response = await fetch(location.href, { headers: { "X-Known": known }, cache: "no-store" });
       if (!response.headers.has("X-Digest") && response.status !== 204) throw new Error("gone");
       document.getElementById("offline").hidden = true;
       if (response.status === 204) continue;
@@ -77,5 +79,9 @@ document.addEventListener("keydown", (event) => {
 
 for (const region of regions(document)) {
   for (const child of region.children) sources.set(child, child.outerHTML);
+}
+// After an action, the next card's button may stand where the last one was pressed.
+if (new URLSearchParams(location.search).has("said")) {
+  document.querySelectorAll("[data-live] button").forEach(hold);
 }
 if ("follow" in document.body.dataset) follow();
