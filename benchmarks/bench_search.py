@@ -15,8 +15,8 @@ from recado.protocol import listing, wire
 from recado.protocol.identity import Identity
 from recado.protocol.quote import word_list
 from recado.protocol.receipt import Party
-from recado.relay import sqlite_directory
-from recado.relay.sqlite_store import SCHEMA
+from recado.relay.sqlite import directory
+from recado.relay.sqlite.store import SCHEMA
 from recado.sqlite import Database
 
 LISTINGS = 100_000
@@ -40,7 +40,7 @@ def fill(folder: str, relay: str) -> None:
                     Party.of(author.card), relay, *text, rng.random() < 0.2, until, []
                 )
                 body = wire.encode(new)
-                sqlite_directory.add(db, author.sign(listing.LISTED, body) + body, new)
+                directory.add(db, author.sign(listing.LISTED, body) + body, new)
     db.close()
 
 

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 from support.nodes import Network
+from support.postgres import Postgres, find_binaries
 from support.processes import Person, RelayProcess, make_friends
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -27,10 +28,24 @@ def _away_from_the_real_home(tmp_path, monkeypatch):
     monkeypatch.setenv("RECADO_PORT", str(20_000 + (os.getppid() % 50 * 10 + worker) * 20))
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_binaries():
+        pytest.skip("needs PostgreSQL")
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-async def net(tmp_path):
+def store():
+    """Parametrize it to run a test on PostgreSQL too."""
+    return "sqlite"
+
+
+@pytest.fixture
+async def net(tmp_path, request, store):
     """Nodes and a relay in this process."""
-    network = Network(tmp_path)
+    network = Network(tmp_path, store == "postgres" and request.getfixturevalue("postgres"))
     await network.add_relay()
     yield network
     await network.stop()

@@ -42,7 +42,7 @@ COMMANDS = {
     "history": "--limit --search",
     "hook": "--wait",
     "inbox": "--limit --peek --wait",
-    "init": "--allow-http --name --no-relay --relay",
+    "init": "--allow-http --name --no-relay --relay --relay-secret",
     "install": "--name --project --relay",
     "invite": "--hours --yes",
     "job approve": "--due --yes",
@@ -62,7 +62,14 @@ COMMANDS = {
     "mcp": "",
     "pair": "--at --yes",
     "reject": "",
-    "relay": "--db --deposit-rate --host --port --url",
+    "relay": (
+        "--connections --db --deposit-rate --files-mib --host --keep-days --mailbox-mib --port "
+        "--proxy --share-port --stranger-rate --tls-cert --tls-key --url"
+    ),
+    "relay backup": "--db",
+    "relay ban": "--db",
+    "relay move": "--db",
+    "relay unban": "--db",
     "release": "--yes",
     "remove": "",
     "rename": "",

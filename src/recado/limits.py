@@ -87,6 +87,11 @@ FRIENDS = 10_000  # their delivery tokens travel in one frame
 LOOKUP_CARDS = 8  # identities returned for one quote; more than one is already suspect
 DEPOSITS_PER_SECOND = 200  # for each delivery token; a throttled sender just fills larger batches
 STRANGER_CALLS_PER_MINUTE = 120  # for each IP address: look-ups, registrations, requests apiece
+CLIENT_CONNECTIONS = (
+    100  # for each IP address, at each process; one can hold a few frames of memory
+)
+RELAY_POLL = 2  # between looks for mail whose notice another process of the relay did not get to us
+RELAY_DRAIN = 5  # that a stopping relay spends on the frames that it has begun
 
 # Pairing, the direct route and Sentō
 PAIRING_LIFETIME = 10 * MINUTE  # of a code, which also takes one attempt

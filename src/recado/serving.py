@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
+from typing import Any
 
 from aiohttp import web
 
@@ -15,20 +16,27 @@ CLOCK_REFUSAL = "The timestamp is more than 5 minutes from our clock. Check both
 
 _GOODBYE = 1  # seconds that a stopping server gives its requests
 
-_silent = logging.Logger("recado.http", logging.CRITICAL)  # aiohttp's errors quote the request
+# aiohttp's logs would quote the request, and name its address.
+QUIET: dict[str, Any] = {"access_log": None, "logger": logging.Logger("http", logging.CRITICAL)}
+
+
+def serving(
+    app: web.Application, host: str, ports: Iterable[int]
+) -> AbstractAsyncContextManager[int]:
+    runner = web.AppRunner(app, shutdown_timeout=_GOODBYE, auto_decompress=False, **QUIET)
+    return running(runner, host, ports)
 
 
 @asynccontextmanager
-async def serving(app: web.Application, host: str, ports: Iterable[int]) -> AsyncIterator[int]:
+async def running(
+    runner: web.BaseRunner, host: str, ports: Iterable[int], **site: Any
+) -> AsyncIterator[int]:
     """On the first of `ports` that is free, which it gives."""
-    runner = web.AppRunner(
-        app, access_log=None, logger=_silent, shutdown_timeout=_GOODBYE, auto_decompress=False
-    )
     await runner.setup()
     try:
         for port in ports:
             try:
-                await web.TCPSite(runner, host, port).start()
+                await web.TCPSite(runner, host, port, **site).start()
                 break
             except OSError as error:
                 fault = f"port {port}: {error.strerror}"

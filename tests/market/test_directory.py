@@ -1,7 +1,7 @@
 """Publishing, searching, and offering a job to whom one has found."""
 
 import pytest
-from support import eventually
+from support import eventually, on_both_stores
 from support.nodes import home_of
 
 from recado import RecadoError, limits
@@ -12,6 +12,7 @@ async def titles(node, *words, **filters):
     return [found.title for found in await node.directory.search(*words, **filters)]
 
 
+@on_both_stores
 async def test_search_ranks_filters_pages_and_takes_any_text(net):
     ada, bea, cid = [await net.open(name) for name in ("ada", "bea", "cid")]
     assert await titles(ada) == []
@@ -24,6 +25,7 @@ async def test_search_ranks_filters_pages_and_takes_any_text(net):
         await cid.directory.publish("One too many")
 
     assert await titles(ada, "TRADUCAO", wanted=False) == ["Tradução jurídica", "Proofreading"]
+    assert await titles(ada, "proofreads some") == ["Proofreading"]
     assert await titles(ada, wanted=True) == ["Tradução, needed soon"]
     assert await titles(ada, skills=["portugues", "c++"]) == ["Tradução jurídica"]
     assert await titles(ada, "翻訳 7") == ["翻訳します 7"]

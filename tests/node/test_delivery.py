@@ -13,7 +13,7 @@ from recado.node import outbox, sealing
 from recado.node.home import Home
 from recado.node.opening import open_envelope
 from recado.node.settings import Settings, change
-from recado.relay.store import Quotas
+from recado.relay.rules import Quotas
 
 
 async def test_a_status_never_runs_ahead_of_the_truth(net):

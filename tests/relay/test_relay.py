@@ -1,76 +1,25 @@
-"""The relay, as any client sees it."""
+"""The relay, as any client sees it, on either store."""
 
+import asyncio
+import os
+import re
 import time
 from contextlib import suppress
+from functools import partial
 
-import aiohttp
 import msgspec
-import pytest
-from aiohttp import web
-from aiohttp.test_utils import RawTestServer
-from hypothesis import given
-from hypothesis import strategies as st
-from support import eventually
+from support import eventually, on_both_stores
+from support.client import OTHER_TOKEN, TOKEN
+from support.nodes import texts
 from support.refusals import refused
 
 from recado import limits
-from recado.protocol import frames
+from recado.protocol import frames, listing
 from recado.protocol.identity import Identity
 from recado.protocol.quote import prefix_of, quote_of
-from recado.relay.store import Quotas
-from recado.routes.relay import Relays
+from recado.relay.rules import Quotas
 
-TOKEN, OTHER_TOKEN = b"t" * 32, b"o" * 32
-
-
-@pytest.fixture
-async def http():
-    async with aiohttp.ClientSession() as session:
-        yield session
-
-
-@pytest.fixture
-async def connect(http):
-    async def open_socket(relay):
-        return Client(await http.ws_connect(relay.url + frames.PATH, max_msg_size=0))
-
-    return open_socket
-
-
-class Client:
-    def __init__(self, socket):
-        self.socket = socket
-
-    async def __call__(self, tag, *fields):
-        await self.socket.send_bytes(msgspec.msgpack.encode([[tag, 1, *fields]]))
-        return await self.reply()
-
-    async def reply(self):
-        ((tag, _, *rest),) = msgspec.msgpack.decode(await self.socket.receive_bytes(timeout=10))
-        self.rest = rest
-        return rest[0] if rest[0] is not None or tag != "done" else "done"
-
-    async def settle(self, relay):
-        self.me = me = Identity.generate(relay.url, time.time())
-        self.bearer = await self("register", me.signed_card, me.prove(await self("challenge")))
-        assert await self("login", me.fingerprint, self.bearer) == "done"
-        assert await self.publish(TOKEN, OTHER_TOKEN) == "done"
-        return self
-
-    async def publish(self, *tokens):
-        return await self("publish", self.me.signed_card, [frames.digest(t) for t in tokens])
-
-    async def deposit(self, owner, token, size=100):
-        return await self("deposit", owner.me.fingerprint, token, owner.me.card.header.ljust(size))
-
-
-@pytest.fixture
-def scene(net, connect):
-    async def start(quotas=None, **options):
-        relay = await net.add_relay(quotas, **options)
-        return relay, await (await connect(relay)).settle(relay), await connect(relay)
-
-    return start
+pytestmark = on_both_stores
 
 
 async def test_health(net, http):
@@ -99,10 +48,14 @@ async def test_a_proof_made_for_another_relay_is_refused(scene):
         assert (answer == "wrong_relay") == refusal
 
 
-async def test_a_stolen_database_holds_no_token(scene):
+async def test_a_stolen_database_holds_no_token(scene, store, request):
     relay, ada, bea = await scene()
     await bea.deposit(ada, TOKEN)
-    stored = b"".join(file.read_bytes() for file in relay.path.parent.glob(relay.path.name + "*"))
+    if store == "postgres":
+        dump = request.getfixturevalue("postgres").run("pg_dump", relay.path).stdout.decode()
+        stored = bytes.fromhex("".join(re.findall(r"\\x([0-9a-f]+)", dump)))
+    else:
+        stored = b"".join(f.read_bytes() for f in relay.path.parent.glob(relay.path.name + "*"))
     assert frames.digest(ada.bearer) in stored
     assert ada.bearer not in stored
     assert TOKEN not in stored
@@ -126,7 +79,6 @@ async def test_mail_is_pushed_and_kept_until_its_owner_acknowledges_it(scene):
     await bea("collect", [id])
     assert await ada("collect", []) == [[id, envelope]]
     assert await ada("collect", [id]) == []
-    assert relay.envelopes() == []
 
 
 async def test_revoking_one_token_touches_no_other(scene):
@@ -160,22 +112,96 @@ async def test_throttling_one_friend_touches_no_other(scene):
     assert await bea.deposit(ada, OTHER_TOKEN) == "done"
 
 
-async def test_envelopes_expire(scene):
-    relay, ada, bea = await scene()
+async def test_envelopes_expire_and_give_their_room_back(scene):
+    relay, ada, bea = await scene(Quotas(mailbox_bytes=150))
     await bea.deposit(ada, TOKEN)
-    await relay.store.expire(time.time() + limits.RETENTION - 60)
-    assert len(relay.envelopes()) == 1
-    await relay.store.expire(time.time() + limits.RETENTION + 60)
-    assert relay.envelopes() == []
+    digest = frames.digest(ada.me.card.header.ljust(100))
+    for later, is_held in ((-60, True), (60, False)):
+        await relay.store.expire(time.time() + limits.RETENTION + later)
+        assert await bea("holds", ada.me.fingerprint, digest) is is_held
+    assert await bea.deposit(ada, TOKEN) == "done"
 
 
-async def test_a_relay_with_a_full_disk_says_so_and_keeps_what_it_has(scene):
+async def test_pages_are_in_order_and_bounded_by_count_and_size(scene):
+    _, ada, bea = await scene()
+    sizes = [*range(100, 170), 1_200_000, 1_200_001, 99]
+    head = "deposit", 1, ada.me.fingerprint, TOKEN
+    await bea.socket.send_bytes(
+        msgspec.msgpack.encode([[*head, ada.me.card.header.ljust(size)] for size in sizes])
+    )
+    await bea.socket.receive_bytes(timeout=10)
+    pages = [await ada("collect", [])]
+    while pages[-1]:
+        pages.append(await ada("collect", [id for id, _ in pages[-1]]))
+    assert list(map(len, pages)) == [64, 7, 2, 0]
+    assert [len(envelope) for page in pages for _, envelope in page] == sizes
+
+
+async def test_a_card_only_moves_on_and_senders_are_given_the_new_one(scene):
+    _, ada, bea = await scene()
+    old, ada.me = ada.me, ada.me.rotated(time.time())
+    assert await ada.publish(TOKEN) == "done"
+    assert await bea("deposit", old.fingerprint, TOKEN, old.card.header) == "stale_card"
+    assert bea.rest[2] == ada.me.signed_card
+    assert await ada("publish", old.signed_card, []) == "stale_card"
+    assert await bea.deposit(ada, TOKEN) == "done"
+
+
+async def test_each_step_of_a_pairing_is_written_once_and_expires(scene):
     relay, ada, bea = await scene()
-    await bea.deposit(ada, TOKEN)
-    db = relay.store._db
-    db.run(f"PRAGMA max_page_count = {db.value('PRAGMA page_count')}")
-    assert await bea.deposit(ada, TOKEN, 500_000) == "relay_storage"
-    assert len(await ada("collect", [])) == 1
+    pins = [await ada("pin", 7, step, b"a") for step in (1, 0, 0, 1, 1)]
+    assert pins == [False, True, False, True, False]
+    assert await bea("peek", 7, 1) == b"a"
+    later = time.time() + limits.PAIRING_LIFETIME + 1
+    assert await relay.store.pin(7, 0, b"new", later)
+    assert await relay.store.peek(7, 1, later) is None
+
+
+async def test_a_file_grows_at_its_end_within_a_quota(scene):
+    content, mib = os.urandom(2 * limits.MIB + 5), limits.MIB
+    _, ada, bea = await scene(Quotas(file_bytes=len(content)))
+
+    async def put(at, file=bytes(16)):
+        return await ada("put", file, len(content), at, content[at : at + mib])
+
+    async def get(at):
+        return await bea("get", ada.me.fingerprint, bytes(16), at)
+
+    assert [await put(at) for at in (mib, 0, 0)] == [0, mib, mib]
+    assert (await get(0), await get(7)) == (content[:mib], "unknown_file")
+    assert [await put(at) for at in (mib, 2 * mib)] == [2 * mib, len(content)]
+    for at in (7, mib + 7, len(content), 2**50):
+        assert await get(at) == content[at : at + mib]
+    assert await put(0, b"another 16 bytes") == "files_full"
+    await ada("drop", bytes(16))
+    assert (await get(0), await put(0, b"another 16 bytes")) == ("unknown_file", mib)
+
+
+async def test_a_withdrawn_listing_stays_so_and_an_expired_one_takes_no_place(net):
+    ada, store = await net.open("ada"), net.relay.store
+    kept, gone = [await ada.directory.publish(title) for title in ("kept", "gone")]
+    copy = await store.listing(bytes.fromhex(gone.id))
+    await ada.directory.withdraw(gone.id)
+    await store.advertise(copy, listing.read(copy))
+    await ada.directory.publish("brief", days=1)
+    found = await store.search(frames.Search(1, "", [], None, 0), time.time() + 2 * limits.DAY)
+    assert [listing.id_of(signed).hex() for signed in found] == [kept.id]
+
+
+async def test_a_ban_takes_all_that_an_identity_has_until_it_is_lifted(net, person):
+    ada, bea = await net.friends("ada", "bea")
+    await bea.directory.publish("spam")
+    operate = partial(asyncio.to_thread, person("operator").json, "relay")
+    quote, db = (await bea.whoami()).quote, ("--db", net.relay.path)
+    assert [banned["quote"] for banned in await operate("ban", quote.upper(), *db)] == [quote]
+    assert await ada.directory.search() == []
+    await net.close(bea)
+    with refused("banned"):
+        await (bea := await net.open("bea")).sync()
+    await ada.send("bea", "kept by its sender")
+    assert await operate("unban", quote, *db) == []
+    await bea.sync(), await ada.sync()
+    assert await texts(bea, 1) == ["kept by its sender"]
 
 
 async def test_malformed_frames_are_refused_and_the_connection_goes_on(scene):
@@ -197,25 +223,3 @@ async def test_an_oversized_frame_ends_only_its_own_connection(scene):
     await eve.socket.receive(timeout=10)
     await eventually(lambda: eve.socket.closed)
     assert await ada("collect", []) == []
-
-
-async def test_a_client_follows_no_redirect(net):
-    async def elsewhere(_):
-        raise web.HTTPFound(net.relay.url + frames.PATH)
-
-    async with RawTestServer(elsewhere) as server, Relays() as relays:
-        with refused("relay_unreachable", "302"):
-            await relays.link(f"http://127.0.0.1:{server.port}")
-
-
-_ANYTHING = st.recursive(
-    st.none() | st.integers(-(2**63), 2**64 - 1) | st.binary() | st.floats() | st.text(),
-    lambda inner: st.lists(inner, max_size=5),
-)
-_TAGS = st.sampled_from([request.__name__.lower() for request in frames.Request.__args__])
-
-
-@given(st.lists(st.builds(lambda t, f: [t, 1, *f], _TAGS, st.lists(_ANYTHING, max_size=4))))
-def test_every_request_in_a_frame_is_read_or_refused_by_itself(requests):
-    read = frames.read_requests(msgspec.msgpack.encode(requests))
-    assert [request.ref for request in read] == [1] * len(requests)

@@ -11,7 +11,7 @@ from support.refusals import refused
 
 from recado import limits
 from recado.files.placing import safe_name
-from recado.relay.store import Quotas
+from recado.relay.rules import Quotas
 
 CONTENT = random.Random(1).randbytes(5 * limits.MIB + 7)
 

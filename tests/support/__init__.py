@@ -4,6 +4,10 @@ import asyncio
 import inspect
 import time
 
+import pytest
+
+on_both_stores = pytest.mark.parametrize("store", ["sqlite", "postgres"])
+
 
 async def eventually(look, timeout=20, pause=0.02):
     """The first true result of `look`, which may be async."""

@@ -5,20 +5,24 @@ from contextlib import AsyncExitStack
 
 from recado import Node
 from recado.node.settings import Settings, open_home
+from recado.relay.databases import open_store
+from recado.relay.policy import Policy
+from recado.relay.rules import Quotas
 from recado.relay.server import serve
-from recado.relay.sqlite_store import SqliteStore, waiting_envelopes
-from recado.relay.store import Quotas
+from recado.relay.sqlite.store import waiting_envelopes
 from support import eventually
 
 
 class Relay:
+    """`path` is its SQLite file, or a PostgreSQL URL."""
+
     def __init__(self, path, quotas=None, **options):
-        self.path, self.quotas, self.options = path, quotas or Quotas(), options
+        self.path, self.quotas, self.policy = path, quotas or Quotas(), Policy(**options)
         self.port, self._running = 0, AsyncExitStack()
 
     async def start(self):
-        self.store = SqliteStore(self.path, self.quotas)
-        serving = serve(self.store, "127.0.0.1", self.port, **self.options)
+        self.store = await open_store(str(self.path), self.quotas)
+        serving = serve(self.store, "127.0.0.1", self.port, self.policy)
         self.url = await self._running.enter_async_context(serving)
         self.port = int(self.url.rpartition(":")[2])
         return self
@@ -37,12 +41,13 @@ class Relay:
 class Network:
     """Whatever it starts, it stops."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, postgres=None):
+        self.folder, self._postgres = folder, postgres
         self._relays, self._open = [], {}
 
-    async def add_relay(self, quotas=None, **options):
-        path = self.folder / f"relay-{len(self._relays)}.db"
+    async def add_relay(self, quotas=None, db=None, **options):
+        path = db or (self._postgres and self._postgres.new_database())
+        path = path or self.folder / f"relay-{len(self._relays)}.db"
         self._relays.append(await Relay(path, quotas, **options).start())
         return self._relays[-1]
 

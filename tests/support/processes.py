@@ -18,18 +18,18 @@ RECADO = [sys.executable, "-m", "recado"]
 
 
 class RelayProcess:
-    def __init__(self, folder, *options):
-        self.db, self.log = folder / "relay.db", folder / "relay.log"
-        self._options, self._port = options, "0"
+    def __init__(self, folder, *options, db=None, port="0"):
+        self.db, self.log = db or folder / "relay.db", folder / "relay.log"
+        self._options, self.port = options, port
 
     def start(self, **how):
-        command = [*RECADO, "relay", "--json", "--port", self._port, "--db", self.db]
+        command = [*RECADO, "relay", "--json", "--port", self.port, "--db", self.db]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*command, *self._options], stdout=subprocess.PIPE, stderr=log, **how
             )
         self.url = json.loads(self.process.stdout.readline())["url"]
-        self._port = self.url.rpartition(":")[2]
+        self.port = self.url.rpartition(":")[2]
         return self
 
     def kill(self):

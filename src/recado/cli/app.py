@@ -17,6 +17,7 @@ from recado.cli import (
     mail,
     market,
     oversight,
+    relay,
     rooms,
     servers,
 )
@@ -48,7 +49,8 @@ register(app, "Your say", servers.console)
 register(app, "Your say", oversight.trust, oversight.held, oversight.release, oversight.resume)
 register(app, "Hosts", hosts.install, hosts.uninstall, direct.listen, hosts.hook)
 register(app, "Calls", calls.serve, calls.call, calls.grants, calls.revoke)
-register(app, "Run", servers.demo, servers.relay, servers.mcp)
+register(app, "Run", servers.demo, servers.mcp)
+app.add_typer(relay.relay, name="relay", rich_help_panel="Run")
 
 
 def _show_version(asked: bool) -> None:

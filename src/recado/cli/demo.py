@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from recado.cli.stage import agent, console, failed, indented, relay, scene
-from recado.relay.sqlite_store import waiting_envelopes
+from recado.relay.sqlite.store import waiting_envelopes
 
 _QUESTION = "Phase 1 is merged. Can you review the migration before Friday?"
 _ANSWER = "Reviewed. One index is missing on orders.customer_id; the rest is good."

@@ -28,11 +28,15 @@ def init(
     allow_http: Annotated[
         bool | None, typer.Option(help="Allow plain http to relays on other machines.")
     ] = None,
+    relay_secret: Annotated[
+        str | None,
+        typer.Option(metavar="SECRET", help="If the relay needs one. Or set RECADO_RELAY_SECRET."),
+    ] = None,
 ) -> None:
     """Make your identity. Run it again to change your name or relay; the keys stay."""
     if relay is not None and no_relay:
         raise typer.BadParameter("Give --relay or --no-relay, not both.")
-    settings = Settings(name, relay, no_relay, allow_http)
+    settings = Settings(name, relay, no_relay, allow_http, relay_secret)
 
     async def work(core: "Core") -> Me:
         change(core.home, settings)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from recado import limits
 from recado.errors import Malformed, RecadoError, RelayError
-from recado.node import channel, errand, friendship, porter
+from recado.node import channel, errand, facts, friendship, porter
 from recado.node.home import Home
 from recado.node.lease import Lease
 from recado.node.lookup import card_at
@@ -99,7 +99,9 @@ class Collector:
             except RelayError as error:
                 if error.code != "unknown_bearer":
                     raise
-        bearer = await link.register(me.signed_card, me.prove)
+        bearer = await link.register(
+            me.signed_card, me.prove, facts.get(self._db, facts.RELAY_SECRET)
+        )
         with self._lease.write():
             if self._relay() == link.url:
                 self._db.run("UPDATE profile SET bearer = ?", bearer)

@@ -1,11 +1,12 @@
 """Making an identity, and changing its name or its relay."""
 
+import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from recado.errors import RecadoError
-from recado.node import errand, friendship, names
+from recado.node import errand, facts, friendship, names
 from recado.node.home import Home
 from recado.node.profile import Profile, checked_relay, has_profile, new_profile
 from recado.node.store import DATABASE
@@ -19,6 +20,7 @@ class Settings:
     relay: str | None = None
     no_relay: bool = False
     allow_http: bool | None = None
+    relay_secret: str | None = field(default=None, repr=False)
 
 
 def open_home(path: Path, settings: Settings | None) -> Home:
@@ -32,6 +34,7 @@ def open_home(path: Path, settings: Settings | None) -> Home:
             with home.write():
                 if not has_profile(home):
                     made.save(home.db)
+                    _keep_secret(home, settings)
     except BaseException:
         home.db.close()
         raise
@@ -53,9 +56,20 @@ def change(home: Home, settings: Settings) -> None:
             profile.keys, profile.bearer = profile.identity.moved(relay, home.now()).dumped, None
             profile.left_relay = profile.left_relay or was
             errand.ask(home.db)
+        if relay != was or _secret_of(settings):
+            _keep_secret(home, settings)
         profile.save(home.db)
         if relay != was:
             friendship.greet_all(home)
+
+
+def _secret_of(settings: Settings | None) -> str | None:
+    typed = (settings and settings.relay_secret) or os.environ.get("RECADO_RELAY_SECRET", "")
+    return typed.strip().encode(errors="replace").decode() or None
+
+
+def _keep_secret(home: Home, settings: Settings | None) -> None:
+    facts.put(home.db, facts.RELAY_SECRET, _secret_of(settings))
 
 
 def _new_profile(path: Path, settings: Settings | None) -> Profile:

@@ -5,6 +5,7 @@ by those who do not know them.
 """
 
 import hashlib
+import hmac
 from typing import Annotated, Any, cast
 
 import msgspec
@@ -34,6 +35,7 @@ class Register(Operation):
 
     card: bytes
     proof: Bytes64
+    admission: Bytes32 | None = None
 
 
 class Login(Operation):
@@ -170,6 +172,11 @@ class _Unknown(msgspec.Struct, array_like=True):
 def digest(secret_or_envelope: bytes) -> bytes:
     """What the relay keeps in place of a token, and knows an envelope by."""
     return hashlib.sha256(secret_or_envelope).digest()
+
+
+def admission(secret: str, challenge: bytes, card: bytes) -> bytes:
+    """Shows that we know a relay's registration secret, and is of use for this one card alone."""
+    return hmac.digest(secret.encode(), b"recado/1 admission\0" + challenge + card, "sha256")
 
 
 def read_requests(frame: bytes) -> list[Request | Refused]:

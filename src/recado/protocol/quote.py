@@ -59,6 +59,12 @@ def prefix_of(quote: str) -> int:
     return prefix
 
 
+def fingerprints_of(prefix: int) -> tuple[bytes, bytes]:
+    """The lowest and the highest that have it."""
+    free_bits = 256 - PREFIX_BITS
+    return (prefix << free_bits).to_bytes(32), ((prefix + 1 << free_bits) - 1).to_bytes(32)
+
+
 def check_fingerprint(typed: str, fingerprint: bytes) -> None:
     """Raise unless what the owner typed is this fingerprint, or enough of its beginning."""
     digits = re.sub(r"[\W_]", "", typed).lower()

@@ -2,23 +2,31 @@
 
 import asyncio
 import logging
+import sys
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from aiohttp import WSCloseCode, web
+from prometheus_client import CONTENT_TYPE_LATEST
 from yarl import URL
 
 from recado import limits
-from recado.errors import StorageError
+from recado.errors import RecadoError, StorageError, unexpected
 from recado.protocol import frames
-from recado.relay.connection import Connection, Hub
+from recado.relay.connection import Connection
+from recado.relay.gate import Gate
+from recado.relay.hub import Hub
+from recado.relay.policy import Policy, customer_of, parse_address
 from recado.relay.store import Store
-from recado.serving import serving
+from recado.relay.tls import Certificate
+from recado.serving import running
+from recado.tasks import background
 
 log = logging.getLogger(__name__)
 
 _GOODBYE = 1  # seconds that a closing socket waits for the other end
+_BACKLOG = 4096  # after a restart, every client comes back at once
 
 
 @asynccontextmanager
@@ -26,58 +34,131 @@ async def serve(
     store: Store,
     host: str,
     port: int,
+    policy: Policy,
+    certificate: Certificate | None = None,
     *,
-    urls: Iterable[str] = (),
-    deposit_rate: float = limits.DEPOSITS_PER_SECOND,
+    share_port: bool = False,
 ) -> AsyncIterator[str]:
-    """Serve for the length of the block, and give the URL. `urls` are this relay's public names."""
+    """Serve for the length of the block, and give the URL. It closes the store."""
     async with AsyncExitStack() as stack:
         stack.push_async_callback(store.close)
-        app = _application(Hub(store, urls, deposit_rate))
-        port = await stack.enter_async_context(serving(app, host, [port]))
-        stack.callback(asyncio.create_task(_expire_forever(store)).cancel)
-        yield str(URL.build(scheme="http", host=host, port=port))
+        front = _Front(hub := Hub(store, policy))
+        runner = web.ServerRunner(front.gate, shutdown_timeout=_GOODBYE)
+        tls = certificate.context if certificate else None
+        port = await stack.enter_async_context(
+            running(runner, host, [port], ssl_context=tls, reuse_port=share_port, backlog=_BACKLOG)
+        )
+        chores = store.watch(hub), _keep_house(hub, certificate), _keep_gate(front.gate)
+        await stack.enter_async_context(background(*chores))
+        stack.push_async_callback(front.stop, runner)
+        url = str(URL.build(scheme="https" if tls else "http", host=host, port=port))
+        log.info("Listening on %s", url, extra={"event": "started"})
+        yield url
 
 
-def _application(hub: Hub) -> web.Application:
-    sockets: set[web.WebSocketResponse] = set()
+def allow_many_sockets() -> None:
+    """The usual soft limit is 1,024 files."""
+    if sys.platform != "win32":
+        import resource
 
-    async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        with suppress(ValueError, OSError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
-    async def connect(request: web.Request) -> web.WebSocketResponse:
+
+class _Front:
+    def __init__(self, hub: Hub) -> None:
+        self.gate = Gate(hub, self._handle)
+        self._hub = hub
+        self._sockets: set[web.WebSocketResponse] = set()
+
+    async def stop(self, runner: web.ServerRunner) -> None:
+        """Take nothing new, answer what was begun, and send the clients to another process."""
+        self._hub.is_stopping = True
+        log.info("Closing %d connections", len(self._sockets), extra={"event": "stopping"})
+        for site in runner.sites:
+            await site.stop()
+        deadline = time.monotonic() + limits.RELAY_DRAIN
+        while self._hub.answering and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        leaving = [
+            socket.close(code=WSCloseCode.GOING_AWAY, drain=False) for socket in self._sockets
+        ]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*leaving), 2 * _GOODBYE)
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        match request.path if request.method in ("GET", "HEAD") else None:
+            case frames.PATH:
+                return await self._connect(request)
+            case "/healthz":
+                response = web.Response(text="ok\n")
+            case "/readyz":
+                is_ready = await self._is_ready()
+                response = web.Response(
+                    status=200 if is_ready else 503, text=f"{is_ready}\n".lower()
+                )
+            case "/metrics" if _is_from_inside(request):
+                self._hub.metrics.connections = len(self._sockets)
+                self._hub.metrics.logins = len(self._hub.owners)
+                kind = {"Content-Type": CONTENT_TYPE_LATEST}
+                response = web.Response(body=self._hub.metrics.text(), headers=kind)
+            case _:
+                response = web.Response(status=404, text="This is a recado relay.\n")
+        response.force_close()
+        return response
+
+    async def _is_ready(self) -> bool:
+        with suppress(StorageError, TimeoutError):
+            await asyncio.wait_for(self._hub.store.check(), limits.CONNECT_TIMEOUT)
+            return not self._hub.is_stopping
+        return False
+
+    async def _connect(self, request: web.BaseRequest) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(
             timeout=_GOODBYE,
             heartbeat=2 * limits.HEARTBEAT,  # clients ping first; this finds the ones that vanished
             compress=False,
             max_msg_size=limits.FRAME_BYTES,
         )
+        if not request.remote or not socket.can_prepare(request):
+            raise web.HTTPBadRequest(text="This is a WebSocket.")
+        forwarded_for = request.headers.getall("X-Forwarded-For", [])
+        client = self._hub.policy.client(parse_address(request.remote), forwarded_for)
+        if not self.gate.upgrade(request, client):
+            raise web.HTTPTooManyRequests(text="Too many connections from your address.")
         local = request.get_extra_info("sockname", ("",))[0]
+        self._sockets.add(socket)
         try:
             await socket.prepare(request)
+            await Connection(self._hub, socket, customer_of(client), local).serve()
         except ConnectionError:
-            raise web.HTTPBadRequest from None  # or aiohttp logs the client's address
-        sockets.add(socket)
-        try:
-            with suppress(ConnectionError, TimeoutError):
-                await Connection(hub, socket, request.remote or "", local).serve()
+            pass
+        except Exception as bug:
+            self._hub.report(unexpected(bug))
         finally:
-            sockets.discard(socket)
+            self._sockets.discard(socket)
         return socket
 
-    async def close_sockets(_: web.Application) -> None:
-        await asyncio.gather(*(s.close(code=WSCloseCode.GOING_AWAY, drain=False) for s in sockets))
 
-    app = web.Application()
-    app.add_routes([web.get("/healthz", health), web.get(frames.PATH, connect)])
-    app.on_shutdown.append(close_sockets)
-    return app
+def _is_from_inside(request: web.BaseRequest) -> bool:
+    """On a small relay, counters would tell an outsider when its users talk."""
+    is_forwarded = any(name in request.headers for name in ("X-Forwarded-For", "Forwarded"))
+    return bool(request.remote and parse_address(request.remote).is_private and not is_forwarded)
 
 
-async def _expire_forever(store: Store) -> None:
+async def _keep_house(hub: Hub, certificate: Certificate | None) -> None:
     while True:
         try:
-            await store.expire(time.time())
-        except StorageError as error:
-            log.error("%s", error)
+            await hub.store.expire(time.time())
+            if certificate:
+                certificate.renew()
+        except RecadoError as fault:
+            hub.report(fault)
         await asyncio.sleep(limits.MINUTE)
+
+
+async def _keep_gate(gate: Gate) -> None:
+    while True:
+        await asyncio.sleep(limits.BODY_WAIT / 4)
+        gate.drop_the_stalled()

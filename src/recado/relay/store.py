@@ -1,54 +1,54 @@
-"""What a relay needs of its storage, and the rules that hold in any of them."""
+"""What a relay needs of its storage. The rules that hold in any store are in `rules.py`."""
 
-from dataclasses import dataclass
+from collections.abc import Awaitable, Collection
 from typing import Protocol
 
-from recado import limits
-from recado.protocol.card import read_card
 from recado.protocol.frames import Put, Search
 from recado.protocol.listing import Listing
+from recado.relay.rules import Parcel
 
-REQUESTS = b""  # the token hash of the slot that needs no token
-
-
-class Refusal(Exception):
-    """Becomes a `Refused` reply."""
-
-    def __init__(self, code: str, retry_after: float = 0.0, card: bytes | None = None) -> None:
-        super().__init__(code)
-        self.code = code
-        self.retry_after = retry_after
-        self.card = card
+Page = list[tuple[int, bytes]]
 
 
-@dataclass(frozen=True)
-class Quotas:
-    mailbox_bytes: int = limits.MAILBOX_BYTES
-    friend_bytes: int = limits.FRIEND_BYTES
-    requests: int = limits.WAITING_REQUESTS
-    file_bytes: int = limits.RELAY_FILE_BYTES
-    files: int = limits.RELAY_FILES
-    retention: float = limits.RETENTION
+class Watcher(Protocol):
+    """Is told what other processes of the same relay have done."""
+
+    def notice_mail(self, owner: bytes) -> None: ...
+
+    def notice_login(self, owner: bytes, session: int) -> None: ...
+
+    def hungry(self) -> Collection[bytes]:
+        """The owners who wait here for mail."""
 
 
 class Store(Protocol):
     """Mailboxes are named by fingerprint. A write returns only once it is on the disk."""
 
+    async def watch(self, watcher: Watcher) -> None:
+        """Until it is cancelled."""
+
+    async def check(self) -> None:
+        """Raises StorageError unless it can be used."""
+
     async def register(self, owner: bytes, card: bytes, bearer_hash: bytes) -> None:
         """Make the mailbox, or give an existing one this bearer token and change nothing else."""
 
-    async def bearer_hash(self, owner: bytes) -> bytes | None: ...
+    async def log_in(self, owner: bytes, bearer_hash: bytes) -> int:
+        """Gives a session: a number above that of each earlier login to this mailbox."""
 
-    async def publish(self, owner: bytes, card: bytes, token_hashes: list[bytes]) -> None: ...
+    async def publish(
+        self, owner: bytes, session: int, card: bytes, token_hashes: list[bytes]
+    ) -> None: ...
 
     async def cards_between(self, low: bytes, high: bytes) -> list[bytes]:
         """Oldest first, so that a look-alike made later cannot push the real one out."""
 
-    async def deposit(self, to: bytes, token_hash: bytes, envelope: bytes, now: float) -> None: ...
+    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+        """It takes its place in the order when it is called, not when it is awaited."""
 
     async def holds(self, to: bytes, digest: bytes) -> bool: ...
 
-    async def collect(self, owner: bytes, done: list[int]) -> list[tuple[int, bytes]]:
+    async def collect(self, owner: bytes, done: list[int]) -> Page:
         """Delete `done`, then give the oldest page. There is no cursor that could skip a row."""
 
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool: ...
@@ -71,17 +71,13 @@ class Store(Protocol):
 
     async def search(self, query: Search, now: float) -> list[bytes]: ...
 
+    async def ban(self, owner: bytes) -> None:
+        """Delete its mailbox, files and listings, and let it register no more."""
+
+    async def unban(self, owner: bytes) -> None: ...
+
+    async def bans(self) -> list[bytes]: ...
+
     async def expire(self, now: float) -> None: ...
 
     async def close(self) -> None: ...
-
-
-def check_succession(held: bytes, offered: bytes) -> None:
-    if offered != held and read_card(offered).serial <= read_card(held).serial:
-        raise Refusal("stale_card", card=held)
-
-
-def check_key(card: bytes, envelope: bytes) -> None:
-    """An envelope for a retired key could never be opened, so the sender gets the new card."""
-    if not envelope.startswith(read_card(card).header):
-        raise Refusal("stale_card", card=card)

@@ -22,12 +22,17 @@ _MEANINGS = {
     "too_many_listings": ("holds as many listings of yours as it takes", "Withdraw one first."),
     "bad_listing": ("takes that listing for malformed or expired", "Check this machine's clock."),
     "stale_card": ("holds other keys than the ones we know", _KEPT),
-    "relay_storage": ("cannot write to its disk", f"Tell its operator. {_KEPT}"),
+    "relay_storage": ("cannot use its database", f"If it lasts, tell its operator. {_KEPT}"),
     "not_logged_in": (
         "gave our mailbox to another copy of this identity",
         "Use one copy of a home at a time.",
     ),
     "unknown_bearer": ("does not know our mailbox's token", "It is renewed by itself."),
+    "secret_required": (
+        "gives a mailbox only to those who know its secret",
+        "Ask its operator for it, and run `recado init --relay-secret SECRET`.",
+    ),
+    "banned": ("has banned this identity", "Move to another with `recado init --relay URL`."),
     "wrong_relay": (
         "does not know itself by that URL",
         "Its operator should start it with `recado relay --url` and that URL.",

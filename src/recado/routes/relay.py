@@ -33,9 +33,13 @@ class RelayLink:
         self._outgoing: deque[bytes] = deque()
         self._reader = asyncio.create_task(self._read())
 
-    async def register(self, card: bytes, prove: Callable[[bytes], bytes]) -> bytes:
+    async def register(
+        self, card: bytes, prove: Callable[[bytes], bytes], secret: str | None = None
+    ) -> bytes:
         challenge = await self._value(frames.Challenge(next(self._refs)), bytes)
-        return await self._value(frames.Register(next(self._refs), card, prove(challenge)), bytes)
+        admission = frames.admission(secret, challenge, card) if secret else None
+        request = frames.Register(next(self._refs), card, prove(challenge), admission)
+        return await self._value(request, bytes)
 
     async def log_in(self, fingerprint: bytes, bearer: bytes) -> None:
         await self._call(frames.Login(next(self._refs), fingerprint, bearer))

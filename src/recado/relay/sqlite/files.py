@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recado import limits
 from recado.protocol.frames import Put
-from recado.relay.store import Quotas, Refusal
+from recado.relay.rules import Quotas, Refusal, check_room_for_file
 from recado.sqlite import Database, unwritable
 
 
@@ -55,9 +55,11 @@ class Files:
         return row
 
     def _reserve(self, owner: bytes, put: Put, now: float) -> tuple[int, int, bool]:
-        count, used = self._db.row("SELECT count(*), total(size) FROM files WHERE owner = ?", owner)
-        if count >= self._quotas.files or used + put.size > self._quotas.file_bytes:
-            raise Refusal("files_full", limits.RETRY_CEILING)
+        if not self._db.run("SELECT 1 FROM mailboxes WHERE fingerprint = ?", owner):
+            raise Refusal("unknown_mailbox")
+        theirs = "SELECT count(*), coalesce(sum(size), 0) FROM files WHERE owner = ?"
+        files, used = self._db.row(theirs, owner)
+        check_room_for_file(self._quotas, files, used, put.size)
         row = owner, put.file, put.size, now
         id = self._db.value("INSERT INTO files VALUES (NULL, ?, ?, ?, 0, ?) RETURNING id", *row)
         self.path(id).unlink(missing_ok=True)  # left from a database that was lost

@@ -1,6 +1,8 @@
-"""The relay's default store: one SQLite file."""
+"""The SQLite store's mailboxes, and its other parts put together."""
 
-from collections.abc import Callable
+import hmac
+import itertools
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -9,14 +11,15 @@ from recado import board, limits
 from recado.group_commit import GroupCommit
 from recado.protocol import frames
 from recado.protocol.listing import Listing
-from recado.relay import sqlite_directory
-from recado.relay.sqlite_files import Files
-from recado.relay.store import REQUESTS, Quotas, Refusal, check_key, check_succession
+from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession
+from recado.relay.sqlite import directory
+from recado.relay.sqlite.files import Files
+from recado.relay.sqlite.mail import Mail
+from recado.relay.store import Page, Watcher
 from recado.sqlite import Database, Schema
 
-SCHEMA = Schema("relay database", "recado.relay", 0x72636452)
+SCHEMA = Schema("relay database", "recado.relay.sqlite", 0x72636452)
 
-_MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
 _EXPIRED_AT_ONCE = 200  # keeps each transaction short
 
 
@@ -33,10 +36,20 @@ class SqliteStore:
         self._db.run("PRAGMA secure_delete = FAST")
         self._quotas = quotas
         self.files = Files(self._db, quotas)
+        self._mail = Mail(self._db, quotas)
         self._write = GroupCommit(self._commit).submit
+        self._sessions = itertools.count()
+
+    async def watch(self, watcher: Watcher) -> None:
+        """No other process serves this store."""
+
+    async def check(self) -> None:
+        self._db.run("SELECT 1 FROM mailboxes LIMIT 1")
 
     async def register(self, owner: bytes, card: bytes, bearer_hash: bytes) -> None:
         def write() -> None:
+            if self._db.run("SELECT 1 FROM bans WHERE fingerprint = ?", owner):
+                raise Refusal("banned", limits.HOUR)
             mailbox = self._db.value(
                 """INSERT INTO mailboxes (fingerprint, bearer_hash, card) VALUES (?, ?, ?)
                    ON CONFLICT DO UPDATE SET bearer_hash = excluded.bearer_hash RETURNING id""",
@@ -48,13 +61,15 @@ class SqliteStore:
 
         await self._write(write)
 
-    async def bearer_hash(self, owner: bytes) -> bytes | None:
-        found: bytes | None = self._db.value(
-            "SELECT bearer_hash FROM mailboxes WHERE fingerprint = ?", owner
-        )
-        return found
+    async def log_in(self, owner: bytes, bearer_hash: bytes) -> int:
+        held = self._db.value("SELECT bearer_hash FROM mailboxes WHERE fingerprint = ?", owner)
+        if not hmac.compare_digest(held or b"", bearer_hash):
+            raise Refusal("unknown_bearer")
+        return next(self._sessions)
 
-    async def publish(self, owner: bytes, card: bytes, token_hashes: list[bytes]) -> None:
+    async def publish(
+        self, owner: bytes, session: int, card: bytes, token_hashes: list[bytes]
+    ) -> None:
         def write() -> None:
             mailbox, held = self._mailbox(owner)
             check_succession(held, card)
@@ -79,42 +94,14 @@ class SqliteStore:
         )
         return [card for (card,) in rows]
 
-    async def deposit(self, to: bytes, token_hash: bytes, envelope: bytes, now: float) -> None:
-        def write() -> None:
-            mailbox, card = self._mailbox(to)
-            slot = self._slot_with_room(mailbox, token_hash, len(envelope))
-            check_key(card, envelope)
-            self._db.run(
-                """INSERT INTO envelopes (mailbox, slot, digest, deposited_at, body)
-                   VALUES (?, ?, ?, ?, ?)""",
-                *(mailbox, slot, frames.digest(envelope), now, envelope),
-            )
-
-        await self._write(write)
+    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+        return self._mail.deposit(parcel)
 
     async def holds(self, to: bytes, digest: bytes) -> bool:
-        sql = f"SELECT 1 FROM envelopes WHERE mailbox = {_MAILBOX} AND digest = ? LIMIT 1"
-        return bool(self._db.run(sql, to, digest))
+        return self._mail.holds(to, digest)
 
-    async def collect(self, owner: bytes, done: list[int]) -> list[tuple[int, bytes]]:
-        if done:
-            delete = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
-            # If a power cut undoes this, the owner gets a repeat, and drops it.
-            with self._db.unsynced(), self._db.transaction():
-                self._db.run_many(delete, [(id, owner) for id in done])
-        sizes = self._db.run(
-            f"""SELECT id, length(body) FROM envelopes
-                WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?""",
-            owner,
-            limits.PAGE_ENVELOPES,
-        )
-        page, room = [], limits.PAGE_BYTES
-        for id, size in sizes:
-            room -= size
-            if room < 0:
-                break
-            page.append((id, self._db.value("SELECT body FROM envelopes WHERE id = ?", id)))
-        return page
+    async def collect(self, owner: bytes, done: list[int]) -> Page:
+        return await self._mail.collect(owner, done)
 
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool:
         return bool(await self._write(lambda: board.pin(self._db, slot, step, body, now)))
@@ -134,7 +121,7 @@ class SqliteStore:
     async def advertise(self, signed: bytes, listing: Listing) -> None:
         def write() -> None:
             self._mailbox(listing.author.fingerprint)
-            sqlite_directory.add(self._db, signed, listing)
+            directory.add(self._db, signed, listing)
 
         await self._write(write)
 
@@ -146,7 +133,20 @@ class SqliteStore:
         self._db.run("UPDATE listings SET signed = NULL WHERE id = ?", id)
 
     async def search(self, query: frames.Search, now: float) -> list[bytes]:
-        return sqlite_directory.search(self._db, query, now)
+        return directory.search(self._db, query, now)
+
+    async def ban(self, owner: bytes) -> None:
+        with self._db.transaction():
+            self._db.run("INSERT OR IGNORE INTO bans VALUES (?)", owner)
+            self._db.run("DELETE FROM mailboxes WHERE fingerprint = ?", owner)
+            self._db.run("UPDATE listings SET signed = NULL WHERE author = ?", owner)
+        self.files.drop("owner = ?", owner)
+
+    async def unban(self, owner: bytes) -> None:
+        self._db.run("DELETE FROM bans WHERE fingerprint = ?", owner)
+
+    async def bans(self) -> list[bytes]:
+        return [owner for (owner,) in self._db.run("SELECT fingerprint FROM bans")]
 
     async def expire(self, now: float) -> None:
         self._db.run("DELETE FROM listings WHERE expires_at <= ?", now)
@@ -187,25 +187,3 @@ class SqliteStore:
             "INSERT OR IGNORE INTO slots (mailbox, token_hash) VALUES (?, ?)",
             [(mailbox, token_hash) for token_hash in token_hashes],
         )
-
-    def _slot_with_room(self, mailbox: int, token_hash: bytes, size: int) -> int:
-        row = self._db.row(
-            "SELECT id, envelopes, bytes FROM slots WHERE mailbox = ? AND token_hash = ?",
-            mailbox,
-            token_hash,
-        )
-        if row is None:
-            raise Refusal("unknown_token")
-        slot, envelopes, used = row
-        if token_hash == REQUESTS:
-            if envelopes >= self._quotas.requests:
-                raise Refusal("too_many_requests", limits.MINUTE)
-            return int(slot)
-        total = self._db.value(
-            "SELECT total(bytes) FROM slots WHERE mailbox = ? AND bytes > 0 AND token_hash != ?",
-            mailbox,
-            REQUESTS,
-        )
-        if used + size > self._quotas.friend_bytes or total + size > self._quotas.mailbox_bytes:
-            raise Refusal("mailbox_full", limits.RETRY_CEILING)
-        return int(slot)

@@ -1,0 +1,102 @@
+"""From what an operator gives as `--db` to a store, and what they do to one from outside."""
+
+import os
+import re
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recado import sqlite
+from recado.errors import RecadoError, quoted
+from recado.protocol.card import read_card
+from recado.protocol.quote import fingerprints_of, parse_quote, prefix_of, quote_of
+from recado.relay.rules import Quotas
+from recado.relay.sqlite.store import SCHEMA, SqliteStore
+from recado.relay.store import Store
+
+if TYPE_CHECKING:
+    from recado.relay.postgres.database import Database
+
+
+def is_postgres(db: str) -> bool:
+    return "://" in db
+
+
+async def open_store(db: str, quotas: Quotas, *, may_create: bool = True) -> Store:
+    if not is_postgres(db):
+        return SqliteStore(_file(db) if may_create else _existing(db), quotas)
+    database = await _postgres(db)
+    from recado.relay.postgres.store import PostgresStore
+
+    return PostgresStore(database, quotas)
+
+
+async def move(db: str, url: str) -> dict[str, int]:
+    with closing(sqlite.Database(_existing(db), SCHEMA)) as source:
+        target = await _postgres(url)
+        from recado.relay import moving
+
+        try:
+            return await moving.move(source, target)
+        finally:
+            await target.close()
+
+
+def back_up(db: str, target: Path) -> None:
+    """Without the files, which their senders upload again."""
+    with closing(sqlite.Database(_existing(db), SCHEMA)) as source:
+        try:
+            os.close(os.open(target, os.O_CREAT | os.O_EXCL, 0o600))
+        except FileExistsError:
+            message = f"{target} exists already."
+            raise RecadoError("file_exists", message, "Choose another name.") from None
+        except OSError as error:
+            raise sqlite.unwritable(target, error) from None
+        try:
+            source.run("VACUUM INTO ?", str(target))
+            with closing(sqlite.Database(target, SCHEMA)) as copy:
+                copy.run("DELETE FROM files")
+        except BaseException:
+            target.unlink()
+            raise
+
+
+async def identify(store: Store, typed: str) -> bytes:
+    """By a whole fingerprint, or by a quote that one mailbox or ban here has."""
+    if re.fullmatch(r"[0-9a-fA-F]{64}", digits := "".join(typed.split())):
+        return bytes.fromhex(digits)
+    quote = parse_quote(typed.partition("@")[0])
+    cards = await store.cards_between(*fingerprints_of(prefix_of(quote)))
+    known = [*(read_card(card).fingerprint for card in cards), *await store.bans()]
+    found = [fingerprint for fingerprint in known if quote_of(fingerprint) == quote]
+    if len(found) != 1:
+        message = f"{len(found)} identities at this relay have the quote {quoted(quote)}."
+        raise RecadoError("unknown_quote", message, "Give the whole fingerprint.")
+    return found[0]
+
+
+def _file(db: str) -> Path:
+    return Path(os.path.expanduser(db))  # noqa: PTH111, as Path's own raises for `~nobody`
+
+
+def _existing(db: str) -> Path:
+    if is_postgres(db):
+        hint = "PostgreSQL is backed up with `pg_dump --schema recado`."
+        raise RecadoError("bad_database", "This needs a relay's SQLite file as --db.", hint)
+    if not (path := _file(db)).is_file():
+        raise RecadoError("bad_database", f"There is no file {path}.", "Give the relay's --db.")
+    return path
+
+
+async def _postgres(url: str) -> "Database":
+    scheme, _, rest = url.strip().partition("://")
+    if scheme.lower() not in ("postgres", "postgresql"):
+        message = "A relay stores in a SQLite file, or in PostgreSQL."
+        raise RecadoError("bad_database", message, "Give a path, or a postgresql:// URL.")
+    if not find_spec("asyncpg"):
+        hint = "Install recado with the extra `postgres`: pip install '.[postgres]'"
+        raise RecadoError("missing_extra", "PostgreSQL needs the package asyncpg.", hint)
+    from recado.relay.postgres.database import Database
+
+    return await Database.open(f"postgresql://{rest}")

@@ -1,0 +1,55 @@
+"""What an operator decides about clients."""
+
+import ipaddress
+from dataclasses import dataclass, field
+
+from recado import limits
+from recado.errors import RecadoError, quoted
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A rate or a count of 0 is no limit."""
+
+    urls: tuple[str, ...] = ()  # this relay's public names
+    proxies: tuple[Network, ...] = ()
+    secret: str | None = field(default=None, repr=False)  # that a new mailbox needs
+    deposit_rate: float = limits.DEPOSITS_PER_SECOND
+    stranger_rate: float = limits.STRANGER_CALLS_PER_MINUTE
+    connections: int = limits.CLIENT_CONNECTIONS
+
+    def is_proxy(self, address: Address) -> bool:
+        return any(address in proxy for proxy in self.proxies)
+
+    def client(self, peer: Address, forwarded_for: list[str]) -> Address:
+        """Each proxy adds whom it heard from. What stands left of ours could be anyone's word."""
+        hops = ",".join(forwarded_for).split(",")
+        while hops and self.is_proxy(peer):
+            try:
+                peer = parse_address(hops.pop().strip())
+            except ValueError:
+                break
+        return peer
+
+
+def parse_address(written: str) -> Address:
+    address = ipaddress.ip_address(written.partition("%")[0])
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def parse_network(typed: str) -> Network:
+    try:
+        return ipaddress.ip_network(typed.strip(), strict=False)
+    except ValueError:
+        message = f"{quoted(typed)} is not an IP address or a network."
+        raise RecadoError(
+            "bad_address", message, "Write it like 127.0.0.1 or 10.0.0.0/8."
+        ) from None
+
+
+def customer_of(address: Address) -> bytes:
+    """What limits are counted by. One IPv6 customer has a whole /64 to ask from."""
+    return address.packed[:8]

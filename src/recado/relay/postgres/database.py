@@ -1,0 +1,151 @@
+"""PostgreSQL as the relay uses it: a pool, a schema of its own, and errors that keep no secret."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import asyncpg
+
+from recado import limits
+from recado.errors import StorageError
+from recado.sqlite import Schema
+
+if TYPE_CHECKING:
+    Session = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Session = asyncpg.pool.PoolConnectionProxy
+
+SCHEMA = Schema("relay database", "recado.relay.postgres", 0x72636452)
+
+_CONNECTIONS = 8
+_SETTINGS = {
+    "application_name": "recado",
+    "search_path": "recado",
+    # A process that hangs must not keep mailboxes locked for the others.
+    "idle_in_transaction_session_timeout": f"{limits.LOCK_WAIT}s",
+    "default_transaction_isolation": "read committed",
+    # A queue is empty when its queries are planned, and any size when they run.
+    "enable_seqscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+}
+_ASYNCPG_FAULTS = asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
+
+
+class Database:
+    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._url = url
+        self._pool = pool
+
+    @classmethod
+    async def open(cls, url: str) -> Self:
+        with explained():
+            try:
+                pool = await asyncpg.create_pool(
+                    url,
+                    min_size=1,
+                    max_size=_CONNECTIONS,
+                    timeout=limits.CONNECT_TIMEOUT,
+                    command_timeout=limits.CALL_TIMEOUT,
+                    server_settings=_SETTINGS,
+                    init=_insist_on_syncing,
+                    reset=_leave_as_it_is,
+                )
+            except (ValueError, IndexError):
+                hint = (
+                    "Write it like postgresql://USER:PASSWORD@HOST/NAME, with any @ / : # escaped."
+                )
+                raise StorageError("bad_database", "That is no PostgreSQL URL.", hint) from None
+        try:
+            await (database := cls(url, pool))._migrate()
+        except BaseException:
+            pool.terminate()
+            raise
+        return database
+
+    async def close(self) -> None:
+        self._pool.terminate()
+
+    async def run(self, sql: str, *values: object) -> list[Any]:
+        with explained():
+            async with self._pool.acquire(timeout=limits.LOCK_WAIT) as session:
+                return await session.fetch(sql, *values)
+
+    async def value(self, sql: str, *values: object) -> Any:
+        rows = await self.run(sql, *values)
+        return rows[0][0] if rows else None
+
+    @asynccontextmanager
+    async def transaction(self, *, synced: bool = True) -> AsyncIterator[Session]:
+        """Not `synced`, a crash may undo it, but whole, and only with all that came after."""
+        with explained():
+            async with self._pool.acquire(timeout=limits.LOCK_WAIT) as session:
+                await session.execute(
+                    "BEGIN" + "; SET LOCAL synchronous_commit = off" * (not synced)
+                )
+                try:
+                    yield session
+                except Exception:
+                    await session.execute("ROLLBACK")
+                    raise
+                await session.execute("COMMIT")
+
+    @asynccontextmanager
+    async def apart(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
+        """A connection outside the pool, to listen on."""
+        with explained():
+            connection = await asyncpg.connect(
+                self._url,
+                timeout=limits.CONNECT_TIMEOUT,
+                command_timeout=limits.LOCK_WAIT,
+                server_settings=_SETTINGS,
+            )
+            try:
+                yield connection
+            finally:
+                connection.terminate()
+
+    async def _migrate(self) -> None:
+        """Under a lock, since several processes may start at once."""
+        migrations = SCHEMA.migrations()
+        async with self.transaction() as session:
+            await session.execute("SELECT pg_advisory_xact_lock($1)", SCHEMA.application_id)
+            if not await session.fetchval("SELECT 1 FROM pg_namespace WHERE nspname = 'recado'"):
+                await session.execute("CREATE SCHEMA recado")
+            await session.execute("CREATE TABLE IF NOT EXISTS format (version integer PRIMARY KEY)")
+            version = await session.fetchval("SELECT coalesce(max(version), 0) FROM format")
+            if version > len(migrations):
+                raise StorageError(
+                    "database_too_new",
+                    f"A newer recado wrote that database (format {version}).",
+                    "Upgrade recado. The database was left as it is.",
+                )
+            for number, script in enumerate(migrations[version:], version + 1):
+                await session.execute(script)
+                await session.execute("INSERT INTO format VALUES ($1)", number)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """PostgreSQL's own words are passed on only where they cannot quote a row."""
+    try:
+        yield
+    except (*_ASYNCPG_FAULTS, OSError) as error:
+        is_about_access = getattr(error, "sqlstate", "")[:2] in ("08", "28", "3D", "42", "53", "57")
+        cause = error.args[0] if is_about_access else type(error).__name__
+        raise StorageError(
+            "database_unreachable",
+            f"PostgreSQL cannot be used: {cause}.",
+            "Check that it runs and has room, and the URL's host, database, user and password.",
+        ) from None
+
+
+async def _insist_on_syncing(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    """A stricter setting, for replicas, stays."""
+    if await connection.fetchval("SHOW synchronous_commit") == "off":
+        await connection.execute("SET synchronous_commit = on")
+
+
+async def _leave_as_it_is(_: "asyncpg.Connection[asyncpg.Record]") -> None:
+    """The default would cost a round trip for each use, and undo the setting above."""

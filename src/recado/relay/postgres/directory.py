@@ -1,0 +1,67 @@
+"""The PostgreSQL store's directory."""
+
+import re
+import unicodedata
+
+from recado import fulltext, limits
+from recado.protocol import listing
+from recado.protocol.frames import Search
+from recado.relay import rules
+from recado.relay.postgres.database import Database, Session
+
+INSERT = """
+    INSERT INTO listings (id, author, expires_at, signed, title, skills, words)
+    VALUES ($1, $2, $3, $4, stems($5), stems($6), stems($5 || $6 || $7::text[]) || $8::text[])"""
+
+
+async def add(session: Session, signed: bytes, new: listing.Listing) -> None:
+    author = new.author.fingerprint
+    if not await session.fetch("SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", author):
+        raise rules.Refusal("unknown_mailbox")
+    if not await session.fetch("SELECT FROM listings WHERE id = $1", listing.id_of(signed)):
+        theirs = "SELECT count(signed), count(*) FROM listings WHERE author = $1"
+        rules.check_room_for_listing(*(await session.fetch(theirs, author))[0])
+        await session.execute(INSERT, *row_of(signed))
+
+
+def row_of(signed: bytes) -> tuple[object, ...]:
+    new = listing.read(signed)
+    words = map(_words, (new.title, " ".join(new.skills), new.about))
+    about = listing.id_of(signed), new.author.fingerprint, new.expires_at / 1000
+    return *about, signed, *words, _tags(new.wanted, new.skills)
+
+
+async def search(db: Database, query: Search, now: float) -> list[bytes]:
+    """Every word must be there, in some form. A title counts most, and then a skill."""
+    words = _words(" ".join(query.words.split()[: limits.SEARCH_WORDS]))
+    if query.words.strip() and not words:
+        return []
+    async with db.transaction(synced=False) as session:
+        stems = await session.fetchval("SELECT stems($1)", words)
+        # A rare word is found by its index, and a common one from the newest listing down.
+        await session.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+        rows = await session.fetch(
+            """SELECT signed FROM (
+                   SELECT n, signed, title, skills FROM listings
+                   WHERE words @> $2::text[] AND signed IS NOT NULL AND expires_at > $3
+                   ORDER BY n DESC LIMIT $4) found
+               ORDER BY (
+                   SELECT sum(5 * (stem = ANY(title))::int + 3 * (stem = ANY(skills))::int)
+                   FROM unnest($1::text[]) stem) DESC, n DESC
+               LIMIT $5 OFFSET $6""",
+            *(stems, stems + _tags(query.wanted, query.skills), now),
+            *(limits.SEARCH_RANKED, limits.SEARCH_PAGE, query.offset),
+        )
+    return [signed for (signed,) in rows]
+
+
+def _words(text: str) -> list[str]:
+    """In ASCII, so that nothing depends on the database's locale or encoding."""
+    letters = unicodedata.normalize("NFKD", fulltext.spaced(text).casefold())
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    found = (word[:64] for word in re.findall(r"[^\W_]+", bare))
+    return [word if word.isascii() else f"0{word.encode().hex()}0" for word in found]
+
+
+def _tags(wanted: bool | None, skills: list[str]) -> list[str]:
+    return [f"#{tag}" for tag in rules.tags_of(wanted, skills)]

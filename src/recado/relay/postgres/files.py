@@ -1,0 +1,55 @@
+"""The PostgreSQL store's files: a row for each chunk."""
+
+from recado import limits
+from recado.protocol.frames import Put
+from recado.relay.postgres.database import Database, Session
+from recado.relay.rules import Quotas, Refusal, check_room_for_file
+
+
+async def put(db: Database, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
+    end = put.offset + len(put.chunk)
+    async with db.transaction(synced=len(put.chunk) < limits.CHUNK_BYTES or end == put.size) as s:
+        if not await s.fetch("SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", owner):
+            raise Refusal("unknown_mailbox")
+        known = "SELECT id, size, held FROM files WHERE owner = $1 AND file = $2 FOR UPDATE"
+        found = await s.fetchrow(known, owner, put.file)
+        id, size, held = found or (await _reserve(s, quotas, owner, put, now), put.size, 0)
+        is_whole_chunk = len(put.chunk) == limits.CHUNK_BYTES or end == size
+        if put.chunk and put.offset == held and end <= size and is_whole_chunk:
+            await append(s, id, held, put.chunk)
+            held = end
+    return int(held)
+
+
+async def append(session: Session, file: int, start: int, chunk: bytes) -> None:
+    await session.execute(
+        """WITH added AS (INSERT INTO chunks VALUES ($1, $2, $3))
+           UPDATE files SET held = $2 + octet_length($3) WHERE id = $1""",
+        *(file, start, chunk),
+    )
+
+
+async def get(db: Database, owner: bytes, file: bytes, offset: int) -> bytes:
+    rows = await db.run(
+        """SELECT held = size, start, body FROM files LEFT JOIN chunks
+           ON chunks.file = id AND start > $3::bigint - $4 AND start < $3::bigint + $4
+           WHERE owner = $1 AND files.file = $2 ORDER BY start""",
+        *(owner, file, offset, limits.CHUNK_BYTES),
+    )
+    parts = [body[max(offset - start, 0) :] for _, start, body in rows if body]
+    chunk = b"".join(parts)[: limits.CHUNK_BYTES]
+    if rows and (rows[0][0] or len(chunk) == limits.CHUNK_BYTES):  # a reader may follow the upload
+        return chunk
+    raise Refusal("unknown_file")
+
+
+async def _reserve(session: Session, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
+    theirs = "SELECT count(*), coalesce(sum(size), 0)::bigint FROM files WHERE owner = $1"
+    ((files, used),) = await session.fetch(theirs, owner)
+    check_room_for_file(quotas, files, used, put.size)
+    return await add(session, owner, put.file, put.size, now)
+
+
+async def add(session: Session, owner: bytes, file: bytes, size: int, now: float) -> int:
+    sql = "INSERT INTO files (owner, file, size, put_at) VALUES ($1, $2, $3, $4) RETURNING id"
+    return int(await session.fetchval(sql, owner, file, size, now))

@@ -1,0 +1,127 @@
+"""The PostgreSQL store's envelopes. Deposits and deletions share one transaction after another."""
+
+from collections.abc import Awaitable, Iterable
+from typing import Any, NamedTuple
+
+from recado import limits
+from recado.protocol import frames
+from recado.relay import rules
+from recado.relay.postgres.batching import Batcher
+from recado.relay.postgres.database import Database, Session
+from recado.relay.postgres.news import News
+from recado.relay.rules import Mailbox, Parcel, Quotas, Refusal, Slot
+from recado.relay.store import Page
+
+_ROW = 4 * limits.KIB  # what an item weighs in a batch, beside its bytes
+_PAGE = 128 * limits.KIB  # the same for a page, whose size is not known beforehand
+
+# It follows a `WITH changed AS (…)` that gives an envelope's owner, token_hash and size.
+_RECOUNT = """,
+    by_slot AS (
+        SELECT owner, token_hash, count(*) AS envelopes, sum(size) AS size
+        FROM changed GROUP BY owner, token_hash),
+    slots_recounted AS (
+        UPDATE slots SET envelopes = slots.envelopes {0} c.envelopes, size = slots.size {0} c.size
+        FROM by_slot c WHERE slots.owner = c.owner AND slots.token_hash = c.token_hash)
+    UPDATE mailboxes SET size = mailboxes.size {0} c.size
+    FROM (SELECT owner, sum(size) AS size FROM by_slot WHERE token_hash != '' GROUP BY owner) c
+    WHERE mailboxes.owner = c.owner"""
+_CHANGED = "RETURNING owner, token_hash, octet_length(body) AS size"
+_INSERT = f"""WITH changed AS (
+    INSERT INTO envelopes (owner, token_hash, body, deposited_at, digest)
+    SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::float8[], $5::bytea[])
+    {_CHANGED}){_RECOUNT.format("+")}"""
+_PAGES = """
+    SELECT asked.at, page.id, page.body
+    FROM unnest($1::bytea[]) WITH ORDINALITY asked (owner, at), LATERAL (
+        SELECT id, body, sum(octet_length(body)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS upto
+        FROM envelopes WHERE owner = asked.owner ORDER BY id LIMIT $2) page
+    WHERE upto <= $3"""
+
+
+class _Done(NamedTuple):
+    owner: bytes
+    ids: list[int]
+
+
+class Mail:
+    def __init__(self, db: Database, news: News, quotas: Quotas) -> None:
+        self._db = db
+        self._news = news
+        self._quotas = quotas
+        self._write = Batcher[Parcel | _Done, None](self._write_all).submit
+        self._read = Batcher[bytes, Page](self._read_all).submit
+
+    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+        return self._write(parcel, _ROW + len(parcel.envelope))
+
+    async def collect(self, owner: bytes, done: list[int]) -> Page:
+        if done:
+            await self._write(_Done(owner, done), _ROW)
+        return await self._read(owner, _PAGE)
+
+    async def expire(self, before: float) -> None:
+        old = "SELECT owner, id FROM envelopes WHERE deposited_at < $1 LIMIT 200"
+        while rows := await self._db.run(old, before):
+            await self._write_all([_Done(owner, [id]) for owner, id in rows])
+
+    async def _write_all(self, writes: list[Parcel | _Done]) -> list[Refusal | None]:
+        """If a crash undoes a deletion, the owner gets a repeat, and drops it."""
+        parcels = [write for write in writes if isinstance(write, Parcel)]
+        done = [
+            (write.owner, id) for write in writes if isinstance(write, _Done) for id in write.ids
+        ]
+        async with self._db.transaction(synced=bool(parcels)) as session:
+            await lock(session, {write[0] for write in writes})
+            if done:
+                named = "(owner, id) IN (SELECT * FROM unnest($1::bytea[], $2::bigint[]))"
+                await delete(session, named, *_columns(done))
+            refusals = iter(await self._admit(session, parcels) if parcels else ())
+        return [next(refusals) if isinstance(write, Parcel) else None for write in writes]
+
+    async def _admit(self, session: Session, parcels: list[Parcel]) -> list[Refusal | None]:
+        mailboxes, slots = {}, {}
+        for owner, token_hash, header, total, envelopes, size in await session.fetch(
+            """SELECT owner, token_hash, header, mailboxes.size, envelopes, slots.size
+               FROM unnest($1::bytea[], $2::bytea[]) asked (owner, token_hash)
+               JOIN mailboxes USING (owner) LEFT JOIN slots USING (owner, token_hash)""",
+            *_columns({parcel[:2] for parcel in parcels}),
+        ):
+            mailboxes[owner] = Mailbox(header, total)
+            slots[owner, token_hash] = None if size is None else Slot(envelopes, size)
+        refusals = [
+            rules.admit(self._quotas, mailboxes.get(parcel.to), slots.get(parcel[:2]), parcel)
+            for parcel in parcels
+        ]
+        taken = [parcel for parcel, refusal in zip(parcels, refusals, strict=True) if not refusal]
+        if taken:
+            await insert(session, taken)
+            await self._news.tell_of_mail(session, {parcel.to for parcel in taken})
+        return refusals
+
+    async def _read_all(self, owners: list[bytes]) -> list[Page]:
+        pages: list[Page] = [[] for _ in owners]
+        most = limits.PAGE_ENVELOPES, limits.PAGE_BYTES
+        for at, id, body in await self._db.run(_PAGES, owners, *most):
+            pages[at - 1].append((id, body))
+        return [sorted(page) for page in pages]
+
+
+async def lock(session: Session, owners: Iterable[bytes]) -> None:
+    """Always in one order, so that two processes cannot wait for each other."""
+    sql = "SELECT FROM mailboxes WHERE owner = ANY($1) ORDER BY owner FOR UPDATE"
+    await session.execute(sql, list(owners))
+
+
+async def insert(session: Session, parcels: list[Parcel]) -> None:
+    digests = [frames.digest(parcel.envelope) for parcel in parcels]
+    await session.execute(_INSERT, *_columns(parcels), digests)
+
+
+async def delete(session: Session, condition: str, *values: object) -> None:
+    deleted = f"WITH changed AS (DELETE FROM envelopes WHERE {condition} {_CHANGED})"
+    await session.execute(deleted + _RECOUNT.format("-"), *values)
+
+
+def _columns(rows: Iterable[tuple[Any, ...]]) -> list[list[Any]]:
+    return [list(column) for column in zip(*rows, strict=True)]

@@ -1,0 +1,62 @@
+"""How the processes of a relay tell each other of mail and of logins.
+
+NOTIFY takes one lock for the whole server as its transaction commits, so there is one for each
+batch, never for each envelope. A process that was not listening just then finds out by polling.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Collection
+
+from recado import limits
+from recado.errors import StorageError
+from recado.relay.postgres.database import Database, Session
+from recado.relay.store import Watcher
+
+log = logging.getLogger(__name__)
+
+_OWNERS = 120  # in one payload, which holds 8,000 bytes
+
+
+class News:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._us = secrets.token_hex(8)
+
+    async def tell_of_mail(self, session: Session, owners: Collection[bytes]) -> None:
+        names = [owner.hex() for owner in owners]
+        parts = [names[at : at + _OWNERS] for at in range(0, len(names), _OWNERS)]
+        await self._tell(session, [f"mail {' '.join(part)}" for part in parts])
+
+    async def tell_of_login(self, session: Session, owner: bytes, number: int) -> None:
+        await self._tell(session, [f"login {owner.hex()} {number}"])
+
+    async def watch(self, watcher: Watcher) -> None:
+        def hear(_connection: object, _pid: int, _channel: str, payload: object) -> None:
+            match str(payload).split():
+                case [teller, "mail", *owners] if teller != self._us:
+                    for owner in owners:
+                        watcher.notice_mail(bytes.fromhex(owner))
+                case [teller, "login", owner, number] if teller != self._us:
+                    watcher.notice_login(bytes.fromhex(owner), int(number))
+
+        while True:
+            try:
+                async with self._db.apart() as connection:
+                    await connection.add_listener("recado", hear)
+                    while True:
+                        for (owner,) in await connection.fetch(
+                            """SELECT hungry FROM unnest($1::bytea[]) hungry
+                               WHERE EXISTS (SELECT FROM envelopes WHERE owner = hungry)""",
+                            list(watcher.hungry()),
+                        ):
+                            watcher.notice_mail(owner)
+                        await asyncio.sleep(limits.RELAY_POLL)
+            except StorageError as error:
+                log.error("%s", error.message, extra={"event": error.code})
+            await asyncio.sleep(1)
+
+    async def _tell(self, session: Session, payloads: list[str]) -> None:
+        sql = "SELECT pg_notify('recado', $1 || ' ' || payload) FROM unnest($2::text[]) payload"
+        await session.execute(sql, self._us, payloads)

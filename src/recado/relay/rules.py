@@ -1,0 +1,95 @@
+"""What a relay takes and what it refuses, whichever store it has."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from recado import limits
+from recado.protocol.card import read_card
+from recado.protocol.listing import skill_key
+
+REQUESTS = b""  # the token hash of the slot that needs no token
+
+
+class Refusal(Exception):
+    """Becomes a `Refused` reply."""
+
+    def __init__(self, code: str, retry_after: float = 0.0, card: bytes | None = None) -> None:
+        super().__init__(code)
+        self.code = code
+        self.retry_after = retry_after
+        self.card = card
+
+
+@dataclass(frozen=True)
+class Quotas:
+    mailbox_bytes: int = limits.MAILBOX_BYTES
+    friend_bytes: int = limits.FRIEND_BYTES
+    requests: int = limits.WAITING_REQUESTS
+    file_bytes: int = limits.RELAY_FILE_BYTES
+    files: int = limits.RELAY_FILES
+    retention: float = limits.RETENTION
+
+
+class Parcel(NamedTuple):
+    to: bytes
+    token_hash: bytes
+    envelope: bytes
+    at: float
+
+
+@dataclass(slots=True)
+class Mailbox:
+    header: bytes  # of envelopes for its current card
+    size: int  # of friends' envelopes; requests do not count
+
+
+@dataclass(slots=True)
+class Slot:
+    """What waits under one token."""
+
+    envelopes: int
+    size: int
+
+
+def admit(
+    quotas: Quotas, mailbox: Mailbox | None, slot: Slot | None, parcel: Parcel
+) -> Refusal | None:
+    """Counts the parcel in, unless it gives a refusal."""
+    size, is_request = len(parcel.envelope), parcel.token_hash == REQUESTS
+    if mailbox is None:
+        return Refusal("unknown_mailbox")
+    if slot is None:
+        return Refusal("unknown_token")
+    if is_request and slot.envelopes >= quotas.requests:
+        return Refusal("too_many_requests", limits.MINUTE)
+    if not is_request and (
+        slot.size + size > quotas.friend_bytes or mailbox.size + size > quotas.mailbox_bytes
+    ):
+        return Refusal("mailbox_full", limits.RETRY_CEILING)
+    if not parcel.envelope.startswith(mailbox.header):  # it could never be opened
+        return Refusal("stale_card")
+    slot.envelopes += 1
+    slot.size += size
+    mailbox.size += 0 if is_request else size
+    return None
+
+
+def check_succession(held: bytes, offered: bytes) -> None:
+    if offered != held and read_card(offered).serial <= read_card(held).serial:
+        raise Refusal("stale_card", card=held)
+
+
+def check_room_for_file(quotas: Quotas, files: int, used: int, size: int) -> None:
+    if files >= quotas.files or used + size > quotas.file_bytes:
+        raise Refusal("files_full", limits.RETRY_CEILING)
+
+
+def check_room_for_listing(live: int, with_withdrawn: int) -> None:
+    if live >= limits.LISTINGS or with_withdrawn >= 50 * limits.LISTINGS:
+        raise Refusal("too_many_listings")
+
+
+def tags_of(wanted: bool | None, skills: list[str]) -> list[str]:
+    """Words that the filters of a search find a listing by."""
+    kinds = [] if wanted is None else ["wanted" if wanted else "offered"]
+    return [*kinds, *map(skill_key, skills)]

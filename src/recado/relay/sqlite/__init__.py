@@ -1,0 +1,1 @@
+"""The relay's default store: one SQLite file, for one process."""

@@ -1,0 +1,81 @@
+"""The SQLite store's envelopes. All that one turn of the event loop brings shares a commit."""
+
+from functools import lru_cache
+
+from recado import limits
+from recado.group_commit import GroupCommit
+from recado.protocol import frames
+from recado.protocol.card import read_card
+from recado.relay import rules
+from recado.relay.rules import REQUESTS, Mailbox, Parcel, Quotas, Refusal, Slot
+from recado.relay.store import Page
+from recado.sqlite import Database
+
+_MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
+
+
+class Mail:
+    def __init__(self, db: Database, quotas: Quotas) -> None:
+        self._db = db
+        self._quotas = quotas
+        self.deposit = GroupCommit[Parcel, None](self._deposit_all).submit
+        self._delete = GroupCommit(self._delete_all).submit
+
+    def holds(self, to: bytes, digest: bytes) -> bool:
+        sql = f"SELECT 1 FROM envelopes WHERE mailbox = {_MAILBOX} AND digest = ? LIMIT 1"
+        return bool(self._db.run(sql, to, digest))
+
+    async def collect(self, owner: bytes, done: list[int]) -> Page:
+        if done:
+            await self._delete([(id, owner) for id in done])
+        oldest = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
+        count, room = 0, limits.PAGE_BYTES
+        for (size,) in self._db.run(f"SELECT length(body) {oldest}", owner, limits.PAGE_ENVELOPES):
+            if (room := room - size) < 0:
+                break
+            count += 1
+        return self._db.run(f"SELECT id, body {oldest}", owner, count) if count else []
+
+    def _deposit_all(self, parcels: list[Parcel]) -> list[Refusal | None]:
+        refusals, rows = [], []
+        with self._db.transaction():
+            mailboxes = {to: self._mailbox(to) for to in {parcel.to for parcel in parcels}}
+            slots = {
+                (to, token): self._slot(mailboxes[to][0], token)
+                for to, token in {parcel[:2] for parcel in parcels}
+            }
+            for parcel in parcels:
+                (mailbox_id, mailbox), (slot_id, slot) = mailboxes[parcel.to], slots[parcel[:2]]
+                refusals.append(refusal := rules.admit(self._quotas, mailbox, slot, parcel))
+                if refusal is None:
+                    digest = frames.digest(parcel.envelope)
+                    rows.append((mailbox_id, slot_id, digest, parcel.at, parcel.envelope))
+            self._db.run_many("INSERT INTO envelopes VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+        return refusals
+
+    def _delete_all(self, groups: list[list[tuple[int, bytes]]]) -> list[None]:
+        """If a power cut undoes this, the owner gets a repeat, and drops it."""
+        with self._db.unsynced(), self._db.transaction():
+            sql = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
+            self._db.run_many(sql, [row for group in groups for row in group])
+        return [None] * len(groups)
+
+    def _mailbox(self, owner: bytes) -> tuple[int, Mailbox | None]:
+        row = self._db.row(
+            """SELECT id, card, (
+                   SELECT coalesce(sum(bytes), 0) FROM slots
+                   WHERE mailbox = mailboxes.id AND bytes > 0 AND token_hash != ?)
+               FROM mailboxes WHERE fingerprint = ?""",
+            *(REQUESTS, owner),
+        )
+        return (row[0], Mailbox(_header_of(row[1]), row[2])) if row else (0, None)
+
+    def _slot(self, mailbox: int, token_hash: bytes) -> tuple[int, Slot | None]:
+        sql = "SELECT id, envelopes, bytes FROM slots WHERE mailbox = ? AND token_hash = ?"
+        row = self._db.row(sql, mailbox, token_hash)
+        return (row[0], Slot(*row[1:])) if row else (0, None)
+
+
+@lru_cache(maxsize=1024)
+def _header_of(card: bytes) -> bytes:
+    return read_card(card).header
