@@ -115,7 +115,8 @@ async def test_all_that_waits_comes_through_a_move_or_a_backup(
     relay.path = target
     await relay.start()
 
-    assert await texts(bea := await net.open("bea"), 2) == ["one", "two"]
+    bea = await net.open("bea")
+    assert await texts(bea, 2) == ["one", "two"]
     assert [found.title for found in await bea.directory.search()] == ["Translations"]
     assert await relay.store.bans() == [bytes(32)]
     if way == "backup":  # it holds no files
