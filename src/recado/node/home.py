@@ -21,8 +21,8 @@ _LONGEST_NAP = 0.5  # some conditions, like a lease running out, come true witho
 
 
 class Home(Store):
-    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
-        super().__init__(path, clock)
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
         self.kinds = Kinds()
         self.together = GroupCommit(self._commit_all).submit  # for writes that can share a commit
         self._riders: list[Rider] = []

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -40,10 +39,10 @@ def make_folder(path: Path) -> None:
 
 
 class Store:
-    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, path: Path) -> None:
         make_folder(path)
         self.path = path
-        self.now = clock
+        self.now = time.time
         self.db = Database(path / DATABASE, SCHEMA)
 
     def write(self) -> AbstractContextManager[None]:

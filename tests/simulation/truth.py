@@ -1,0 +1,113 @@
+"""What really happened, seen from outside every machine, and what must hold against it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from recado.node import text
+from recado.protocol import frames, wire
+
+_RANK = {"queued": 1, "sent": 2, "delivered": 3, "read": 4, "failed": 5}
+_MAIL = f"""SELECT body, outgoing, {text._STATUS} FROM {text._JOINED}
+            WHERE kind = 'text' ORDER BY n"""
+
+
+@dataclass
+class Message:
+    number: int
+    sender: str
+    recipient: str
+    reached: int = 0  # the furthest status that a synced disk has borne out
+    is_accepted: bool = False
+    times_read: int = 0
+    died_with_reader: bool = False  # between the commit and the return, which nothing can mend
+    was_in_lost_home: bool = False  # it is newer than the copy that was put back
+
+    def __str__(self):
+        return f"message {self.number} from {self.sender} to {self.recipient}"
+
+
+class Truth:
+    def __init__(self, fail):
+        self._fail = fail
+        self.messages = {}  # by body
+        self._contents = {}  # of each envelope, by its digest
+
+    def write(self, sender, recipient):
+        message = Message(len(self.messages), sender, recipient)
+        self.messages[_body(str(message))] = message
+        return message
+
+    def accepted(self, message):
+        message.is_accepted = True
+        if not message.reached:
+            self._fail(f"ahead of the truth: {message} is queued, and on no disk")
+
+    def sealed(self, envelope, batch):
+        bodies = [bytes(item.body) for item in batch.items if item.kind == text.TEXT]
+        self._contents[frames.digest(envelope)] = [self.messages[body] for body in bodies]
+
+    def relay_synced(self, db):
+        for (digest,) in db.execute("SELECT digest FROM envelopes"):
+            for message in self._contents[digest]:
+                message.reached = max(message.reached, _RANK["sent"])
+
+    def home_committed(self, db, *, is_synced, is_last):
+        for message, is_outgoing, status in self._mail(db):
+            if is_outgoing and status != "queued" and _RANK[status] > message.reached:
+                self._fail(f"ahead of the truth: {message} shows as {status}")
+            if not is_outgoing and status == "read" and not message.times_read and is_last:
+                message.died_with_reader |= message.reached < _RANK["read"]
+            if is_synced:
+                message.reached = max(message.reached, _RANK["queued" if is_outgoing else status])
+
+    def read(self, words):
+        message = self.messages[_body(words)]
+        message.times_read += 1
+        if message.times_read > 1:
+            self._fail(f"repeated: {message} was read twice")
+
+    def put_back(self, name, db):
+        """A restored home forgets what it sent and got since the copy, and what it read."""
+        kept = {message.number: status for message, _, status in self._mail(db)}
+        for message in self.messages.values():
+            had_come = message.recipient == name and message.reached >= _RANK["delivered"]
+            if message.number not in kept and (message.sender == name or had_come):
+                message.was_in_lost_home = True
+            elif had_come and kept[message.number] != "read":
+                message.died_with_reader = True
+            if had_come and kept.get(message.number) != "read":
+                message.times_read = 0
+
+    def check_order(self, db):
+        latest = defaultdict(lambda: -1)
+        seen = set()
+        for message, is_outgoing, _ in self._mail(db):
+            if message.number in seen:
+                self._fail(f"repeated: {message} is stored twice")
+            seen.add(message.number)
+            if not is_outgoing and not message.was_in_lost_home:
+                if message.number < latest[message.sender]:
+                    self._fail(f"out of order: {message} came after {latest[message.sender]}")
+                latest[message.sender] = message.number
+
+    def outstanding(self, homes):
+        """Whatever has yet to arrive, to be read, or to be known to have arrived."""
+        statuses = {
+            (message.number, is_outgoing): status
+            for db in homes
+            for message, is_outgoing, status in self._mail(db)
+        }
+        for message in self.messages.values():
+            shown, there = (statuses.get((message.number, outgoing)) for outgoing in (1, 0))
+            if not message.was_in_lost_home and (message.is_accepted or shown):
+                if there != "read" or not (message.times_read or message.died_with_reader):
+                    yield f"lost: {message} is {shown} here and {there} there"
+            if shown in ("queued", "sent"):
+                yield f"stuck: {message} is still {shown}"
+
+    def _mail(self, db):
+        return [(self.messages[body], *rest) for body, *rest in db.execute(_MAIL)]
+
+
+def _body(words):
+    return wire.encode(text.Text(words))
