@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-hosts lint bench bench-hosts lock
+.PHONY: demo test test-hosts simulate fuzz faults lint bench bench-hosts lock
 
 demo: .venv/ready
 	@$(BIN)/recado demo
@@ -12,6 +12,11 @@ test: .venv/ready
 # Needs Linux, npm and tmux.
 test-hosts: .venv/ready tests/hosts/node_modules/ready
 	tests/hosts/sandbox $(BIN)/pytest tests/hosts/test_*.py
+
+# A failure prints its seed. `make simulate SEEDS=14` replays that one.
+SEEDS ?= 0 5000
+simulate: .venv/ready
+	cd tests && ../$(BIN)/python -m simulation $(SEEDS)
 
 lint: .venv/ready
 	$(BIN)/ruff check

@@ -3,7 +3,8 @@ services:
   proxy:
     image: caddy:2
     command: ["caddy", "reverse-proxy", "--from", "${DOMAIN:?}", "--to", "relay:8737"]
-    ports: ["80:80", "443:443"]
+    # IPv4 alone: through Docker's own proxy, all IPv6 clients would have one address.
+    ports: ["0.0.0.0:80:80", "0.0.0.0:443:443"]
     volumes: ["certificates:/data"]
     restart: unless-stopped
 

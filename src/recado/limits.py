@@ -87,9 +87,8 @@ FRIENDS = 10_000  # their delivery tokens travel in one frame
 LOOKUP_CARDS = 8  # identities returned for one quote; more than one is already suspect
 DEPOSITS_PER_SECOND = 200  # for each delivery token; a throttled sender just fills larger batches
 STRANGER_CALLS_PER_MINUTE = 120  # for each IP address: look-ups, registrations, requests apiece
-CLIENT_CONNECTIONS = (
-    100  # for each IP address, at each process; one can hold a few frames of memory
-)
+TOKENS_PER_SECOND = 4000  # published from one IP address; each may be a row to write
+CLIENT_CONNECTIONS = 100  # for each IP address, at each process; each can hold a few frames
 RELAY_POLL = 2  # between looks for mail whose notice another process of the relay did not get to us
 RELAY_DRAIN = 5  # that a stopping relay spends on the frames that it has begun
 

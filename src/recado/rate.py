@@ -12,7 +12,7 @@ class RateLimit:
         self._credit = max(period - self._cost, 0.0)
         self._full_at: OrderedDict[Hashable, float] = OrderedDict()
 
-    def spend(self, key: Hashable, now: float) -> float:
+    def spend(self, key: Hashable, now: float, calls: int = 1) -> float:
         """Gives 0, or if the call is over the limit, the seconds until it would not be."""
         # A bucket that is full again needs no memory, so invented keys cannot pile up.
         while self._full_at and next(iter(self._full_at.values())) <= now:
@@ -21,6 +21,6 @@ class RateLimit:
         wait = full_at - self._credit - now
         if wait > 1e-6:
             return wait
-        self._full_at[key] = full_at + self._cost
+        self._full_at[key] = full_at + calls * self._cost
         self._full_at.move_to_end(key)
         return 0.0

@@ -109,6 +109,29 @@ async def test_one_address_gets_so_many_connections(net, connect):
     assert len(await (await connect(relay, headers=one))("challenge")) == 32
 
 
+async def test_one_that_hangs_up_counts_until_its_frame_is_dealt_with(net, connect, monkeypatch):
+    relay = await net.add_relay(proxies=LOOPBACK, connections=1)
+    eve, is_free = {"X-Forwarded-For": "192.0.2.1"}, asyncio.Event()
+    monkeypatch.setattr(relay.store, "holds", lambda *_: is_free.wait())
+    first = await connect(relay, headers=eve)
+    await first.socket.send_bytes(msgspec.msgpack.encode([["holds", 1, bytes(32), bytes(32)]]))
+    await asyncio.sleep(0.1)
+    first.socket._conn.transport.abort()
+    await asyncio.sleep(0.1)
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
+        await connect(relay, headers=eve)
+    is_free.set()
+
+
+async def test_a_flood_of_tokens_is_made_to_wait(scene, monkeypatch):
+    monkeypatch.setattr(limits, "TOKENS_PER_SECOND", 10)
+    _, eve, ada = await scene()
+    assert await eve.publish(*(bytes([n]) * 32 for n in range(250)), TOKEN) == "done"
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(eve.publish(), 0.5)
+    assert await ada.deposit(eve, TOKEN) == "done"
+
+
 async def test_a_relay_with_a_full_disk_says_so_and_keeps_what_it_has(scene):
     relay, ada, bea = await scene()
     await bea.deposit(ada, TOKEN)

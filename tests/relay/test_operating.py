@@ -74,6 +74,11 @@ async def test_a_stopping_relay_answers_what_it_has_begun(scene, monkeypatch):
     assert (await answer, len(relay.envelopes())) == ("done", 1)
 
 
+def test_a_sqlite_file_serves_one_relay_at_a_time(relay, person):
+    error = person("operator").error("relay", "--port", "0", "--db", relay.db)
+    assert error["code"] == "database_in_use"
+
+
 def test_a_mailbox_needs_the_registration_secret(start, person):
     relay = start(env=person("operator").env | {"RECADO_REGISTRATION_SECRET": "open sesame\n"})
     ada = person("ada", relay.url)

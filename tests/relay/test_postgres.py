@@ -8,6 +8,7 @@ from support.nodes import befriend, reaches, texts
 from support.postgres import Postgres
 
 from recado import limits
+from recado.relay.databases import open_store
 from recado.relay.postgres.news import News
 from recado.relay.rules import Quotas
 
@@ -44,7 +45,7 @@ async def test_a_login_displaces_one_at_another_process(twins, monkeypatch, is_t
     if not is_told:
         monkeypatch.setattr(News, "_tell", lambda *_: asyncio.sleep(0))
     assert await copy("login", ada.me.fingerprint, ada.bearer) == "done"
-    assert await (ada.reply() if is_told else ada.publish()) == "not_logged_in"
+    assert await ada.reply() == "not_logged_in"
     assert await copy.deposit(ada, TOKEN) == "done"
 
 
@@ -81,6 +82,21 @@ async def test_a_relay_outlasts_its_database_and_is_not_ready_meanwhile(net, htt
         assert await texts(bea, 1) == ["through the outage"]
         assert await readiness() == 200
         await net.stop()
+
+
+async def test_mail_moves_again_when_an_old_copy_takes_the_databases_place(net, postgres):
+    ada, bea = await net.open("ada"), await net.open("bea")
+    await ada.sync(), await bea.sync()
+    dump = postgres.run("pg_dump", "--schema", "recado", "-Fc", net.relay.path).stdout
+    await befriend(ada, bea)
+    postgres.run("pg_restore", "--clean", "-1", "-d", net.relay.path, input=dump)
+    postgres.sql(
+        net.relay.path,
+        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+           WHERE application_name = 'recado' AND datname = current_database()""",
+    )
+    await ada.send("bea", "under a token that the copy never had")
+    assert await texts(bea, 1) == ["under a token that the copy never had"]
 
 
 @pytest.mark.parametrize("way", ["move", "backup", "pg_dump"])
@@ -124,15 +140,21 @@ async def test_all_that_waits_comes_through_a_move_or_a_backup(
     assert (await bea.save(sent.id, tmp_path / "out"))[0].read_bytes() == file.read_bytes()
 
 
-def test_a_bad_url_or_a_newer_format_is_explained_without_the_password(postgres, person, store):
+async def test_a_bad_url_or_a_newer_format_is_explained_without_the_password(
+    postgres, person, store
+):
     operator, url = person("operator"), postgres.new_database()
     for db, code in [
         ("mysql://u:hunter2@127.0.0.1/x", "bad_database"),
         ("postgresql://u:hunter2@127.0.0.1:port/x", "bad_database"),
+        ("postgresql:/u:hunter2@127.0.0.1/x", "bad_database"),
+        ("host=127.0.0.1 password=hunter2", "bad_database"),
+        (" ", "bad_database"),
         (postgres.url("missing").replace("@", ":hunter2@"), "database_unreachable"),
     ]:
         error = operator.error("relay", "--port", "0", "--db", db)
         assert (error["code"], "hunter2" in str(error)) == (code, False)
-    operator.json("relay", "unban", "0" * 64, "--db", url)
+    assert operator.error("relay", "ban", "0" * 64, "--db", url)["code"] == "bad_database"
+    await (await open_store(url, Quotas())).close()
     postgres.sql(url, "INSERT INTO recado.format VALUES (99)")
     assert operator.error("relay", "--port", "0", "--db", url)["code"] == "database_too_new"

@@ -13,7 +13,7 @@ from support.client import OTHER_TOKEN, TOKEN
 from support.nodes import texts
 from support.refusals import refused
 
-from recado import limits
+from recado import RecadoError, limits
 from recado.protocol import frames, listing
 from recado.protocol.identity import Identity
 from recado.protocol.quote import prefix_of, quote_of
@@ -195,13 +195,33 @@ async def test_a_ban_takes_all_that_an_identity_has_until_it_is_lifted(net, pers
     quote, db = (await bea.whoami()).quote, ("--db", net.relay.path)
     assert [banned["quote"] for banned in await operate("ban", quote.upper(), *db)] == [quote]
     assert await ada.directory.search() == []
-    await net.close(bea)
+
+    async def is_told():
+        with suppress(RecadoError):
+            await bea.sync()
+            return False
+        return True
+
+    await eventually(is_told)  # though she was logged in
     with refused("banned"):
-        await (bea := await net.open("bea")).sync()
+        await bea.sync()
     await ada.send("bea", "kept by its sender")
     assert await operate("unban", quote, *db) == []
     await bea.sync(), await ada.sync()
     assert await texts(bea, 1) == ["kept by its sender"]
+
+
+async def test_a_friend_can_remind_the_relay_only_of_a_newer_card_that_the_owner_signed(scene):
+    relay, ada, bea = await scene()
+    me, newer = ada.me, ada.me.rotated(time.time())
+    stranger = Identity.generate(relay.url, time.time() + 99)
+    assert await bea("remind", me.fingerprint, stranger.signed_card) != "done"
+    assert await bea("remind", me.fingerprint, me.signed_card) == "done"
+    assert await ada("collect", []) == []
+    assert await bea("remind", me.fingerprint, newer.signed_card) == "done"
+    assert await ada.reply() == "not_logged_in"
+    assert await bea("remind", me.fingerprint, me.signed_card) == "done"
+    assert await relay.store.cards_between(me.fingerprint, me.fingerprint) == [newer.signed_card]
 
 
 async def test_malformed_frames_are_refused_and_the_connection_goes_on(scene):

@@ -24,7 +24,11 @@ if __name__ == "__main__":
         case [first, end]:
             with ProcessPoolExecutor() as pool:
                 total = sum(pool.map(tally, range(first, end), chunksize=5), Counter())
-            print(", ".join(f"{total[key]:,} {key}" for key in ("seeds", "messages", "commits", "failures")))
+            print(
+                ", ".join(
+                    f"{total[key]:,} {key}" for key in ("seeds", "messages", "commits", "failures")
+                )
+            )
             sys.exit(bool(total["failures"]))
         case _:
             sys.exit(__doc__)

@@ -36,7 +36,9 @@ async def storm(world):
     while world.loop.time() < calm_at:
         await asyncio.sleep(chance.expovariate(1 / pace))
         fault, victims = chance.choice(faults)
-        victim = chance.choice([*world.people] * ("people" in victims) + relays * ("relays" in victims))
+        victim = chance.choice(
+            [*world.people] * ("people" in victims) + relays * ("relays" in victims)
+        )
         world.note(f"{victim.name}: {fault.__name__}")
         await fault(world, victim)
     world.is_stormy = False

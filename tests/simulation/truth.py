@@ -99,9 +99,10 @@ class Truth:
         }
         for message in self.messages.values():
             shown, there = (statuses.get((message.number, outgoing)) for outgoing in (1, 0))
-            if not message.was_in_lost_home and (message.is_accepted or shown):
-                if there != "read" or not (message.times_read or message.died_with_reader):
-                    yield f"lost: {message} is {shown} here and {there} there"
+            is_owed = (message.is_accepted or shown) and not message.was_in_lost_home
+            is_read = there == "read" and (message.times_read or message.died_with_reader)
+            if is_owed and not is_read:
+                yield f"lost: {message} is {shown} here and {there} there"
             if shown in ("queued", "sent"):
                 yield f"stuck: {message} is still {shown}"
 

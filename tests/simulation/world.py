@@ -29,7 +29,7 @@ class Violation(AssertionError):
 
 class World(logging.Handler):
     def __init__(self, seed, folder, loop):
-        super().__init__(logging.ERROR)
+        super().__init__()
         self.chance, self.folder, self.loop = random.Random(seed), folder, loop
         self.verdict = loop.create_future()
         self.truth, self.trace = Truth(self.fail), []
@@ -93,7 +93,11 @@ class World(logging.Handler):
     def emit(self, record):
         """The courier survives its own bugs, and only logs them."""
         process = PROCESS.get()
-        if not (process and process.is_dead):
+        if process and process.is_dead:
+            return
+        if record.levelno < logging.ERROR:
+            self.note(f"{process.machine.name}: {record.getMessage()}")
+        else:
             self.fail(f"logged: {self.format(record)}")
 
     def stand_ins(self):
@@ -150,6 +154,8 @@ def run(plot, seed):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         world = World(seed, folder, loop := VirtualLoop())
         stack.callback(loop.close)
+        stack.callback(logging.root.setLevel, logging.root.level)
+        logging.root.setLevel(logging.INFO)
         loop.set_exception_handler(lambda *_: None)  # the dead leave failed futures behind
         for target, stand_in in world.stand_ins().items():
             stack.enter_context(mock.patch(target, stand_in))

@@ -1,6 +1,7 @@
 """Relays and nodes inside the test's process, on real sockets and real databases."""
 
 import asyncio
+import shutil
 from contextlib import AsyncExitStack
 
 from recado import Node
@@ -32,7 +33,7 @@ class Relay:
 
     def lose_disk(self):
         for file in self.path.parent.glob(f"{self.path.name}*"):
-            file.unlink()
+            shutil.rmtree(file) if file.is_dir() else file.unlink()
 
     def envelopes(self):
         return [body for _, body in waiting_envelopes(self.path)]

@@ -40,7 +40,7 @@ class RelayProcess:
     def traces(self):
         """Every byte that it has written."""
         files = [self.log, *self.db.parent.glob("relay.db*")]
-        return b"".join(file.read_bytes() for file in files)
+        return b"".join(file.read_bytes() for file in files if file.is_file())
 
 
 class Person:

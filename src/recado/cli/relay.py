@@ -103,7 +103,7 @@ def _run(
 
     logs.log_as_json()
     server.allow_many_sockets()
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), databases.claimed(db):
         run_loop(work())
 
 

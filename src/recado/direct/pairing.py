@@ -180,7 +180,8 @@ async def _written(board: Board, step: int) -> bytes:
 
 async def _next(board: Board, step: int, patience: float) -> bytes:
     with suppress(TimeoutError, Unreachable):
-        return await asyncio.wait_for(_written(board, step), patience)
+        async with asyncio.timeout(patience):
+            return await _written(board, step)
     raise _failed("pairing_abandoned")
 
 

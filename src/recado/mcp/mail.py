@@ -63,7 +63,8 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         sent = await core.files.send(to, text, reply_to, paths)
         paused = core.oversight.count_turn(sent.id)
         with suppress(TimeoutError):  # an upload goes on without us
-            sent = await asyncio.wait_for(core.files.see_off(sent), limits.FACE_TIMEOUT)
+            async with asyncio.timeout(limits.FACE_TIMEOUT):
+                sent = await core.files.see_off(sent)
         wait_seconds = 0 if paused else wait_seconds
         entries: list[Entry] = []
         fields: dict[str, Any] = {}

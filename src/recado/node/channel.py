@@ -104,10 +104,12 @@ def busy(db: Database) -> list[Channel]:
     return Channel.where(db, _BUSY)
 
 
-def hurry(db: Database) -> None:
-    """Someone is waiting, or the network is back: cut the back-offs short."""
+def hurry(db: Database, now: float) -> None:
+    """Someone is waiting, the network is back, or the clock was set back: cut the waits short."""
     for channel in busy(db):
         channel.retry_at = 0.0
+        channel.owed_at = min(channel.owed_at, now + limits.RECEIPT_DELAY)
+        channel.deposited_at = min(channel.deposited_at, now)
         if channel.check_at is not None:
             channel.check_at = min(channel.check_at, channel.receipt_due())
         channel.save(db)

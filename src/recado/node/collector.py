@@ -57,7 +57,7 @@ class Collector:
         link.on_news = self._home.notify
         await self._log_in(link)
         with self._lease.write():
-            channel.hurry(self._db)
+            channel.hurry(self._db, self._home.now())
         done: list[int] = []
         while True:
             if self._published is None or self._is_asked_again():

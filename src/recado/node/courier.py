@@ -29,7 +29,10 @@ async def stand_by(home: Home) -> None:
         while True:
             try:
                 await home.until(lease.acquire)
-                await _serve(home, lease)
+                # Awaited bare, a TaskGroup that fails while it is cancelled forgets the cancel.
+                (fault,) = await asyncio.gather(_serve(home, lease), return_exceptions=True)
+                if fault:
+                    raise fault
             except* LeaseLost:
                 log.info("Another process is the courier now")
             except* StorageError as faults:

@@ -40,8 +40,12 @@ class Dispatcher:
     async def run(self) -> None:
         async with self._visits:
             with self._home.riding(self._seal_what_is_due):
+                now = math.inf  # the clock may have been set back since the last courier
                 while True:
-                    now, wake_at = self._home.now(), math.inf
+                    before, now, wake_at = now, self._home.now(), math.inf
+                    if now < before:
+                        with self._lease.jot():
+                            channel.hurry(self._home.db, now)
                     for peer, due in channel.schedule(self._home.db):
                         if due > now:
                             wake_at = min(wake_at, due)
@@ -109,7 +113,13 @@ class Dispatcher:
                     raise
         link = await self._link_to(peer)
         if parcel := parcel or self._seal(peer):
-            await link.deposit(parcel.to, parcel.token, parcel.envelope)
+            try:
+                await link.deposit(parcel.to, parcel.token, parcel.envelope)
+            except RelayError as error:
+                if error.code == "stale_card":  # it may be the relay's that is stale
+                    with suppress(RelayError):
+                        await link.remind(peer.identity, peer.card)
+                raise
             with self._lease.jot():
                 sealing.deposited(self._home, parcel)
 

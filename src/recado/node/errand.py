@@ -29,7 +29,7 @@ async def collect(home: Home) -> RecadoError | None:
     try:
         with home.write():
             number = ask(home.db)
-            channel.hurry(home.db)
+            channel.hurry(home.db, home.now())
     except StorageError as error:
         return error
     # The courier may have died just now, and its successor may find the relay silent.

@@ -75,6 +75,13 @@ class Holds(Operation):
     digest: Bytes32
 
 
+class Remind(Operation):
+    """Shows the newest card that we know of a friend, in case they and the relay have lost it."""
+
+    to: Bytes32
+    card: bytes
+
+
 class Peek(Operation):
     """Gives one step of a pairing, or nil."""
 
@@ -152,6 +159,7 @@ Request = (
     | Lookup
     | Deposit
     | Holds
+    | Remind
     | Peek
     | Pin
     | Put

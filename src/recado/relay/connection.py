@@ -28,7 +28,7 @@ class Connection:
         self, hub: Hub, socket: web.WebSocketResponse, customer: bytes, local: str
     ) -> None:
         self.session = 0
-        self.is_hungry = False  # the last `Collect` found nothing
+        self._is_hungry = False  # the last `Collect` found nothing
         self._hub = hub
         self._store = hub.store
         self._socket = socket
@@ -63,8 +63,8 @@ class Connection:
 
     def notice_mail(self) -> None:
         self._notices += 1
-        if self.is_hungry:
-            self.is_hungry = False
+        if self._is_hungry:
+            self._is_hungry = False
             self._pushing = asyncio.create_task(self._push())
 
     def displace(self) -> None:
@@ -119,6 +119,12 @@ class Connection:
         match request:
             case frames.Holds():
                 return await store.holds(request.to, request.digest)
+            case frames.Remind():
+                self._spend("remind")
+                self._require_this_relay(verify_card(request.card, request.to))
+                is_taken = await store.remind(request.to, request.card)
+                if is_taken and (forgetful := self._hub.owners.get(request.to)):
+                    forgetful.displace()
             case frames.Pin():
                 self._spend("pin")
                 return await store.pin(request.slot, request.step, request.body, now)
@@ -150,6 +156,7 @@ class Connection:
             case frames.Login():
                 await self._log_in(request)
             case frames.Publish():
+                await self._hub.pace(self._customer, len(request.token_hashes))
                 owner = self._require_owner()
                 self._require_this_relay(verify_card(request.card, owner))
                 await store.publish(owner, self.session, request.card, request.token_hashes)
@@ -176,23 +183,25 @@ class Connection:
 
     async def _log_in(self, request: frames.Login) -> None:
         owner = request.fingerprint
+        await self._hub.pace(self._customer)
         session = await self._store.log_in(owner, frames.digest(request.bearer))
         self._log_out()
-        if earlier := self._hub.owners.get(owner):
-            earlier.displace()
+        self._hub.notice_login(owner, session)
+        if owner in self._hub.owners:  # a later login overtook this one
+            raise Refusal("not_logged_in")
         self._owner, self.session, self._hub.owners[owner] = owner, session, self
 
     def _log_out(self) -> None:
         if self._owner is not None:
             del self._hub.owners[self._owner]
-        self._owner, self.is_hungry = None, False
+        self._owner, self._is_hungry = None, False
 
     async def _collect(self, done: list[int]) -> Page:
-        self.is_hungry, notices = False, self._notices
+        self._is_hungry, notices = False, self._notices
         page = await self._store.collect(self._require_owner(), done)
         while not page and notices != (notices := self._notices):  # mail came as we looked
             page = await self._store.collect(self._require_owner(), [])
-        self.is_hungry |= not page
+        self._is_hungry |= not page
         return page
 
     def _deposit(self, request: frames.Deposit) -> Awaitable[None] | Refusal:

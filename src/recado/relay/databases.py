@@ -2,12 +2,15 @@
 
 import os
 import re
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recado import sqlite
+from filelock import FileLock, Timeout
+
+from recado import limits, sqlite
 from recado.errors import RecadoError, quoted
 from recado.protocol.card import read_card
 from recado.protocol.quote import fingerprints_of, parse_quote, prefix_of, quote_of
@@ -20,20 +23,40 @@ if TYPE_CHECKING:
 
 
 def is_postgres(db: str) -> bool:
-    return "://" in db
+    """Or is it meant to be? A mistyped URL must not become a file's name, password and all."""
+    return bool(re.search(r"(?i)://|^\s*postgres(ql)?(:|//)|\b(host|dbname|password)\s*=", db))
 
 
 async def open_store(db: str, quotas: Quotas, *, may_create: bool = True) -> Store:
     if not is_postgres(db):
         return SqliteStore(_file(db) if may_create else _existing(db), quotas)
-    database = await _postgres(db)
+    database = await _postgres(db, may_create=may_create)
     from recado.relay.postgres.store import PostgresStore
 
     return PostgresStore(database, quotas)
 
 
+@contextmanager
+def claimed(db: str) -> Iterator[None]:
+    """Two relays on one SQLite file would not hear of each other's mail."""
+    if is_postgres(db):
+        yield
+        return
+    if not (path := _file(db).resolve()).parent.is_dir():
+        raise RecadoError("cannot_write", f"There is no folder {path.parent}.", "Make it first.")
+    try:
+        held = FileLock(f"{path}.lock", mode=0o600).acquire(timeout=limits.RELAY_DRAIN)
+    except Timeout:
+        hint = "Stop it first. Several relays can share only PostgreSQL."
+        raise RecadoError("database_in_use", f"A relay is running on {path}.", hint) from None
+    except OSError as error:
+        raise sqlite.unwritable(path, error) from None
+    with held:
+        yield
+
+
 async def move(db: str, url: str) -> dict[str, int]:
-    with closing(sqlite.Database(_existing(db), SCHEMA)) as source:
+    with closing(sqlite.Database(_existing(db), SCHEMA)) as source, claimed(db):
         target = await _postgres(url)
         from recado.relay import moving
 
@@ -77,6 +100,8 @@ async def identify(store: Store, typed: str) -> bytes:
 
 
 def _file(db: str) -> Path:
+    if not db.strip():
+        raise RecadoError("bad_database", "--db is empty.", "Give a path, or a postgresql:// URL.")
     return Path(os.path.expanduser(db))  # noqa: PTH111, as Path's own raises for `~nobody`
 
 
@@ -89,7 +114,7 @@ def _existing(db: str) -> Path:
     return path
 
 
-async def _postgres(url: str) -> "Database":
+async def _postgres(url: str, *, may_create: bool = True) -> "Database":
     scheme, _, rest = url.strip().partition("://")
     if scheme.lower() not in ("postgres", "postgresql"):
         message = "A relay stores in a SQLite file, or in PostgreSQL."
@@ -99,4 +124,4 @@ async def _postgres(url: str) -> "Database":
         raise RecadoError("missing_extra", "PostgreSQL needs the package asyncpg.", hint)
     from recado.relay.postgres.database import Database
 
-    return await Database.open(f"postgresql://{rest}")
+    return await Database.open(f"postgresql://{rest}", may_create=may_create)

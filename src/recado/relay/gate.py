@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -43,17 +44,21 @@ class Gate(web.Server):
         self, handler: web.RequestHandler, exc: BaseException | None = None
     ) -> None:
         super().connection_lost(handler, exc)
-        if (guest := self._guests.pop(handler, None)) and guest.customer:
-            self._counts[guest.customer] -= 1
-            if not self._counts[guest.customer]:
-                del self._counts[guest.customer]
+        if (guest := self._guests.pop(handler, None)) and not guest.is_upgraded:
+            self._discount(guest)
 
-    def upgrade(self, request: web.BaseRequest, client: Address) -> bool:
-        """Behind a proxy, this is when we learn who it is."""
-        if (guest := self._guests.get(request.protocol)) is None:
-            return False
-        guest.is_upgraded = bool(guest.customer) or self._count(guest, client)
-        return guest.is_upgraded
+    @contextmanager
+    def upgraded(self, request: web.BaseRequest, client: Address) -> Iterator[None]:
+        """It counts until its frames are dealt with, even if it has hung up by then."""
+        guest = self._guests.get(request.protocol)
+        # Behind a proxy, only now do we know who it is.
+        if not guest or not (guest.customer or self._count(guest, client)):
+            raise web.HTTPTooManyRequests(text="Too many connections from your address.")
+        guest.is_upgraded = True
+        try:
+            yield
+        finally:
+            self._discount(guest)
 
     def drop_the_stalled(self) -> None:
         now = time.monotonic()
@@ -79,3 +84,9 @@ class Gate(web.Server):
         guest.customer = customer
         self._counts[customer] += 1
         return True
+
+    def _discount(self, guest: _Guest) -> None:
+        if customer := guest.customer:
+            self._counts[customer] -= 1
+            if not self._counts[customer]:
+                del self._counts[customer]

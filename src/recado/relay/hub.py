@@ -1,5 +1,6 @@
 """What the connections of one relay process share."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Hashable
@@ -15,12 +16,13 @@ from recado.relay.store import Store
 
 log = logging.getLogger(__name__)
 
+_UPKEEP_BASE = 20  # tokens that a login, or an empty list, counts as
+
 
 class Owner(Protocol):
     """A connection that is logged in."""
 
     session: int
-    is_hungry: bool
 
     def notice_mail(self) -> None: ...
 
@@ -37,6 +39,7 @@ class Hub:
         self.is_stopping = False
         self._deposits = RateLimit(policy.deposit_rate, 1)
         self._strangers = RateLimit(policy.stranger_rate, limits.MINUTE)
+        self._upkeep = RateLimit(policy.stranger_rate and 10 * limits.TOKENS_PER_SECOND, 10)
         self._reports = RateLimit(1, 10)
 
     def report(self, fault: RecadoError) -> None:
@@ -53,8 +56,17 @@ class Hub:
         if (earlier := self.owners.get(owner)) and earlier.session < session:
             earlier.displace()
 
-    def hungry(self) -> list[bytes]:
-        return [owner for owner, connection in self.owners.items() if connection.is_hungry]
+    def sessions(self) -> dict[bytes, int]:
+        return {owner: connection.session for owner, connection in self.owners.items()}
+
+    def end_session(self, owner: bytes, session: int) -> None:
+        if (connection := self.owners.get(owner)) and connection.session == session:
+            connection.displace()
+
+    async def pace(self, customer: bytes, tokens: int = 0) -> None:
+        """Logins and lists of tokens are heavy work, so a flood of them is made to wait."""
+        while wait := self._upkeep.spend(customer, time.monotonic(), _UPKEEP_BASE + tokens):
+            await asyncio.sleep(wait)
 
     def spend_deposit(self, token_hash: bytes) -> None:
         _spend(self._deposits, token_hash)

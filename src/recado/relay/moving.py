@@ -17,7 +17,6 @@ _OWNER = "(SELECT fingerprint FROM mailboxes WHERE mailboxes.id = mailbox)"
 
 async def move(source: sqlite.Database, target: Database) -> dict[str, int]:
     """Gives how much PostgreSQL holds now. Pairings under way are left behind."""
-    source.run("BEGIN")  # one state of it, even if a relay still runs
     async with target.transaction() as session:
         await session.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         await session.execute("LOCK accounts")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from recado import limits
 from recado.protocol.card import read_card
+from recado.protocol.frames import Put
 from recado.protocol.listing import skill_key
 
 REQUESTS = b""  # the token hash of the slot that needs no token
@@ -77,6 +78,19 @@ def admit(
 def check_succession(held: bytes, offered: bytes) -> None:
     if offered != held and read_card(offered).serial <= read_card(held).serial:
         raise Refusal("stale_card", card=held)
+
+
+def was_lost(held: bytes, shown: bytes) -> bool:
+    """Only a home that was put back in time gives one serial to two sets of keys."""
+    old, new = read_card(held), read_card(shown)
+    return new.serial >= old.serial and new.header != old.header
+
+
+def continues(put: Put, held: int, size: int) -> bool:
+    """Every chunk but the last is a whole one."""
+    end = put.offset + len(put.chunk)
+    is_whole = len(put.chunk) == limits.CHUNK_BYTES or end == size
+    return put.offset == held < end <= size and is_whole
 
 
 def check_room_for_file(quotas: Quotas, files: int, used: int, size: int) -> None:

@@ -125,19 +125,18 @@ class _Front:
             raise web.HTTPBadRequest(text="This is a WebSocket.")
         forwarded_for = request.headers.getall("X-Forwarded-For", [])
         client = self._hub.policy.client(parse_address(request.remote), forwarded_for)
-        if not self.gate.upgrade(request, client):
-            raise web.HTTPTooManyRequests(text="Too many connections from your address.")
         local = request.get_extra_info("sockname", ("",))[0]
-        self._sockets.add(socket)
-        try:
-            await socket.prepare(request)
-            await Connection(self._hub, socket, customer_of(client), local).serve()
-        except ConnectionError:
-            pass
-        except Exception as bug:
-            self._hub.report(unexpected(bug))
-        finally:
-            self._sockets.discard(socket)
+        with self.gate.upgraded(request, client):
+            self._sockets.add(socket)
+            try:
+                await socket.prepare(request)
+                await Connection(self._hub, socket, customer_of(client), local).serve()
+            except ConnectionError:
+                pass
+            except Exception as bug:
+                self._hub.report(unexpected(bug))
+            finally:
+                self._sockets.discard(socket)
         return socket
 
 

@@ -1,6 +1,6 @@
 """What a relay needs of its storage. The rules that hold in any store are in `rules.py`."""
 
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable
 from typing import Protocol
 
 from recado.protocol.frames import Put, Search
@@ -11,14 +11,17 @@ Page = list[tuple[int, bytes]]
 
 
 class Watcher(Protocol):
-    """Is told what other processes of the same relay have done."""
+    """Is told what other processes have done to the store."""
 
     def notice_mail(self, owner: bytes) -> None: ...
 
     def notice_login(self, owner: bytes, session: int) -> None: ...
 
-    def hungry(self) -> Collection[bytes]:
-        """The owners who wait here for mail."""
+    def sessions(self) -> dict[bytes, int]:
+        """Of the owners who are logged in here."""
+
+    def end_session(self, owner: bytes, session: int) -> None:
+        """The owner then logs in again, and says afresh what the relay should hold."""
 
 
 class Store(Protocol):
@@ -39,6 +42,9 @@ class Store(Protocol):
     async def publish(
         self, owner: bytes, session: int, card: bytes, token_hashes: list[bytes]
     ) -> None: ...
+
+    async def remind(self, owner: bytes, card: bytes) -> bool:
+        """Take this card if the one held is behind it. Then the owner's session is over."""
 
     async def cards_between(self, low: bytes, high: bytes) -> list[bytes]:
         """Oldest first, so that a look-alike made later cannot push the real one out."""

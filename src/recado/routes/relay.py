@@ -63,6 +63,9 @@ class RelayLink:
     async def holds(self, to: bytes, digest: bytes) -> bool:
         return await self._value(frames.Holds(next(self._refs), to, digest), bool)
 
+    async def remind(self, to: bytes, card: bytes) -> None:
+        await self._call(frames.Remind(next(self._refs), to, card))
+
     async def pin(self, slot: int, step: int, body: bytes) -> bool:
         return await self._value(frames.Pin(next(self._refs), slot, step, body), bool)
 
@@ -95,7 +98,8 @@ class RelayLink:
         self._fail(unreachable(self.url, "the connection was closed"))
         self._reader.cancel()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._socket.close(), 0.5)
+            async with asyncio.timeout(0.5):  # `wait_for` can swallow a cancellation
+                await self._socket.close()
 
     async def _value(self, request: frames.Request, shape: type[T]) -> T:
         reply = await self._call(request)

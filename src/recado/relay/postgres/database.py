@@ -39,7 +39,7 @@ class Database:
         self._pool = pool
 
     @classmethod
-    async def open(cls, url: str) -> Self:
+    async def open(cls, url: str, *, may_create: bool) -> Self:
         with explained():
             try:
                 pool = await asyncpg.create_pool(
@@ -52,13 +52,14 @@ class Database:
                     init=_insist_on_syncing,
                     reset=_leave_as_it_is,
                 )
-            except (ValueError, IndexError):
-                hint = (
-                    "Write it like postgresql://USER:PASSWORD@HOST/NAME, with any @ / : # escaped."
-                )
-                raise StorageError("bad_database", "That is no PostgreSQL URL.", hint) from None
+            except (ValueError, IndexError, OverflowError):
+                raise StorageError(
+                    "bad_database",
+                    "That is no PostgreSQL URL, or its port or an option after the ? is wrong.",
+                    "Write it like postgresql://USER:PASSWORD@HOST/NAME, with any @ / : # escaped.",
+                ) from None
         try:
-            await (database := cls(url, pool))._migrate()
+            await (database := cls(url, pool))._migrate(may_create)
         except BaseException:
             pool.terminate()
             raise
@@ -106,12 +107,15 @@ class Database:
             finally:
                 connection.terminate()
 
-    async def _migrate(self) -> None:
+    async def _migrate(self, may_create: bool) -> None:
         """Under a lock, since several processes may start at once."""
         migrations = SCHEMA.migrations()
         async with self.transaction() as session:
             await session.execute("SELECT pg_advisory_xact_lock($1)", SCHEMA.application_id)
             if not await session.fetchval("SELECT 1 FROM pg_namespace WHERE nspname = 'recado'"):
+                if not may_create:
+                    message = "No relay has run on that PostgreSQL database."
+                    raise StorageError("bad_database", message, "Give the relay's --db.")
                 await session.execute("CREATE SCHEMA recado")
             await session.execute("CREATE TABLE IF NOT EXISTS format (version integer PRIMARY KEY)")
             version = await session.fetchval("SELECT coalesce(max(version), 0) FROM format")

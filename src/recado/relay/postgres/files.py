@@ -3,7 +3,7 @@
 from recado import limits
 from recado.protocol.frames import Put
 from recado.relay.postgres.database import Database, Session
-from recado.relay.rules import Quotas, Refusal, check_room_for_file
+from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 
 
 async def put(db: Database, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
@@ -14,8 +14,7 @@ async def put(db: Database, quotas: Quotas, owner: bytes, put: Put, now: float) 
         known = "SELECT id, size, held FROM files WHERE owner = $1 AND file = $2 FOR UPDATE"
         found = await s.fetchrow(known, owner, put.file)
         id, size, held = found or (await _reserve(s, quotas, owner, put, now), put.size, 0)
-        is_whole_chunk = len(put.chunk) == limits.CHUNK_BYTES or end == size
-        if put.chunk and put.offset == held and end <= size and is_whole_chunk:
+        if continues(put, held, size):
             await append(s, id, held, put.chunk)
             held = end
     return int(held)

@@ -17,6 +17,11 @@ from recado.relay.store import Watcher
 log = logging.getLogger(__name__)
 
 _OWNERS = 120  # in one payload, which holds 8,000 bytes
+_MISSED = """
+    SELECT ours.owner, mailboxes.owner IS NOT NULL
+    FROM unnest($1::bytea[], $2::bigint[]) ours (owner, session)
+    LEFT JOIN mailboxes USING (owner, session)
+    WHERE mailboxes.owner IS NULL OR EXISTS (SELECT FROM envelopes WHERE owner = ours.owner)"""
 
 
 class News:
@@ -41,20 +46,27 @@ class News:
                 case [teller, "login", owner, number] if teller != self._us:
                     watcher.notice_login(bytes.fromhex(owner), int(number))
 
+        was_away = False
         while True:
             try:
                 async with self._db.apart() as connection:
                     await connection.add_listener("recado", hear)
+                    # It may have come back from a backup, or as a replica that was behind.
+                    for login in watcher.sessions().items() if was_away else ():
+                        watcher.end_session(*login)
                     while True:
-                        for (owner,) in await connection.fetch(
-                            """SELECT hungry FROM unnest($1::bytea[]) hungry
-                               WHERE EXISTS (SELECT FROM envelopes WHERE owner = hungry)""",
-                            list(watcher.hungry()),
+                        ours = watcher.sessions()
+                        for owner, is_ours in await connection.fetch(
+                            _MISSED, list(ours), list(ours.values())
                         ):
-                            watcher.notice_mail(owner)
+                            if is_ours:
+                                watcher.notice_mail(owner)
+                            else:
+                                watcher.end_session(owner, ours[owner])
                         await asyncio.sleep(limits.RELAY_POLL)
             except StorageError as error:
                 log.error("%s", error.message, extra={"event": error.code})
+            was_away = True
             await asyncio.sleep(1)
 
     async def _tell(self, session: Session, payloads: list[str]) -> None:

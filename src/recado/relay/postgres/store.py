@@ -10,7 +10,7 @@ from recado.protocol.listing import Listing
 from recado.relay.postgres import directory, files, mail
 from recado.relay.postgres.database import Database, Session
 from recado.relay.postgres.news import News
-from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession
+from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession, was_lost
 from recado.relay.store import Page, Watcher
 
 
@@ -46,33 +46,20 @@ class PostgresStore:
         if not hmac.compare_digest(held or b"", bearer_hash):
             raise Refusal("unknown_bearer")
         async with self._db.transaction(synced=False) as session:
-            next_one = (
-                "UPDATE mailboxes SET session = session + 1 WHERE owner = $1 RETURNING session"
-            )
-            number: int = await session.fetchval(next_one, owner) or 0
-            await self._news.tell_of_login(session, owner, number)
-        return number
+            return await self._next_session(session, owner)
 
     async def publish(
         self, owner: bytes, session: int, card: bytes, token_hashes: list[bytes]
     ) -> None:
         wanted = {REQUESTS, *token_hashes}
         async with self._db.transaction() as db:
-            held = await db.fetchval(
-                "SELECT card FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", owner
-            )
+            held = await _locked_card(db, owner)
             latest = "SELECT session FROM mailboxes WHERE owner = $1 FOR UPDATE"
-            if held is None:
-                raise Refusal("unknown_mailbox")
             if await db.fetchval(latest, owner) > session:  # at another process
                 raise Refusal("not_logged_in")
             check_succession(held, card)
             if card != held:
-                await db.execute(
-                    """WITH account AS (UPDATE accounts SET card = $2 WHERE owner = $1)
-                       UPDATE mailboxes SET header = $3 WHERE owner = $1""",
-                    *(owner, card, read_card(card).header),
-                )
+                await _set_card(db, owner, card)
             rows = await db.fetch("SELECT token_hash FROM slots WHERE owner = $1", owner)
             slots = {token_hash for (token_hash,) in rows}
             if revoked := list(slots - wanted):
@@ -81,6 +68,13 @@ class PostgresStore:
                 await db.execute(f"DELETE FROM slots WHERE {theirs}", owner, revoked)
             if added := list(wanted - slots):
                 await db.execute("INSERT INTO slots SELECT $1, unnest($2::bytea[])", owner, added)
+
+    async def remind(self, owner: bytes, card: bytes) -> bool:
+        async with self._db.transaction() as session:
+            if is_taken := was_lost(await _locked_card(session, owner), card):
+                await _set_card(session, owner, card)
+                await self._next_session(session, owner)
+        return is_taken
 
     async def cards_between(self, low: bytes, high: bytes) -> list[bytes]:
         sql = "SELECT card FROM accounts WHERE owner BETWEEN $1 AND $2 ORDER BY n LIMIT $3"
@@ -158,6 +152,27 @@ class PostgresStore:
 
     async def close(self) -> None:
         await self._db.close()
+
+    async def _next_session(self, session: Session, owner: bytes) -> int:
+        sql = "UPDATE mailboxes SET session = session + 1 WHERE owner = $1 RETURNING session"
+        number: int = await session.fetchval(sql, owner) or 0
+        await self._news.tell_of_login(session, owner, number)
+        return number
+
+
+async def _locked_card(session: Session, owner: bytes) -> bytes:
+    sql = "SELECT card FROM accounts WHERE owner = $1 FOR NO KEY UPDATE"
+    if (card := await session.fetchval(sql, owner)) is None:
+        raise Refusal("unknown_mailbox")
+    return bytes(card)
+
+
+async def _set_card(session: Session, owner: bytes, card: bytes) -> None:
+    await session.execute(
+        """WITH account AS (UPDATE accounts SET card = $2 WHERE owner = $1)
+           UPDATE mailboxes SET header = $3 WHERE owner = $1""",
+        *(owner, card, read_card(card).header),
+    )
 
 
 async def _lock_identity(session: Session, owner: bytes) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recado import limits
 from recado.protocol.frames import Put
-from recado.relay.rules import Quotas, Refusal, check_room_for_file
+from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 from recado.sqlite import Database, unwritable
 
 
@@ -15,14 +15,14 @@ class Files:
     def __init__(self, db: Database, quotas: Quotas) -> None:
         self._db = db
         self._quotas = quotas
-        self._folder = db.path.with_name(f"{db.path.stem}-files")
+        self._folder = db.path.with_name(f"{db.path.name}-files")
 
     async def put(self, owner: bytes, put: Put, now: float) -> int:
         id, size, is_whole = self._find(owner, put.file) or self._reserve(owner, put, now)
         try:
             self._folder.mkdir(0o700, exist_ok=True)
             with self.path(id).open("ab") as file:
-                if file.tell() == put.offset and put.offset + len(put.chunk) <= size:
+                if continues(put, file.tell(), size):
                     file.write(put.chunk)
                 if (held := file.tell()) == size and not is_whole:
                     file.flush()

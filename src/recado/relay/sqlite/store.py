@@ -1,17 +1,19 @@
 """The SQLite store's mailboxes, and its other parts put together."""
 
+import asyncio
 import hmac
 import itertools
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from recado import board, limits
+from recado.errors import StorageError
 from recado.group_commit import GroupCommit
 from recado.protocol import frames
 from recado.protocol.listing import Listing
-from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession
+from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession, was_lost
 from recado.relay.sqlite import directory
 from recado.relay.sqlite.files import Files
 from recado.relay.sqlite.mail import Mail
@@ -41,7 +43,15 @@ class SqliteStore:
         self._sessions = itertools.count()
 
     async def watch(self, watcher: Watcher) -> None:
-        """No other process serves this store."""
+        """No other process serves this store, but an operator's command may ban someone."""
+        known = None
+        while True:
+            with suppress(StorageError):
+                if known != (known := self._db.value("PRAGMA data_version")):
+                    for owner, session in watcher.sessions().items():
+                        if not await self.cards_between(owner, owner):
+                            watcher.end_session(owner, session)
+            await asyncio.sleep(limits.RELAY_POLL)
 
     async def check(self) -> None:
         self._db.run("SELECT 1 FROM mailboxes LIMIT 1")
@@ -84,6 +94,15 @@ class SqliteStore:
             self._add_slots(mailbox, wanted - slots.keys())
 
         await self._write(write)
+
+    async def remind(self, owner: bytes, card: bytes) -> bool:
+        def write() -> bool:
+            mailbox, held = self._mailbox(owner)
+            if is_taken := was_lost(held, card):
+                self._db.run("UPDATE mailboxes SET card = ? WHERE id = ?", card, mailbox)
+            return is_taken
+
+        return bool(await self._write(write))
 
     async def cards_between(self, low: bytes, high: bytes) -> list[bytes]:
         rows = self._db.run(
