@@ -18,6 +18,14 @@ SEEDS ?= 0 5000
 simulate: .venv/ready
 	cd tests && ../$(BIN)/python -m simulation $(SEEDS)
 
+faults: .venv/ready
+	cd tests && ../$(BIN)/python -m faults 100000
+
+SECONDS ?= 60
+fuzz: .venv/ready
+	$(BIN)/pip install --quiet atheris==3.0.0
+	cd tests && ../$(BIN)/python -m fuzz $(SECONDS)
+
 lint: .venv/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

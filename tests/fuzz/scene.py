@@ -1,0 +1,83 @@
+"""A home with a friend, a room, a job and a call in it, whose real traffic seeds the fuzzer."""
+
+from contextlib import contextmanager, suppress
+
+import msgspec
+from support import eventually
+from support.nodes import Network, home_of, reaches
+
+from recado import RecadoError
+from recado.core import Core
+from recado.node import opening
+from recado.node.peer import Peer
+from recado.node.profile import Profile
+from recado.node.settings import open_home
+from recado.protocol import envelope, frames
+from recado.protocol.olm import Ratchet
+
+
+class _Undo(Exception):
+    pass
+
+
+class Scene:
+    """Bea has turned hostile: she signs and seals anything at all for Ada."""
+
+    def __init__(self, folder, postgres_url):
+        self.folder, self.postgres_url = folder, postgres_url
+        self.sealed = self.opened = 0
+
+    async def set(self):
+        net = Network(folder := self.folder)
+        await net.add_relay()
+        ada, bea = await net.friends("ada", "bea")
+        (file := folder / "brief").write_text("three pages")
+        await bea.rooms.create("den")
+        await bea.rooms.invite("den", "ada")
+        await eventually(ada.rooms.all)
+        await ada.rooms.join("den")
+        job = await bea.jobs.offer("ada", "Translate", "All of it", price="5", files=[file])
+        await eventually(ada.jobs.all)
+        await ada.jobs.bid(job.id, price="6")
+        await ada.jobs.approve(job.id)
+        await bea.jobs.say(job.id, "How is it going?")
+        await bea.actions("ada"), await ada.actions("bea")
+        await bea.directory.publish("Translations", skills=["pt"])
+        await bea.trust("ada", "review")
+        await net.listen(bea, port=0)
+        await reaches(bea, await bea.send("ada", "Here.", files=[file]), "delivered")
+        await bea.send("#den", "@all hello")
+        await eventually(lambda: ada.history("#den"))
+        self.link = (await bea.friends.invite()).link
+        (self.listing,) = await net.relay.store.search(frames.Search(1, "", [], None, 0), 0)
+        self.bea = Profile.of(home_of(bea).db).identity
+        await net.stop()
+
+        self.core = Core(open_home(folder / "ada", None))
+        self.home, self.db = self.core.home, self.core.home.db
+        self.ada = Profile.of(self.db).identity
+        self.ties = Peer.where(self.db, "id IN (SELECT peer FROM messages WHERE NOT outgoing)")
+        self.ratchet = self.bea.account.start_ratchet(self.ada.card.x25519, self.ada.card.fallback)
+        return self
+
+    def seal(self, plaintext):
+        self.sealed += 1
+        ratchet = Ratchet.load(self.ratchet.dump())
+        return envelope.seal(self.bea, self.ada.card, ratchet, msgspec.Raw(plaintext))
+
+    @contextmanager
+    def undone(self):
+        with suppress(_Undo), self.db.transaction():
+            yield
+            raise _Undo
+
+    async def hear(self, sealed):
+        """Ada opens it, and then looks at everything that it could have changed."""
+        with self.undone():
+            with suppress(RecadoError):
+                opening.open_envelope(self.home, sealed)
+                self.opened += 1
+            core = self.core
+            await core.history.latest(None, None, 5)
+            await core.friends.all(), await core.friends.requests()
+            await core.rooms.all(), await core.jobs.all()
