@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
 import uvloop
-from common import TEXT, bounded, measure, ready, role
+from common import TEXT, Ask, Stream, bounded, measure, process, ready
 from staging import relay_process
 
 from recado import Node
@@ -43,9 +43,14 @@ async def respond(folder: str, relay: str, route: str, introduction: str) -> Non
                 told += 1
             else:
                 await node.send("a", str(told) if mail.text == COUNT else mail.text)
+                told = 0
 
 
-async def drive(folder: str, relay: str, relay_pid: int, route: str) -> None:
+@asynccontextmanager
+async def conversation(
+    folder: str, relay: str, route: str = "relay"
+) -> AsyncIterator[tuple[Ask, Stream, int]]:
+    """With the pid of the other end."""
     async with opened(folder, "a", relay, route) as node, asyncio.TaskGroup() as pairing:
         inbox = node.inbox()
 
@@ -70,11 +75,17 @@ async def drive(folder: str, relay: str, relay_pid: int, route: str) -> None:
             pairing.create_task(node.offer_code(introduction.set_result, approve))
         else:
             introduction.set_result((await node.friends.invite()).link)
-        with role("respond", folder, relay, route, await introduction) as receiver:
+        other_end = __file__, "respond", folder, relay, route, await introduction
+        with process(sys.executable, *other_end) as receiver:
             await anext(inbox)
             await asyncio.sleep(0.5)
-            await measure(ask, stream, relay_pid, receiver)
+            yield ask, stream, receiver
             assert (await node.friends.get("b")).route == route
+
+
+async def drive(folder: str, relay: str, relay_pid: int, route: str) -> None:
+    async with conversation(folder, relay, route) as talk:
+        await measure(*talk, relay_pid)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ import psutil
 HOST = "127.0.0.1"
 TEXT = "x" * 256
 SECONDS = float(os.environ.get("BENCH_SECONDS", "2"))  # of each phase
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
+
+Ask = Callable[[], Awaitable[None]]  # makes one round trip
+Stream = Callable[[float], Awaitable[int]]  # sends for so many seconds, and counts what arrived
 
 
 def free_port() -> int:
@@ -63,9 +67,7 @@ def bounded(seconds: float) -> Iterator[None]:
         yield
 
 
-def keep_asking(
-    ask: Callable[[], Awaitable[None]], in_flight: int
-) -> Callable[[float], Awaitable[int]]:
+def keep_asking(ask: Ask, in_flight: int) -> Stream:
     """The `stream` of a system whose every message has an answer."""
 
     async def one_by_one(seconds: float) -> int:
@@ -77,14 +79,12 @@ def keep_asking(
     return stream
 
 
-async def measure(
-    ask: Callable[[], Awaitable[None]], stream: Callable[[float], Awaitable[int]], *pids: int
-) -> None:
-    """Print one line of JSON.
+async def measure(ask: Ask, stream: Stream, *pids: int) -> None:
+    print(json.dumps(await figures_of(ask, stream, *pids)), flush=True)
 
-    `ask` makes one round trip. `stream` sends for so many seconds, waits until the receiver has
-    everything, and gives the count. `pids` are the other processes whose CPU time counts.
-    """
+
+async def figures_of(ask: Ask, stream: Stream, *pids: int) -> dict[str, float]:
+    """`pids` are the other processes whose CPU time counts, with their children."""
     for _ in bounded(SECONDS / 5):
         await ask()
     trips = []
@@ -95,14 +95,15 @@ async def measure(
     trips.sort()
     cpu, start = _cpu_seconds(pids), time.perf_counter()
     count = await stream(SECONDS)
-    figures = {
+    return {
         "per_second": count / (time.perf_counter() - start),
         "cpu_us": (_cpu_seconds(pids) - cpu) / count * 1e6,
         "p50_ms": trips[len(trips) // 2] * 1e3,
         "p99_ms": trips[int(len(trips) * 0.99)] * 1e3,
     }
-    print(json.dumps(figures), flush=True)
 
 
 def _cpu_seconds(pids: tuple[int, ...]) -> float:
-    return time.process_time() + sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+    parents = [psutil.Process(pid) for pid in pids]
+    others = [each for parent in parents for each in (parent, *parent.children())]
+    return time.process_time() + sum(sum(each.cpu_times()[:4]) for each in others)

@@ -15,6 +15,7 @@ from recado.protocol.wire import Secret
 _LINK_SCHEME = "recado:"
 _LINK = struct.Struct(">32s16s7s")  # 55 bytes fill 88 base32 digits exactly
 _WRAPPING = " \t\r\n`'\"<>(),.;\u2018\u2019\u201c\u201d"  # what a chat window leaves around it
+_NO_URL = ValueError, IndexError  # yarl raises the second for "[]@"
 _PLAIN_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w.~%-]+)*", re.ASCII)
 
 
@@ -37,7 +38,7 @@ def parse_relay(typed: str) -> str:
     text = typed.strip(_WRAPPING)
     try:
         url = str(URL(text if "://" in text else f"https://{text}")).rstrip("/")
-    except ValueError:
+    except _NO_URL:
         url = ""
     if len(url) > limits.URL_CHARS or not _PLAIN_URL.fullmatch(url) or url.endswith("."):
         raise RecadoError(
@@ -55,7 +56,7 @@ def parse_place(typed: str) -> tuple[str, int | None]:
         url = URL(f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}")
         if _PLAIN_URL.fullmatch(f"http:{url}") and url.raw_host and url.path in ("", "/"):
             return url.raw_host, url.explicit_port
-    except ValueError:
+    except _NO_URL:
         pass
     raise RecadoError(
         "bad_address", f"{quoted(typed)} is not HOST[:PORT].", "Write it like 192.168.1.7:9876."
