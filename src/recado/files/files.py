@@ -209,7 +209,7 @@ class Files:
     async def _prefetch(self, lease: Lease, relays: Relays) -> None:
         self._sweep()
         due = "SELECT n FROM prefetches WHERE retry_at <= ? LIMIT 1"
-        while n := await self._home.until(lambda: self._db.value(due, self._home.now())):
+        while n := await self._home.at_leisure(lambda: self._db.value(due, self._home.now())):
             sender, files = self._attached(n)
             try:
                 for file in files if sender and sender.state == ACTIVE else ():

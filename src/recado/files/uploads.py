@@ -110,7 +110,7 @@ async def keep(home: Home, lease: Lease, relays: Relays) -> None:
 
     with lease.jot():
         home.db.run("UPDATE uploads SET retry_at = 0, failures = 0")
-    while upload := await home.until(due):
+    while upload := await home.at_leisure(due):
         try:
             await _attend(home, lease, relays, upload)
         except RelayError as error:

@@ -75,6 +75,13 @@ class Home(Store):
             await self.changed(left)
         return found
 
+    async def at_leisure(self, look: Callable[[], T]) -> T:
+        """The same for a chore, which should not take a look after every commit of a busy home."""
+        while not (found := look()):
+            await self.changed(math.inf)
+            await asyncio.sleep(limits.POLL)
+        return found
+
     async def watch(self) -> None:
         """Notice other processes' commits. Each look reads one counter in shared memory."""
         known = None

@@ -19,22 +19,14 @@ class Mail:
         self._db = db
         self._quotas = quotas
         self.deposit = GroupCommit[Parcel, None](self._deposit_all).submit
-        self._delete = GroupCommit(self._delete_all).submit
+        self._collect = GroupCommit(self._collect_all).submit
 
     def holds(self, to: bytes, digest: bytes) -> bool:
         sql = f"SELECT 1 FROM envelopes WHERE mailbox = {_MAILBOX} AND digest = ? LIMIT 1"
         return bool(self._db.run(sql, to, digest))
 
     async def collect(self, owner: bytes, done: list[int]) -> Page:
-        if done:
-            await self._delete([(id, owner) for id in done])
-        oldest = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
-        count, room = 0, limits.PAGE_BYTES
-        for (size,) in self._db.run(f"SELECT length(body) {oldest}", owner, limits.PAGE_ENVELOPES):
-            if (room := room - size) < 0:
-                break
-            count += 1
-        return self._db.run(f"SELECT id, body {oldest}", owner, count) if count else []
+        return await self._collect((owner, done)) if done else self._page(owner)
 
     def _deposit_all(self, parcels: list[Parcel]) -> list[Refusal | None]:
         refusals, rows = [], []
@@ -53,12 +45,21 @@ class Mail:
             self._db.run_many("INSERT INTO envelopes VALUES (NULL, ?, ?, ?, ?, ?)", rows)
         return refusals
 
-    def _delete_all(self, groups: list[list[tuple[int, bytes]]]) -> list[None]:
-        """If a power cut undoes this, the owner gets a repeat, and drops it."""
+    def _collect_all(self, asked: list[tuple[bytes, list[int]]]) -> list[Page]:
+        """If a power cut undoes a deletion, the owner gets a repeat, and drops it."""
         with self._db.unsynced(), self._db.transaction():
             sql = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
-            self._db.run_many(sql, [row for group in groups for row in group])
-        return [None] * len(groups)
+            self._db.run_many(sql, [(id, owner) for owner, done in asked for id in done])
+            return [self._page(owner) for owner, _ in asked]
+
+    def _page(self, owner: bytes) -> Page:
+        oldest = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
+        count, room = 0, limits.PAGE_BYTES
+        for (size,) in self._db.run(f"SELECT length(body) {oldest}", owner, limits.PAGE_ENVELOPES):
+            if (room := room - size) < 0:
+                break
+            count += 1
+        return self._db.run(f"SELECT id, body {oldest}", owner, count) if count else []
 
     def _mailbox(self, owner: bytes) -> tuple[int, Mailbox | None]:
         row = self._db.row(
