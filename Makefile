@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-hosts simulate fuzz faults lint bench bench-hosts lock
+.PHONY: demo test test-hosts simulate fuzz faults lint bench bench-scale bench-hosts lock
 
 demo: .venv/ready
 	@$(BIN)/recado demo
@@ -37,6 +37,10 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/bench_bulk.py
 	$(BIN)/python benchmarks/bench_search.py
 	$(BIN)/python benchmarks/bench_console.py
+
+# Needs PostgreSQL, 10 GiB of disk and a quarter of an hour.
+bench-scale: .venv/ready
+	$(BIN)/python benchmarks/bench_scale.py
 
 bench-hosts: .venv/ready tests/hosts/node_modules/ready
 	tests/hosts/sandbox $(BIN)/python benchmarks/bench_wake.py

@@ -17,7 +17,9 @@ WINDOW = 256  # publishes that the server has not acknowledged
 ASK, TELL, COUNT = f"a{TEXT[1:]}".encode(), f"t{TEXT[1:]}".encode(), b"c"
 
 
-async def attend(port: int, name: str, hear: Callable[[bytes], Awaitable[None]]) -> JetStreamContext:
+async def attend(
+    port: int, name: str, hear: Callable[[bytes], Awaitable[None]]
+) -> JetStreamContext:
     async def take(message: Msg) -> None:
         await hear(message.data)
         await message.ack()

@@ -24,7 +24,9 @@ async def dial(http: aiohttp.ClientSession, url: str) -> aiohttp.ClientWebSocket
     return await http.ws_connect(url + frames.PATH, max_msg_size=0)
 
 
-async def call(socket: aiohttp.ClientWebSocketResponse, *asked: frames.Request) -> list[frames.Reply]:
+async def call(
+    socket: aiohttp.ClientWebSocketResponse, *asked: frames.Request
+) -> list[frames.Reply]:
     await socket.send_bytes(wire.encode(asked))
     return frames.read_replies(await socket.receive_bytes())
 
@@ -43,7 +45,9 @@ class Pair:
 
     async def connect(self, http: aiohttp.ClientSession, url: str) -> Self:
         me = Identity.generate(url, time.time())
-        batch = Batch(TOKEN, TOKEN, TOKEN, TOKEN, items=(Item(bytes(16), "text", 0, TEXT.encode()),))
+        batch = Batch(
+            TOKEN, TOKEN, TOKEN, TOKEN, items=(Item(bytes(16), "text", 0, TEXT.encode()),)
+        )
         ratchet = me.account.start_ratchet(me.card.x25519, me.card.fallback)
         self._to, self._sealed = me.fingerprint, envelope.seal(me, me.card, ratchet, batch)[:-8]
         self._sender, self._owner = await dial(http, url), await dial(http, url)
@@ -92,14 +96,10 @@ async def drive(url: str, in_flight: int, *pids: int) -> None:
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         pairs = [await Pair().connect(http, url) for _ in range(PAIRS)]
 
-        async def ask() -> None:
-            for pair in pairs[:2]:  # there, and back
-                assert (await asyncio.gather(pair.deposit(1), pair.collect()))[1] == 1
-
         async def stream(seconds: float) -> int:
             return sum(await asyncio.gather(*(pair.stream(seconds, in_flight) for pair in pairs)))
 
-        await measure(ask, stream, *pids)
+        await measure(None, stream, *pids)
 
 
 if __name__ == "__main__":

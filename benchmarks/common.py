@@ -79,28 +79,32 @@ def keep_asking(ask: Ask, in_flight: int) -> Stream:
     return stream
 
 
-async def measure(ask: Ask, stream: Stream, *pids: int) -> None:
+async def measure(ask: Ask | None, stream: Stream, *pids: int) -> None:
     print(json.dumps(await figures_of(ask, stream, *pids)), flush=True)
 
 
-async def figures_of(ask: Ask, stream: Stream, *pids: int) -> dict[str, float]:
+async def figures_of(ask: Ask | None, stream: Stream, *pids: int) -> dict[str, float]:
     """`pids` are the other processes whose CPU time counts, with their children."""
+    trips = await _round_trips(ask) if ask else {}
+    cpu, start = _cpu_seconds(pids), time.perf_counter()
+    count = await stream(SECONDS)
+    return {
+        "per_second": count / (time.perf_counter() - start),
+        "cpu_us": (_cpu_seconds(pids) - cpu) / count * 1e6,
+        **trips,
+    }
+
+
+async def _round_trips(ask: Ask) -> dict[str, float]:
     for _ in bounded(SECONDS / 5):
         await ask()
     trips = []
     for _ in bounded(SECONDS):
         start = time.perf_counter()
         await ask()
-        trips.append(time.perf_counter() - start)
+        trips.append((time.perf_counter() - start) * 1e3)
     trips.sort()
-    cpu, start = _cpu_seconds(pids), time.perf_counter()
-    count = await stream(SECONDS)
-    return {
-        "per_second": count / (time.perf_counter() - start),
-        "cpu_us": (_cpu_seconds(pids) - cpu) / count * 1e6,
-        "p50_ms": trips[len(trips) // 2] * 1e3,
-        "p99_ms": trips[int(len(trips) * 0.99)] * 1e3,
-    }
+    return {"p50_ms": trips[len(trips) // 2], "p99_ms": trips[int(len(trips) * 0.99)]}
 
 
 def _cpu_seconds(pids: tuple[int, ...]) -> float:

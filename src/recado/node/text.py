@@ -1,6 +1,7 @@
 """The `text` kind of message: its body, what counts as valid, and how a stored one is shown."""
 
 import re
+from functools import cache, partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -114,28 +115,30 @@ _STATUS = f"""CASE
     WHEN n <= delivered AND gateway IS NULL THEN 'delivered'
     WHEN n <= sent THEN 'sent'
     ELSE 'queued' END"""
-_JOINED = """messages CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer
-             CROSS JOIN speakers ON speakers.id = peer"""
+_JOINED = "messages CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer"
 _PROGRESS: list[Status] = ["queued", "sent", "delivered", "read", "failed"]
 
 
 def by_member(home: Home, id: bytes) -> dict[str, Status]:
     copies = "messages.id = ? AND outgoing AND hall != peer"
-    return dict(home.db.run(f"SELECT speakers.name, {_STATUS} FROM {_JOINED} WHERE {copies}", id))
+    name = "(SELECT name FROM speakers WHERE speakers.id = peer)"
+    return dict(home.db.run(f"SELECT {name}, {_STATUS} FROM {_JOINED} WHERE {copies}", id))
 
 
 def select(home: Home, rows: str, *values: object, status: Status | None = None) -> list[Mail]:
     """The messages whose row numbers the query `rows` gives, oldest first."""
     me = home.db.value("SELECT name FROM profile")
     found = home.db.run(
-        f"""SELECT messages.id, outgoing, kind, sent_at, body, speakers.name, speakers.trust, room,
-                   gateway, {_HELD}, coalesce(?, {_STATUS})
+        f"""SELECT messages.id, outgoing, kind, sent_at, body, peer, gateway, {_HELD},
+                   coalesce(?, {_STATUS})
             FROM {_JOINED} WHERE n IN ({rows}) ORDER BY n""",
         status,
         *values,
     )
+    speaker = cache(partial(home.db.row, "SELECT name, trust, room FROM speakers WHERE id = ?"))
     mail = []
-    for id, outgoing, kind, sent_at, body, friend, trust, room, gateway, held, state in found:
+    for id, outgoing, kind, sent_at, body, peer, gateway, held, state in found:
+        friend, trust, room = speaker(peer)
         shown = home.kinds.shown[kind](body)
         if outgoing and room:
             state = min(by_member(home, id).values(), key=_PROGRESS.index, default="sent")
