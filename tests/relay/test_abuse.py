@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import socket
 from contextlib import suppress
 
 import aiohttp
@@ -19,6 +20,7 @@ from support.refusals import refused
 
 from recado import limits
 from recado.protocol import frames
+from recado.relay.gate import Gate
 from recado.routes.relay import Relays
 
 LOOPBACK = (ipaddress.ip_network("127.0.0.1"),)
@@ -121,6 +123,35 @@ async def test_one_that_hangs_up_counts_until_its_frame_is_dealt_with(net, conne
     with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
         await connect(relay, headers=eve)
     is_free.set()
+
+
+async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(net, connect, monkeypatch):
+    def with_a_small_buffer(gate, handler, transport, real=Gate.connection_made):
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+        real(gate, handler, transport)
+
+    monkeypatch.setattr(Gate, "connection_made", with_a_small_buffer)
+    relay = await net.add_relay(proxies=LOOPBACK, connections=1)
+    address = {"X-Forwarded-For": "192.0.2.1"}
+    eve = await (await connect(relay, headers=address)).settle(relay)
+    assert await eve("collect", []) == []
+    eve.socket._conn.transport.pause_reading()
+    assert await (await connect(relay)).deposit(eve, TOKEN, limits.MIB) == "done"
+    await asyncio.sleep(0.1)
+    await eve.socket._writer.close()
+    await asyncio.sleep(1.5)
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
+        await connect(relay, headers=address)
+    eve.socket._conn.transport.abort()
+
+
+async def test_a_stranger_cannot_make_logins_from_its_address_wait(scene, monkeypatch):
+    monkeypatch.setattr(limits, "TOKENS_PER_SECOND", 10)
+    _, ada, stranger = await scene()
+    for _ in range(10):
+        assert await stranger("publish", b"junk", [bytes(32)] * 1000) == "not_logged_in"
+        assert await stranger("login", bytes(32), bytes(32)) == "unknown_bearer"
+    assert await asyncio.wait_for(ada("login", ada.me.fingerprint, ada.bearer), 10) == "done"
 
 
 async def test_a_flood_of_tokens_is_made_to_wait(scene, monkeypatch):

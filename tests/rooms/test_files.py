@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import time
 
 import pytest
 from support import eventually
@@ -100,6 +101,16 @@ async def test_the_relays_quota_keeps_a_message_queued(net, report):
     await befriend(ada := await net.open("ada", relay=small.url), await net.open("bea"))
     sent = await asyncio.wait_for(ada.send("bea", files=[report]), 10)
     assert (sent.status, "no room" in sent.reason) == ("queued", True)
+
+
+async def test_an_upload_is_tried_again_though_the_clock_was_set_back(net, report, monkeypatch):
+    ada, _ = await net.friends("ada", "bea")
+    await net.relay.stop()
+    sent = await ada.send("bea", files=[report])
+    await eventually(lambda: home_of(ada).db.run("SELECT 1 FROM uploads WHERE failures"))
+    monkeypatch.setattr(home_of(ada), "now", lambda: time.time() - limits.HOUR)
+    await net.relay.start()
+    await reaches(ada, sent, "delivered")
 
 
 async def test_with_no_relay_a_file_comes_at_once(net, report, tmp_path):

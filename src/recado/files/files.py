@@ -208,7 +208,9 @@ class Files:
 
     async def _prefetch(self, lease: Lease, relays: Relays) -> None:
         self._sweep()
-        due = "SELECT n FROM prefetches WHERE retry_at <= ? LIMIT 1"
+        # One that is further off than any wait was noted before the clock was set back.
+        due = f"""SELECT n FROM prefetches
+                  WHERE retry_at NOT BETWEEN ?1 AND ?1 + {limits.RETRY_CEILING} LIMIT 1"""
         while n := await self._home.at_leisure(lambda: self._db.value(due, self._home.now())):
             sender, files = self._attached(n)
             try:

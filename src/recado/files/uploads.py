@@ -20,6 +20,7 @@ from recado.routes.relay import RelayLink, Relays
 
 FILE = "file"
 
+_LONGEST_WAIT = limits.MINUTE  # a retry that is further off means that the clock was set back
 _UNREAD = "NOT EXISTS (SELECT 1 FROM readers WHERE upload = uploads.id)"
 _UPLOADING = "Its files are being uploaded."
 _UNFETCHED = "Its files stay here until they are fetched, which needs `recado listen`."
@@ -103,9 +104,9 @@ async def keep(home: Home, lease: Lease, relays: Relays) -> None:
         now = home.now()
         return Upload.find(
             home.db,
-            f"""retry_at <= ? AND (done < size OR {_UNREAD} OR made_at < ?)
+            f"""retry_at NOT BETWEEN ? AND ? AND (done < size OR {_UNREAD} OR made_at < ?)
                 ORDER BY {_UNREAD} DESC, size - done LIMIT 1""",
-            *(now, now - limits.RETENTION),
+            *(now, now + _LONGEST_WAIT, now - limits.RETENTION),
         )
 
     with lease.jot():
@@ -115,7 +116,8 @@ async def keep(home: Home, lease: Lease, relays: Relays) -> None:
             await _attend(home, lease, relays, upload)
         except RelayError as error:
             with lease.jot():
-                retry_at = home.now() + max(error.retry_after, back_off(upload.failures + 1))
+                wait = max(error.retry_after, back_off(upload.failures + 1))
+                retry_at = home.now() + min(wait, _LONGEST_WAIT)
                 sql = "UPDATE uploads SET failures = failures + 1, retry_at = ? WHERE id = ?"
                 home.db.run(sql, retry_at, upload.id)
                 _restate(home, upload.message, f"Its files are not uploaded yet. {error}")

@@ -156,6 +156,7 @@ class Connection:
             case frames.Login():
                 await self._log_in(request)
             case frames.Publish():
+                self._require_owner()  # or a stranger could use up a shared address's allowance
                 await self._hub.pace(self._customer, len(request.token_hashes))
                 owner = self._require_owner()
                 self._require_this_relay(verify_card(request.card, owner))
@@ -183,13 +184,13 @@ class Connection:
 
     async def _log_in(self, request: frames.Login) -> None:
         owner = request.fingerprint
-        await self._hub.pace(self._customer)
         session = await self._store.log_in(owner, frames.digest(request.bearer))
         self._log_out()
         self._hub.notice_login(owner, session)
         if owner in self._hub.owners:  # a later login overtook this one
             raise Refusal("not_logged_in")
         self._owner, self.session, self._hub.owners[owner] = owner, session, self
+        await self._hub.pace(self._customer)
 
     def _log_out(self) -> None:
         if self._owner is not None:

@@ -49,7 +49,7 @@ class Gate(web.Server):
 
     @contextmanager
     def upgraded(self, request: web.BaseRequest, client: Address) -> Iterator[None]:
-        """It counts until its frames are dealt with, even if it has hung up by then."""
+        """It counts until its frames are dealt with and its socket is gone, whichever is later."""
         guest = self._guests.get(request.protocol)
         # Behind a proxy, only now do we know who it is.
         if not guest or not (guest.customer or self._count(guest, client)):
@@ -58,7 +58,9 @@ class Gate(web.Server):
         try:
             yield
         finally:
-            self._discount(guest)
+            guest.is_upgraded = False
+            if request.protocol not in self._guests:
+                self._discount(guest)
 
     def drop_the_stalled(self) -> None:
         now = time.monotonic()

@@ -17,11 +17,13 @@ from recado.relay.store import Watcher
 log = logging.getLogger(__name__)
 
 _OWNERS = 120  # in one payload, which holds 8,000 bytes
+# Without `OFFSET 0`, a plan that was made for an empty table goes on to hash every envelope.
 _MISSED = """
     SELECT ours.owner, mailboxes.owner IS NOT NULL
     FROM unnest($1::bytea[], $2::bigint[]) ours (owner, session)
     LEFT JOIN mailboxes USING (owner, session)
-    WHERE mailboxes.owner IS NULL OR EXISTS (SELECT FROM envelopes WHERE owner = ours.owner)"""
+    WHERE mailboxes.owner IS NULL
+       OR EXISTS (SELECT FROM envelopes WHERE owner = ours.owner OFFSET 0)"""
 
 
 class News:
