@@ -339,7 +339,13 @@ def frames():
         "request, a `refused` is the answer to one that cannot be read. Cards and envelopes "
         "are stand-ins, since reading a frame does not look into them.",
         "requests": [
-            good("registration", [["challenge", 1], ["register", 2, b"card", LOW + HIGH]]),
+            good(
+                "registration",
+                [["challenge", 1], ["register", 2, b"card", LOW + HIGH]],
+                [["challenge", 1], ["register", 2, b"card", LOW + HIGH, None]],
+            ),
+            good("admission", [["register", 1, b"card", LOW + HIGH, LOW]]),
+            good("reminder", [["remind", 1, LOW, b"card"]]),
             good(
                 "owner",
                 [["login", 1, LOW, HIGH], ["publish", 2, b"card", [GRANT]], ["collect", 3, [7]]],
