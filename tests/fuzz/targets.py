@@ -44,7 +44,8 @@ async def quotes_and_links(scene):
 
     ours = quote.quote_of(scene.ada.fingerprint)
     typed = scene.link, ours, f"{ours}@relay.example.com/a", f"{ours}@http://[::1]:80", "[::1]:9876"
-    yield [text.encode() for text in (*typed, "[]@", f"{ours}@[]@")], feed
+    once_fatal = "[]@", f"{ours}@[]@", f"{ours}@http://[:C0]:80"
+    yield [text.encode() for text in (*typed, *once_fatal)], feed
 
 
 @target

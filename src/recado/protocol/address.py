@@ -38,6 +38,8 @@ def parse_relay(typed: str) -> str:
     text = typed.strip(_WRAPPING)
     try:
         url = str(URL(text if "://" in text else f"https://{text}")).rstrip("/")
+        if "[" in url:
+            ipaddress.IPv6Address(host_of(url))  # yarl takes some that it cannot read back
     except _NO_URL:
         url = ""
     if len(url) > limits.URL_CHARS or not _PLAIN_URL.fullmatch(url) or url.endswith("."):
