@@ -56,7 +56,6 @@ async def full_room(folder: str, relay: str, _: int) -> str:
         await owner.sync()
         await owner.rooms.create("all")
         for number in range(1, limits.MEMBERS):
-            await asyncio.sleep(0.4)  # the relay's limit on registrations stays on
             async with Node.open(f"{folder}/{number}", name=f"m{number}", relay=relay) as member:
                 await member.friends.add((await owner.friends.invite()).link)
                 while len(await owner.friends.all()) < number:

@@ -36,9 +36,9 @@ def wait_for_port(port: int) -> None:
 
 
 @contextmanager
-def process(*argv: object) -> Iterator[int]:
+def process(*argv: object, stderr: int | None = None) -> Iterator[int]:
     """Run a child for the length of the block, from its first line of output. Gives its pid."""
-    with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(list(map(str, argv)), stdout=subprocess.PIPE, stderr=stderr) as child:
         try:
             if not (child.stdout and child.stdout.readline()):
                 raise RuntimeError(f"{argv} ended before it was ready")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
 
 from common import HOST, free_port, process, scratch
 
@@ -23,7 +24,7 @@ def relay_on(db: str) -> Iterator[tuple[str, int]]:
     """Its rate limits are off, since all its clients have one address."""
     port = free_port()
     options = "--port", port, "--db", db, "--deposit-rate", 0, "--stranger-rate", 0
-    with process(sys.executable, "-m", "recado", "relay", *options) as pid:
+    with process(sys.executable, "-m", "recado", "relay", *options, stderr=DEVNULL) as pid:
         yield f"http://{HOST}:{port}", pid
 
 
