@@ -42,6 +42,7 @@ async def agreed(net):
 def test_two_strangers_play_a_whole_job_and_the_relay_learns_none_of_it(person):
     done = person("viewer").run("demo", "--hire")
     assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stderr == ""
     assert done.stdout.count("A dialog opens") == 6
     assert "| price: 12 euros" in done.stdout
     assert "no scope, price or delivery" in done.stdout

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import textwrap
+from asyncio.subprocess import PIPE
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -72,16 +73,17 @@ async def agent(owner: str, folder: Path, url: str) -> AsyncIterator[Agent]:
 @asynccontextmanager
 async def relay(database: Path) -> AsyncIterator[str]:
     command = [*_RECADO, "relay", "--port", "0", "--db", str(database), "--json"]
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(*command, stdout=PIPE, stderr=PIPE)
     try:
         started = json.loads((process.stdout and await process.stdout.readline()) or "{}")
         if "url" not in started:
-            raise failed("its relay did not start")
+            _, log = await process.communicate()
+            raise failed(f"its relay did not start: {started or log.decode().strip()}")
         yield started["url"]
     finally:
         if process.returncode is None:
             process.terminate()
-        await process.wait()
+        await process.communicate()
 
 
 def scene(line: str) -> None:
