@@ -4,7 +4,7 @@ import pty
 import resource
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -52,6 +52,26 @@ def test_the_owner_accepts_on_a_terminal(person, answer, friends):
     assert her["fingerprint"] in shown.replace(" ", "")
     assert "\x1b" not in shown
     assert len(ada.json("friends")) == friends
+
+
+def test_a_file_shows_its_progress_only_on_a_terminal(person, tmp_path):
+    ada, bea = person("ada"), person("bea")
+    ada.json("init"), bea.json("init")
+    bea.json("add", ada.json("invite", "--yes")["link"], "--as", "ada")
+    ada.json("friends")
+    (report := tmp_path / "report").write_bytes(bytes(3 * 2**20))
+    assert bea.run("send", "ada", "--file", str(report)).stderr == ""
+    screen, terminal = pty.openpty()
+    with bea.spawn("send", "ada", "--file", str(report), stderr=terminal) as sending:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how a terminal says that it was closed
+            while more := os.read(screen, 4096):
+                shown += more
+    os.close(screen)
+    assert sending.returncode == 0
+    assert b"100%" in shown
+    assert b"3.0/3.0 MiB" in shown
 
 
 def test_a_home_is_private_and_doctor_notices_when_it_is_not(person):
