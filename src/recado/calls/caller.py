@@ -21,7 +21,7 @@ from recado.node.home import Home
 from recado.node.peer import REMOVED, Peer
 from recado.node.results import Grant
 from recado.node.tail import Tail
-from recado.protocol import wire
+from recado.protocol import pasted, wire
 from recado.protocol.batch import Item
 
 
@@ -72,13 +72,15 @@ class Caller:
                 f"{quoted(to)} does not name both a friend and their agent.",
                 "Write FRIEND/AGENT. Give no action to see what a friend grants you.",
             )
-        task = create_message("task", ORCHESTRATOR, to, action, payload)
+        task = create_message("task", ORCHESTRATOR, pasted.unwrapped(to), action, payload)
         assert_valid_message(task)
         return await with_timeout(self.ask(task, timeout), timeout)
 
     async def actions(self, friend: str, timeout: float) -> list[Grant]:
         name = Peer.keyed_friend(self._db, friend).name
-        answer = await self.call(f"{friend}/{bodies.NODE}", bodies.LIST, {}, timeout)
+        answer = await self.call(
+            f"{pasted.unwrapped(friend)}/{bodies.NODE}", bodies.LIST, {}, timeout
+        )
         try:
             found = msgspec.convert(answer.value, list[_Listed])
         except msgspec.ValidationError:
@@ -157,7 +159,7 @@ class Caller:
 
 def split_address(to: str) -> tuple[str, str]:
     """The friend, and their agent if one is named. A friend's address may hold slashes too."""
-    friend, _, agent = to.rpartition("/")
+    friend, _, agent = pasted.unwrapped(to).rpartition("/")
     return (to, "") if not friend or friend.endswith(":/") else (friend, agent)
 
 

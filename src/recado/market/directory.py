@@ -1,22 +1,22 @@
 """Publishing at our relay's directory, and searching any relay's."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 
 from recado import limits
-from recado.errors import Malformed, RecadoError, quoted
+from recado.errors import Malformed, RecadoError
 from recado.market import drafts, ledger, receipts
 from recado.market.results import Listing
 from recado.market.rules import WORKER
 from recado.node import errand
 from recado.node.home import Home
+from recado.node.peer import Peer
 from recado.node.profile import Profile, checked_relay
 from recado.node.results import moment
 from recado.node.text import check_text
-from recado.protocol import listing, wire
+from recado.protocol import listing, pasted, wire
 from recado.protocol.address import address_of
-from recado.protocol.quote import as_quote, quote_of
+from recado.protocol.quote import quote_in, quote_of
 from recado.protocol.receipt import Party, Receipt
 from recado.routes.relay import Relays
 
@@ -91,9 +91,9 @@ class Directory:
         return [_present(signed) for (signed,) in self._db.run(sql, me, self._home.now())]
 
     async def withdraw(self, id: str) -> Listing:
-        ours = {each.id: each for each in await self.mine()}
-        if (id := id.strip(" \t\r\n`'\".").lower()) not in ours:
-            message = f"You have no listing {quoted(id)}."
+        ours, typed = {each.id: each for each in await self.mine()}, id
+        if (id := pasted.hex_id(typed)) not in ours:
+            message = f"You have no listing {pasted.shown(typed)}."
             raise RecadoError("unknown_listing", message, "See `recado directory list`.")
         key = bytes.fromhex(id)
         relay = listing.read(self._db.value("SELECT signed FROM listings WHERE id = ?", key)).relay
@@ -148,7 +148,10 @@ def check(title: str, skills: list[str], about: str, days: float) -> None:
 
 def resolve(home: Home, typed: str) -> tuple[str, bytes | None, bool]:
     """Whom an offer goes to, the fingerprint in their listing, and whether that one wants work."""
-    if re.fullmatch(r"[0-9a-f]{32}", id := typed.strip().lower()):
+    if Peer.called(home.db, typed):
+        return typed, None, False
+    quote = quote_in(typed)
+    if not quote and len(id := pasted.hex_id(typed)) == 32:
         signed = home.db.value("SELECT signed FROM listings WHERE id = ?", bytes.fromhex(id))
         if signed is None:
             raise RecadoError(
@@ -156,7 +159,6 @@ def resolve(home: Home, typed: str) -> tuple[str, bytes | None, bool]:
             )
         found = _present(signed)
         return found.address, bytes.fromhex(found.fingerprint), found.wanted
-    quote = as_quote(typed.partition("@")[0])
     authors = [
         a
         for (a,) in home.db.run("SELECT DISTINCT author FROM listings")

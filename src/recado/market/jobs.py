@@ -25,7 +25,7 @@ from recado.node.peer import REMOVED, Peer
 from recado.node.profile import Profile
 from recado.node.text import Attachment, check_text
 from recado.protocol import wire
-from recado.protocol.quote import as_quote
+from recado.protocol.quote import quote_in
 
 
 class Jobs:
@@ -276,7 +276,7 @@ def _friend(home: Home, typed: str, pinned: bytes | None) -> Peer | None:
     try:
         return Peer.keyed_friend(home.db, typed)
     except RecadoError as error:
-        if error.code in ("unknown_friend", "not_a_friend") and as_quote(typed.partition("@")[0]):
+        if error.code in ("unknown_friend", "not_a_friend") and quote_in(typed):
             return None
         raise
 

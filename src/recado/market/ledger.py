@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from recado import limits
-from recado.errors import Malformed, RecadoError, quoted
+from recado.errors import Malformed, RecadoError
 from recado.market import rules
 from recado.market.rules import HIRER, WORKER, Move, State, Step
 from recado.node import holding
@@ -13,7 +13,7 @@ from recado.node.peer import Peer
 from recado.node.profile import Profile
 from recado.node.record import Record
 from recado.node.text import Attachment, describe
-from recado.protocol import receipt, wire
+from recado.protocol import pasted, receipt, wire
 from recado.protocol.card import read_card, verify_signature
 from recado.protocol.receipt import Party
 from recado.sqlite import Database
@@ -74,10 +74,10 @@ class Entry(Record):
 
 
 def named(db: Database, typed: str) -> Entry:
-    digits = typed.strip(" \t\r\n`'\".").upper()
+    digits = pasted.hex_id(typed).upper()
     found = Entry.where(db, "instr(hex(id), ?) = 1", digits) if len(digits) >= 6 else []
     if len(found) != 1:
-        message = f"{quoted(typed)} is not the id of one job."
+        message = f"{pasted.shown(typed)} is not the id of one job."
         raise RecadoError("unknown_job", message, "See `recado job list`.")
     return found[0]
 

@@ -125,6 +125,8 @@ class Friends:
             friendship.end(self._home, peer, reason, tell_them=True)
 
     def _friend_or_stranger(self, typed: str) -> Peer:
+        if friend := Peer.called(self._db, typed):
+            return friend
         try:
             request = requests.named(self._home, typed)
         except RecadoError:

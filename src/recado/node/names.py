@@ -7,6 +7,7 @@ from collections.abc import Callable
 from recado import limits
 from recado.display import one_line
 from recado.errors import RecadoError, quoted
+from recado.protocol import pasted
 from recado.protocol.quote import as_quote
 from recado.sqlite import Database
 
@@ -22,16 +23,21 @@ def room_key(name: str) -> str:
     return f"##{key_of(name.strip().lstrip('#'))}"
 
 
-def chosen(typed: str) -> str:
-    """A name that the owner or their agent typed."""
-    name = _dashed(typed)
-    if not 0 < len(name) <= limits.NAME_CHARS or name != _letters(name) or as_quote(name):
-        raise RecadoError(
-            "bad_name",
-            f"{quoted(typed)} cannot be the name of a friend or a room.",
-            f"Use up to {limits.NAME_CHARS} letters, digits, dots, dashes and underscores.",
-        )
-    return name
+def keys_for(typed: str) -> list[str]:
+    """The keys of the names that pasted text may stand for. The first that exists is meant."""
+    return list(dict.fromkeys(map(key_of, pasted.names(typed))))
+
+
+def chosen(typed: str, sign: str = "@") -> str:
+    """A name that the owner or their agent typed, perhaps in quotes or after its sign."""
+    for name in map(_dashed, pasted.names(typed, sign)):
+        if 0 < len(name) <= limits.NAME_CHARS and name == _letters(name) and not as_quote(name):
+            return name
+    raise RecadoError(
+        "bad_name",
+        f"{pasted.shown(typed)} cannot be the name of a friend or a room.",
+        f"Use up to {limits.NAME_CHARS} letters, digits, dots, dashes and underscores.",
+    )
 
 
 def require_free(db: Database, name: str, peer: int | None) -> None:

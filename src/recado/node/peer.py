@@ -3,15 +3,16 @@
 import secrets
 from enum import Enum, auto
 
-from recado.errors import RecadoError, listed, quoted
+from recado.errors import RecadoError, listed
 from recado.node import names
 from recado.node.channel import Channel
 from recado.node.door import Door
 from recado.node.record import Record
 from recado.node.results import Friend, moment
+from recado.protocol import pasted
 from recado.protocol.address import address_of
 from recado.protocol.card import read_card
-from recado.protocol.quote import as_quote, quote_of
+from recado.protocol.quote import as_quote, quote_in, quote_of
 from recado.sqlite import Database
 
 INVITED, ACTIVE, REMOVED = "invited", "active", "removed"
@@ -96,12 +97,16 @@ class Peer(Record):
     @classmethod
     def talk(cls, db: Database, typed: str) -> "Peer":
         """A friend, or with a # before it, a room."""
-        if not typed.strip().startswith("#"):
-            return cls.named(db, typed)
-        if room := cls.find(db, "name_key = ?", names.room_key(typed)):
-            return room
+        return cls.room(db, typed) if pasted.is_room(typed) else cls.named(db, typed)
+
+    @classmethod
+    def room(cls, db: Database, typed: str) -> "Peer":
+        """By its name, with or without the #."""
+        for name in pasted.names(typed, "#"):
+            if room := cls.find(db, "name_key = ?", names.room_key(name)):
+                return room
         known = listed(name for (name,) in db.run("SELECT name FROM peers WHERE hall = id"))
-        message = f"There is no room {quoted(typed)}. Your rooms: {known or 'none'}."
+        message = f"There is no room {pasted.shown(typed)}. Your rooms: {known or 'none'}."
         raise RecadoError("unknown_room", message, "Use one of those, or create it.")
 
     @classmethod
@@ -145,14 +150,22 @@ class Peer(Record):
         return peer
 
     @classmethod
+    def called(cls, db: Database, name: str) -> "Peer | None":
+        """The friend with just that name, in any letter case."""
+        if len(name.strip()) > pasted.LONGEST_NAME or as_quote(name.partition("@")[0]):
+            return None
+        return cls.find(db, "name_key = ? AND name != quote AND hall IS NULL", names.key_of(name))
+
+    @classmethod
     def named(cls, db: Database, typed: str) -> "Peer":
-        """By quote or address first, so that nobody can take another's quote as their name."""
-        if quote := as_quote(typed.partition("@")[0]):
+        """By name, quote or address, as pasted. Nobody can take another's quote as their name."""
+        if exact := cls.called(db, typed):
+            return exact
+        if quote := quote_in(typed):
             found = cls.where(db, "quote = ? AND hall IS NULL", quote)
         else:
-            found = cls.where(
-                db, "name_key = ? AND name != quote AND hall IS NULL", names.key_of(typed)
-            )
+            readings = (cls.called(db, name) for name in pasted.names(typed))
+            found = [peer for peer in readings if peer][:1]
         if len(found) == 1:
             return found[0]
         if found:
@@ -250,7 +263,7 @@ def _unknown(db: Database, typed: str) -> RecadoError:
     known = [name for (name,) in db.run(sql, REMOVED)]
     return RecadoError(
         "unknown_friend",
-        f"No friend is called {quoted(typed)}. "
+        f"No friend is called {pasted.shown(typed)}. "
         + (f"Your friends are: {listed(known)}." if known else "You have no friends yet."),
         "Use a friend's name, or add this one first by their address.",
     )

@@ -3,7 +3,7 @@
 import secrets
 
 from recado import limits
-from recado.errors import Malformed, RecadoError, quoted
+from recado.errors import Malformed, RecadoError
 from recado.node import friendship
 from recado.node.home import Home
 from recado.node.kinds import store
@@ -11,12 +11,12 @@ from recado.node.peer import REMOVED, Peer
 from recado.node.profile import Profile
 from recado.node.record import Record
 from recado.node.results import FriendRequest, Invite, moment
-from recado.protocol import wire
+from recado.protocol import pasted, wire
 from recado.protocol.address import Invitation, link_of
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.frames import digest
-from recado.protocol.quote import as_quote, quote_of
+from recado.protocol.quote import quote_in, quote_of
 from recado.sqlite import Database
 
 
@@ -61,12 +61,12 @@ def pending(home: Home) -> list[Request]:
 def named(home: Home, typed: str) -> Request:
     """By id or by quote, never by the name that a stranger chose."""
     waiting = pending(home)
-    id, quote = typed.strip(" \t\r\n`'\".").lower(), as_quote(typed.partition("@")[0])
+    id, quote = pasted.hex_id(typed), quote_in(typed)
     found = [r for r in waiting if r.id == id or quote_of(r.fingerprint) == quote]
     if len(found) != 1:
         raise RecadoError(
             "unknown_request",
-            f"{quoted(typed)} is not the id of a waiting friend request.",
+            f"{pasted.shown(typed)} is not the id of a waiting friend request.",
             f"Waiting now: {', '.join(r.id for r in waiting)}." if waiting else "None is waiting.",
         )
     return found[0]

@@ -4,17 +4,21 @@ import base64
 import ipaddress
 import re
 import struct
+from collections.abc import Callable
+from typing import TypeVar
 
 from yarl import URL
 
 from recado import limits
-from recado.errors import RecadoError, quoted
-from recado.protocol.quote import parse_quote, quote_of
+from recado.errors import RecadoError
+from recado.protocol import pasted
+from recado.protocol.quote import find_quotes, parse_quote, quote_of
 from recado.protocol.wire import Secret
+
+T = TypeVar("T")
 
 _LINK_SCHEME = "recado:"
 _LINK = struct.Struct(">32s16s7s")  # 55 bytes fill 88 base32 digits exactly
-_WRAPPING = " \t\r\n`'\"<>(),.;\u2018\u2019\u201c\u201d"  # what a chat window leaves around it
 _NO_URL = ValueError, IndexError  # yarl raises the second for "[]@"
 _PLAIN_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w.~%-]+)*", re.ASCII)
 
@@ -34,34 +38,61 @@ class Target(Secret):
 
 
 def parse_relay(typed: str) -> str:
-    """A relay's URL in its one spelling. A bare host means https."""
-    text = typed.strip(_WRAPPING)
+    """A relay's URL in its one spelling. A bare host means https.
+
+    Text comes back unchanged only if it is that spelling, which is how cards are checked.
+    """
+    if len(typed) <= limits.URL_CHARS and _relay(typed) == typed:
+        return typed
+    return _one(typed, _relay, _bad_relay(typed))
+
+
+def parse_place(typed: str) -> tuple[str, int | None]:
+    """HOST[:PORT], where the host may be an IPv6 address."""
+    message = f"{pasted.shown(typed)} is not HOST[:PORT]."
+    return _one(
+        typed, _place, RecadoError("bad_address", message, "Write it like 192.168.1.7:9876.")
+    )
+
+
+def _one(typed: str, read: Callable[[str], T | None], refusal: RecadoError) -> T:
+    """The one host in pasted text, as `read` gives it."""
+    found = set(map(read, set(pasted.urls(pasted.plain(typed)))))
+    if len(found - {None}) > 1:
+        raise RecadoError(refusal.code, "That text names more than one host.", "Give only one.")
+    if len(found) != 1 or (host := found.pop()) is None:
+        raise refusal
+    return host
+
+
+def _relay(text: str) -> str | None:
     try:
         url = str(URL(text if "://" in text else f"https://{text}")).rstrip("/")
         if "[" in url:
             ipaddress.IPv6Address(host_of(url))  # yarl takes some that it cannot read back
     except _NO_URL:
-        url = ""
+        return None
     if len(url) > limits.URL_CHARS or not _PLAIN_URL.fullmatch(url) or url.endswith("."):
-        raise RecadoError(
-            "bad_relay_url",
-            f"{quoted(typed)} is not a relay's URL.",
-            "Write it like https://relay.example.com or http://127.0.0.1:8737.",
-        )
+        return None
     return url
 
 
-def parse_place(typed: str) -> tuple[str, int | None]:
-    """HOST[:PORT], where the host may be an IPv6 address."""
-    text = typed.strip(_WRAPPING).lower().removeprefix("http://").rstrip("/")
+def _place(text: str) -> tuple[str, int | None] | None:
+    text = text.lower().removeprefix("http://").rstrip("/")
     try:
         url = URL(f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}")
         if _PLAIN_URL.fullmatch(f"http:{url}") and url.raw_host and url.path in ("", "/"):
             return url.raw_host, url.explicit_port
     except _NO_URL:
         pass
-    raise RecadoError(
-        "bad_address", f"{quoted(typed)} is not HOST[:PORT].", "Write it like 192.168.1.7:9876."
+    return None
+
+
+def _bad_relay(typed: str) -> RecadoError:
+    return RecadoError(
+        "bad_relay_url",
+        f"{pasted.shown(typed)} is not a relay's URL.",
+        "Write it like https://relay.example.com or http://127.0.0.1:8737.",
     )
 
 
@@ -101,19 +132,68 @@ def link_of(invitation: Invitation, relay: str) -> str:
 
 
 def parse_target(typed: str) -> Target:
-    """Read a quote, an address or an invite link."""
-    who, at, where = typed.strip(_WRAPPING).partition("@")
-    if not who.lower().startswith(_LINK_SCHEME):
+    """Read the one quote, address or invite link in pasted text."""
+    if len(typed.strip()) > pasted.LONGEST:
+        code = "bad_link" if _LINK_SCHEME in typed.lower() else "bad_quote"
+        raise RecadoError(code, "That text is too long.", "Give only the link or the address.")
+    invited, text = _links_in(pasted.plain(typed))
+    named, text = _addresses_in(text, in_words=not invited)
+    targets = [*invited, *named]
+    if not targets:
+        if text.lower().lstrip().startswith(_LINK_SCHEME):
+            raise _bad_link()
+        who, at, where = typed.partition("@")
         return Target(parse_quote(who), parse_relay(where) if at else None)
-    try:
-        digits = "".join(who[len(_LINK_SCHEME) :].split())
-        fingerprint, secret, expires_at = _LINK.unpack(base64.b32decode(digits, casefold=True))
-        relay = parse_relay("".join(where.split()))
-    except (ValueError, struct.error, RecadoError):
+    relays = {target.relay for target in targets} - {None}
+    secrets = {target.invitation.secret for target in invited if target.invitation}
+    if max(len({target.quote for target in targets}), len(relays), len(secrets)) > 1:
         raise RecadoError(
-            "bad_link",
-            "That invite link is cut short or damaged.",
-            "Copy it again, from `recado:` to the end of the relay's name.",
-        ) from None
-    invitation = Invitation(fingerprint, secret, int.from_bytes(expires_at))
-    return Target(quote_of(fingerprint), relay, invitation)
+            "bad_link" if invited else "bad_quote",
+            "That text holds more than one link, address or quote, and they are different.",
+            "Give only the one that you mean.",
+        )
+    if not relays and any(pasted.is_host(url) for url in pasted.urls(text)):
+        raise RecadoError(
+            "bad_quote",
+            "That text holds a quote and, apart from it, a host that may be its relay.",
+            "Write QUOTE@RELAY, or the quote alone if they are on your relay.",
+        )
+    return next((target for target in targets if target.relay), targets[0])
+
+
+def _links_in(text: str) -> tuple[list[Target], str]:
+    """The invite links in plain text, and what is left of it."""
+    targets, rest, at = [], [], 0
+    for digits, start, end in pasted.links(text):
+        rest.append(text[at:start])
+        where, at = pasted.relay_after(text, end)
+        if not (relay := _relay(where or "")):
+            raise _bad_link()
+        fingerprint, secret, expires_at = _LINK.unpack(base64.b32decode(digits, casefold=True))
+        invitation = Invitation(fingerprint, secret, int.from_bytes(expires_at))
+        targets.append(Target(quote_of(fingerprint), relay, invitation))
+    left = " ; ".join([*rest, text[at:]])
+    if pasted.has_link(left):
+        raise _bad_link()
+    return targets, left
+
+
+def _addresses_in(text: str, *, in_words: bool) -> tuple[list[Target], str]:
+    """The quotes and addresses in plain text, and what is left of it."""
+    targets, rest, at = [], [], 0
+    for quote, start, end in find_quotes(text, in_words=in_words):
+        rest.append(text[at:start])
+        where, at = pasted.relay_after(text, end)
+        relay = _relay(where or "")
+        if where is not None and relay is None:
+            raise _bad_relay(where or text[end:at].partition("@")[2])
+        targets.append(Target(quote, relay))
+    return targets, " ; ".join([*rest, text[at:]])
+
+
+def _bad_link() -> RecadoError:
+    return RecadoError(
+        "bad_link",
+        "That invite link is cut short or damaged, or it is not clear where it ends.",
+        "Copy it again, from `recado:` to the end of the relay's name.",
+    )

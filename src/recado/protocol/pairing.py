@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from recado import limits
 from recado.errors import Malformed, RecadoError, quoted
-from recado.protocol import wire
+from recado.protocol import pasted, wire
 from recado.protocol.batch import Name
 from recado.protocol.card import verify_card, verify_signature
 from recado.protocol.direct import Host, Port
@@ -53,8 +53,12 @@ def new_code(slots: int) -> Code:
 
 
 def parse_code(typed: str) -> Code:
-    """A slip in the spelling is caught here, where it does not use up the one attempt."""
-    parts = re.findall(r"[0-9]+|[^\W\d_]+", typed[: limits.URL_CHARS].casefold())
+    """The one code in pasted text. A slip caught here does not use up the one attempt."""
+    text = pasted.plain(typed)
+    if len(found := pasted.codes(text, frozenset(word_list()))) > 1:
+        raise _bad_code("That text holds more than one code, and they are different.")
+    loose = re.findall(r"[0-9]+|[^\W\d_]+", text[: limits.URL_CHARS].casefold())
+    parts = list(found.pop()) if found else loose
     slot, *words = (parts[1:] if parts[:1] == ["code"] else parts) or [""]
     if len(words) != 3 or not re.fullmatch(r"[0-9]{1,9}", slot):
         raise _bad_code("A code is a number and three words, like 42-apple-river-stone.")

@@ -11,7 +11,8 @@ from recado.node.home import Home
 from recado.node.peer import ACTIVE, INVITED, Peer
 from recado.node.profile import Profile
 from recado.node.results import Room
-from recado.protocol import wire
+from recado.protocol import pasted, wire
+from recado.protocol.quote import quote_in
 from recado.rooms import hearing, membership
 from recado.rooms.membership import INVITE, JOIN, Invitation, Join, Membership
 
@@ -25,7 +26,7 @@ class Rooms:
         hearing.register(home)
 
     async def create(self, name: str) -> Room:
-        name = names.chosen(name.strip().lstrip("#"))
+        name = names.chosen(name, "#")
         with self._home.write():
             if Peer.find(self._db, "name_key = ?", names.room_key(name)):
                 message = f"A room, present or past, is already called {name}."
@@ -85,9 +86,13 @@ class Rooms:
     async def remove(self, room: str, member: str) -> Room:
         """It also withdraws an invitation."""
         with self._owning(room) as ours:
-            withdrawn = self._withdraw(ours, names.key_of(member))
-            if not withdrawn:
-                membership.drop_the_gone(self._home, ours, also=self._seat(ours, member).identity)
+            seated = {names.key_of(name) for name in self._seats(ours)}
+            for key in names.keys_for(member):
+                if self._withdraw(ours, key):
+                    return self._present(ours)
+                if key in seated:  # and so not a guest whose name is a barer reading
+                    break
+            membership.drop_the_gone(self._home, ours, also=self._seat(ours, member).identity)
         return self._present(ours)
 
     async def hand_over(self, room: str, member: str) -> Room:
@@ -104,7 +109,7 @@ class Rooms:
         return list(map(self._present, Membership.where(self._db, "1 ORDER BY id")))
 
     def _named(self, room: str) -> Membership:
-        return Membership.get(self._db, Peer.talk(self._db, f"#{room.strip().lstrip('#')}").id)
+        return Membership.get(self._db, Peer.room(self._db, room).id)
 
     @contextmanager
     def _owning(self, room: str) -> Iterator[Membership]:
@@ -134,11 +139,16 @@ class Rooms:
         return {shown[seat.id]: seat for seat in Peer.seats_in(self._db, ours.id)}
 
     def _seat(self, ours: Membership, typed: str) -> Peer:
-        seats, key = self._seats(ours), names.key_of(typed.strip().lstrip("@"))
-        for name, seat in seats.items():
-            if key in (names.key_of(name), seat.quote):
-                return seat
-        message = f"No other member is called {quoted(typed)}. They are: {listed(seats) or 'none'}."
+        seats = self._seats(ours)
+        by_name = {names.key_of(name): seat for name, seat in seats.items()}
+        for key in names.keys_for(typed):
+            if key in by_name:
+                return by_name[key]
+        quote = quote_in(typed)
+        if len(found := [seat for seat in seats.values() if seat.quote == quote]) == 1:
+            return found[0]
+        known = listed(seats) or "none"
+        message = f"No other member is called {pasted.shown(typed)}. They are: {known}."
         raise RecadoError("unknown_member", message, "Use one of those names.")
 
     def _inviter(self, ours: Membership) -> Peer:
