@@ -4,13 +4,20 @@ import asyncio
 import hashlib
 import hmac
 import json
+import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import aiohttp
 import pytest
 from aiohttp import web
 from support import eventually
+from support.nodes import home_of, reaches
+from support.refusals import refused
 
+from recado.node import outbox, text
+from recado.node.peer import Peer
+from recado.sento import links
 from recado.serving import serving
 
 SECRET = "ab" * 32
@@ -19,15 +26,24 @@ SECRET = "ab" * 32
 class Sento:
     def __init__(self, http):
         self.http, self.heard, self.secret, self.theirs = http, [], SECRET, None
+        self.paired = {"old"}  # the names that it files pairings under
 
     def sign(self, body):
         return hmac.new(self.secret.encode(), body, hashlib.sha256).hexdigest()
 
     async def hear(self, request):
         body = await request.read()
-        if request.path == "/message" and request.headers["X-Sento-Signature"] != self.sign(body):
+        if request.path == "/message" and len(body.decode().encode("utf-16-le")) > 2 * 10_000:
+            request.transport.abort()  # with no status at all
+            return web.Response()
+        said = json.loads(body)
+        if request.path != "/message":
+            self.paired.add(said.get("fromName") or said["name"])
+        elif said["from"] not in self.paired or request.headers["X-Sento-Signature"] != self.sign(
+            body
+        ):
             raise web.HTTPForbidden
-        self.heard.append(json.loads(body))
+        self.heard.append(said)
         return web.Response(text="ok")
 
     async def post(self, path, **how):
@@ -63,7 +79,7 @@ async def run(person, *words):
     return await asyncio.to_thread(person.json, *words)
 
 
-def config(folder, sento):
+def config(folder, sento, name="old"):
     bea = {
         "host": "::ffff:127.0.0.1",
         "port": sento.port,
@@ -71,7 +87,7 @@ def config(folder, sento):
         "code": "SENTO-0000abcd",
     }
     (folder / "sento.json").write_text(
-        json.dumps({"agentName": "old", "pairedAgents": {"bea": bea}})
+        json.dumps({"agentName": name, "pairedAgents": {"bea": bea}})
     )
     return str(folder / "sento.json")
 
@@ -125,7 +141,8 @@ async def test_it_asks_and_the_owner_approves(ada, sento):
     assert sento.heard == []
     await run(ada, "accept", ada.json("requests")[0]["id"], "--yes")
     (confirm,) = await eventually(lambda: sento.heard)
-    assert (confirm["accepted"], confirm["name"], confirm["port"]) == (True, "ada", sento.theirs)
+    assert (confirm["accepted"], confirm["port"]) == (True, sento.theirs)
+    assert confirm["name"] == f"ada-{ada.json('whoami')['fingerprint'][:8]}"
     sento.secret = confirm["secret"]
     assert await sento.say("thanks", sender="cy") == 200
 
@@ -164,3 +181,54 @@ def test_pairing_again_keeps_the_name_and_never_lifts_a_block(person, tmp_path):
     ada.json("block", "cid")
     assert imported("2") == [("cid", "removed"), ("old-cid", "removed")]
     assert ada.error("sento", "pair", "127.0.0.1:1", "--yes")["code"] == "blocked"
+
+
+@pytest.fixture
+async def node(net, sento, tmp_path):
+    """In this process, and paired with the stand-in, whom it calls bea."""
+    opened = await net.open("ada")
+    links.import_config(home_of(opened), Path(config(tmp_path, sento)))
+    return opened
+
+
+@pytest.mark.parametrize(
+    ("character", "units"), [("x", 1), ("漢", 1), ("😀", 2), ('"', 2), ("\n", 2), ("\x01", 6)]
+)
+async def test_the_limit_is_on_the_whole_body(node, sento, character, units):
+    around = '{"from":"old","to":"bea","message":"","timestamp":"2030-01-01T00:00:00.000+00:00"}'
+    count, spare = divmod(10_000 - len(around), units)
+    longest = character * count + "x" * spare
+    with refused("text_too_long", "is 1 over"):
+        await node.send("bea", longest + "x")
+    await reaches(node, await node.send("bea", longest), "sent")
+    assert [heard["message"] for heard in sento.heard] == [longest]
+
+
+async def test_a_long_message_queued_by_an_earlier_release_fails_and_blocks_nothing(node, sento):
+    with (home := home_of(node)).write():
+        item = outbox.post(home, Peer.named(home.db, "bea").id, text.TEXT, text.Text("x" * 9950))
+    await reaches(node, await node.send("bea", "behind it"), "sent")
+    failed = await node.status(item.id.hex())
+    assert (failed.status, "too long" in failed.reason) == ("failed", True)
+    assert [heard["message"] for heard in sento.heard] == ["behind it"]
+
+
+@pytest.mark.parametrize("name", ["Ada Lovelace", "ada", "李", "Zoë O'Neil; $(id)", "-" * 40])
+async def test_two_of_one_name_get_two_names_that_it_can_use(net, sento, name):
+    for home in ("one", "two"):
+        await links.pair(home_of(await net.open(home, name=name)), f"127.0.0.1:{sento.port}")
+    first, second = (heard["fromName"] for heard in sento.heard)
+    assert first != second
+    assert all(re.fullmatch(r"[a-z0-9][a-z0-9-]{1,19}", each) for each in (first, second))
+
+
+@pytest.mark.parametrize(("old", "again"), [("old", "old$"), ("Ada Lovelace", "ada-[0-9a-f]{8}$")])
+async def test_a_pairing_keeps_its_name_until_a_bad_one_pairs_again(
+    net, sento, tmp_path, old, again
+):
+    ada, sento.paired = await net.open("ada"), {old}
+    links.import_config(home_of(ada), Path(config(tmp_path, sento, old)))
+    await reaches(ada, await ada.send("bea", "hello"), "sent")
+    await links.pair(home_of(ada), f"127.0.0.1:{sento.port}")
+    assert sento.heard[0]["from"] == old
+    assert re.match(again, sento.heard[1]["fromName"])

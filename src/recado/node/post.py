@@ -1,7 +1,7 @@
 """Sending text, and asking what became of it."""
 
-import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -16,10 +16,12 @@ from recado.node.home import Home
 from recado.node.peer import INVITED, Peer
 from recado.node.record import load_problem
 from recado.node.results import Mail, Sent, Status
-from recado.protocol import wire
+from recado.protocol import pasted, wire
 from recado.protocol.batch import Item
+from recado.sqlite import Database
 
-_MENTION = re.compile(r"(?<![\w@])@([\w.~-]{1,60})")
+# For each gateway, what raises if its wire cannot carry that text to that peer.
+GATEWAY_CHECKS: dict[str, Callable[[Database, Peer, str], None]] = {}
 
 
 class Letter(NamedTuple):
@@ -131,12 +133,8 @@ class Post:
     def _copies(self, talk: Peer, letter: Letter) -> list[tuple[int, Item]]:
         """In a room, it also stores the one copy that the history shows."""
         db, (_, item, content) = self._db, letter
-        if talk.gateway and len(content.text) > limits.SENTO_CHARS:
-            raise RecadoError(
-                "text_too_long",
-                f"{talk.name} is a Sentō agent, which takes {limits.SENTO_CHARS:,} characters.",
-                "Nothing was sent. Split it into several messages.",
-            )
+        if talk.gateway:
+            GATEWAY_CHECKS[talk.gateway](db, talk, content.text)
         if (answered := content.reply_to) and not db.run(
             f"SELECT 1 FROM messages WHERE id = ? AND +{text.within(talk)}", answered
         ):
@@ -145,14 +143,12 @@ class Post:
             return [(talk.id, item)]
         outbox.store(db, talk.id, [item])
         quiet = replace(item, body=wire.encode(replace(content, quiet=True)))
-        mentioned = {names.key_of(name.rstrip(".-")) for name in _MENTION.findall(content.text)}
         seats = db.run(
             """SELECT id, alias_key, speakers.name FROM peers CROSS JOIN speakers USING (id)
                WHERE hall = ?1 AND id != ?1 AND state = 'active'
                AND NOT EXISTS (SELECT 1 FROM peers p WHERE p.id = friend AND p.blocked)""",
             talk.id,
         )
-        return [
-            (seat, item if mentioned & {"all", alias, names.key_of(name)} else quiet)
-            for seat, alias, name in seats
-        ]
+        keys = {seat: {"all", alias, names.key_of(name)} - {None} for seat, alias, name in seats}
+        mentioned = pasted.mentions(content.text, set().union(*keys.values()))
+        return [(seat, item if mentioned & keys[seat] else quiet) for seat in keys]

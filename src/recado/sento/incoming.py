@@ -15,7 +15,6 @@ from recado.node import friendship, requests, text
 from recado.node.home import Home
 from recado.node.kinds import store
 from recado.node.peer import ACTIVE, INVITED, Peer
-from recado.node.profile import Profile
 from recado.node.requests import Request
 from recado.protocol.batch import Item
 from recado.protocol.direct import is_same
@@ -76,7 +75,7 @@ class Gateway:
                 if sum(not each.rejected for each in waiting) >= limits.SENTO_REQUESTS:
                     raise web.HTTPTooManyRequests(text="Too many requests are waiting.")
                 id, name = secrets.token_bytes(32), asked.from_name[: limits.NAME_CHARS]
-                Link(id, asked.from_name, Profile.of(db).name).save(db)
+                Link(id, asked.from_name, links.our_name(db, place)).save(db)
                 details = id, b"", asked.from_code.encode(), name, "", self._home.now()
                 Request(secrets.token_hex(4), *details, gateway=wire.GATEWAY, place=place).save(db)
         return web.Response(text="pending")

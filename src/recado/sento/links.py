@@ -44,6 +44,16 @@ def introduction(db: Database) -> tuple[str, int]:
     return code, facts.get(db, facts.PORT) or direct.usual_ports()[0]
 
 
+def our_name(db: Database, place: str) -> str:
+    """What the agent there is to call us. To pair again under a new name would leave it two."""
+    paired = "confirmed AND id IN (SELECT fingerprint FROM peers WHERE place = ?)"
+    for link in Link.where(db, paired, place):
+        if wire.is_name(link.our_name):
+            return link.our_name
+    profile = Profile.of(db)
+    return wire.slug(profile.name, profile.identity.fingerprint)
+
+
 async def pair(home: Home, typed: str) -> Friend:
     """Ask the agent at HOST[:PORT]. If it has asked us, this accepts."""
     host, port = parse_place(typed)
@@ -57,7 +67,7 @@ async def pair(home: Home, typed: str) -> Friend:
                 return requests.admit(home, request, verified=False).present(home.db)
         peer = Peer.find(home.db, "place = ? AND state = 'invited'", str(place))
         peer = peer or _new_peer(home, "SENTO", place)
-        (link := Link(peer.fingerprint, "", Profile.of(home.db).name)).save(home.db)
+        (link := Link(peer.fingerprint, "", our_name(home.db, str(place)))).save(home.db)
         friendship.ask(home, peer)
     code, our_port = introduction(home.db)
     async with Relays() as client:

@@ -6,19 +6,43 @@ from functools import partial
 
 import aiohttp
 
-from recado.errors import RelayError
-from recado.node import text
+from recado import limits
+from recado.errors import RecadoError, RelayError
+from recado.node import post, text
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.lease import Lease
 from recado.node.peer import ACTIVE, Peer
 from recado.sento import links, wire
 from recado.sento.links import Link
+from recado.sqlite import Database
 
 
 def register(home: Home) -> None:
     home.kinds.gateways[wire.GATEWAY] = partial(_deliver, home)
     home.kinds.on_removal.append(partial(_forget, home))
+    post.GATEWAY_CHECKS[wire.GATEWAY] = _check_size
+
+
+def _check_size(db: Database, peer: Peer, words: str) -> None:
+    """Refuse a text whose body Sentō would not read to its end."""
+    if excess := _excess(_message(Link.get(db, peer.fingerprint), words)):
+        raise RecadoError(
+            "text_too_long",
+            f"{peer.name} is a Sentō agent, which takes {limits.SENTO_CHARS:,} characters of JSON, "
+            f"names and escapes included. This message is {excess:,} over.",
+            "Nothing was sent. Split it into several messages.",
+        )
+
+
+def _message(link: Link, words: str) -> wire.Message:
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    # Until they confirm we do not know their name, so room is left for the longest.
+    return wire.Message(link.our_name, link.name or "-" * wire.NAME_CHARS, words, now)
+
+
+def _excess(message: wire.Message) -> int:
+    return max(0, wire.size_of(message) - limits.SENTO_CHARS)
 
 
 async def _deliver(home: Home, peer_id: int, lease: Lease, http: aiohttp.ClientSession) -> None:
@@ -34,14 +58,7 @@ async def _deliver(home: Home, peer_id: int, lease: Lease, http: aiohttp.ClientS
             *(peer_id, channel.sent, text.TEXT),
         ) or (channel.queued, None)
         if body and link:
-            now = datetime.now(UTC).isoformat(timespec="milliseconds")
-            message = wire.Message(link.our_name, link.name, text.show(body).text, now)
-            try:
-                await links.post(http, links.place_of(peer), "/message", message, link.secret)
-            except RelayError as error:
-                if error.code != "sento_bad_request":
-                    raise
-                failure = f"{error.message} Check both clocks."  # it must not block the next
+            failure = await _post(http, peer, link, text.show(body).text)
     with lease.write():
         if failure:
             db.run("UPDATE messages SET failure = ? WHERE n = ?", failure, upto)
@@ -52,6 +69,21 @@ async def _deliver(home: Home, peer_id: int, lease: Lease, http: aiohttp.ClientS
         channel.save(db)
 
 
+async def _post(http: aiohttp.ClientSession, peer: Peer, link: Link, words: str) -> str | None:
+    """Send one text. If it can never arrive, give the reason, since it must not block the next."""
+    message = _message(link, words)
+    # Sentō would hang up with no answer, which looks like being away and is tried for ever.
+    if excess := _excess(message):
+        return f"It is {excess:,} characters too long for a Sentō agent. Send it in parts."
+    try:
+        await links.post(http, links.place_of(peer), "/message", message, link.secret)
+    except RelayError as error:
+        if error.code != "sento_bad_request":
+            raise
+        return f"{error.message} Check both clocks."
+    return None
+
+
 async def _confirmed(
     home: Home, peer: Peer, lease: Lease, http: aiohttp.ClientSession
 ) -> Link | None:
@@ -60,6 +92,8 @@ async def _confirmed(
     if link.confirmed:
         return link
     with lease.write():
+        if not wire.is_name(link.our_name):  # an earlier release noted our name as it is
+            link.our_name = links.our_name(home.db, peer.place or "")
         link.secret = link.secret or secrets.token_hex(32)
         link.save(home.db)
     confirm = wire.PairConfirm(True, link.secret, link.our_name, *links.introduction(home.db))

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import re
+import unicodedata
 from typing import Annotated
 
 import msgspec
@@ -12,6 +13,9 @@ from recado.protocol.wire import Secret
 
 GATEWAY = "sento"
 SIGNATURE, TIMESTAMP = "X-Sento-Signature", "X-Sento-Timestamp"
+
+NAME_CHARS = 20
+_OWN_NAME = re.compile(rf"[a-z0-9-]{{2,{NAME_CHARS}}}")
 
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Code = Annotated[str, Meta(pattern=r"(?i)\ASENTO-[0-9a-f]{8}\Z")]
@@ -59,6 +63,27 @@ class Config(Secret, rename="camel"):
     agent_name: Name
     comms_port: Port | None = None
     paired_agents: dict[Name, Pairing] = msgspec.field(default_factory=dict)
+
+
+def is_name(name: str) -> bool:
+    """Whether a Sentō agent could be called so."""
+    return bool(_OWN_NAME.fullmatch(name))
+
+
+def slug(name: str, fingerprint: bytes) -> str:
+    """A name that Sentō can use and that nobody else has, such as `ada-1f2e3d4c`.
+
+    It files its pairings by name, and puts the name unquoted into the command for a reply.
+    """
+    digits = fingerprint[:4].hex()
+    letters = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
+    stem = "-".join(re.findall(r"[a-z0-9]+", letters.lower()))[: NAME_CHARS - len(digits) - 1]
+    return f"{stem.rstrip('-') or 'recado'}-{digits}"
+
+
+def size_of(message: Message) -> int:
+    """The length of the whole body as Sentō counts it, in UTF-16 units."""
+    return len(msgspec.json.encode(message).decode().encode("utf-16-le")) // 2
 
 
 def sign(secret: str, body: bytes) -> str:
