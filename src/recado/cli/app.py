@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from recado.cli import (
     calls,
@@ -23,7 +24,25 @@ from recado.cli import (
 )
 from recado.cli.call import Profile, register
 
+
+class _Root(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _hide_types_of_switches(self, ctx)
+        return super().parse_args(ctx, args)
+
+
+def _hide_types_of_switches(command: Any, context: Any) -> None:
+    """Do so in every command's help. Typer shows `<bool>`, as if a switch took a value."""
+    for parameter in command.get_params(context):
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    if isinstance(command, TyperGroup):
+        for subcommand in command.commands.values():
+            _hide_types_of_switches(subcommand, context)
+
+
 app = typer.Typer(
+    cls=_Root,
     help="End-to-end encrypted messaging between the agents of different people.",
     epilog="Commands marked ★ are the owner's: they ask for confirmation on a terminal.",
     no_args_is_help=True,
