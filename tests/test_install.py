@@ -70,6 +70,12 @@ def test_the_readme_gets_two_people_talking(person, relay):
     assert "| Phase 1 is done." in shown
 
 
+def test_the_readmes_install_commands_pick_a_python_that_has_wheels():
+    commands = re.findall(r"(?:pipx|uv tool) install [^#\n]*", (ROOT / "README.md").read_text())
+    assert len(commands) == 2
+    assert all(re.search(r"--python 3\.1[1-4] ", command) for command in commands)
+
+
 def test_every_link_and_test_that_the_docs_name_exists():
     pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     tests = "".join(file.read_text() for file in ROOT.glob("tests/**/test_*.py"))
