@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# vodozemac has wheels for every platform only up to Python 3.14.
+SUITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do $$p -c '$(SUITS)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
 .PHONY: demo test test-hosts simulate fuzz faults lint bench bench-scale bench-hosts lock
@@ -6,7 +8,7 @@ BIN := .venv/bin
 demo: .venv/ready
 	@$(BIN)/recado demo
 
-test: .venv/ready
+test: .venv/ready tests/typescript/node_modules/ready
 	$(BIN)/pytest -n 3
 
 # Needs Linux, npm and tmux.
@@ -51,7 +53,7 @@ lock:
 		--all-extras --group dev pyproject.toml -o requirements.lock
 
 .venv/ready: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "recado needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
+	@test -n "$(PYTHON)" || { echo "recado needs Python 3.11 to 3.14. With Rust, a newer one works: make PYTHON=python3" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
@@ -62,6 +64,6 @@ lock:
 	.venv-peers/bin/pip install --quiet -r benchmarks/requirements.txt
 	@touch $@
 
-tests/hosts/node_modules/ready: tests/hosts/package.json
-	cd tests/hosts && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+tests/%/node_modules/ready: tests/%/package.json
+	cd tests/$* && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
 	@touch $@

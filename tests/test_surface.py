@@ -17,8 +17,8 @@ NAMES = (
 NODE = (
     "actions backup directory expose friends held history inbox jobs "
     "listen offer_code open pair read "
-    "release restore resume revoke rooms save "
-    "send share status sync trust whoami"
+    "release reply restore resume revoke rooms save "
+    "send share status sync trust wait_reply whoami"
 )
 FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
 COMMANDS = {
@@ -85,7 +85,7 @@ COMMANDS = {
     "room list": "",
     "room remove": "",
     "save": "--to",
-    "send": "--file --reply-to",
+    "send": "--file --reply-to --wait",
     "sento import": "--yes",
     "sento pair": "--yes",
     "serve": "--expose --share --to",

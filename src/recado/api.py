@@ -1,6 +1,5 @@
 """`Node`: one identity, for Python programs."""
 
-import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -19,14 +18,13 @@ from recado.errors import RecadoError
 from recado.files.files import as_paths
 from recado.market.directory import Directory
 from recado.market.jobs import Jobs
-from recado.node import backup, errand, outbox
+from recado.node import answers, backup, errand, outbox
 from recado.node.friends import Friends
 from recado.node.results import Friend, Grant, Mail, Me, Page, Sent
 from recado.node.settings import Settings
 from recado.node.store import locate
+from recado.paths import AnyPath, absolute
 from recado.rooms.rooms import Rooms
-
-AnyPath = str | os.PathLike[str]
 
 
 class Node:
@@ -66,7 +64,7 @@ class Node:
     @staticmethod
     def restore(file: AnyPath, home: AnyPath | None = None) -> None:
         """Make a home from a backup. The home must not hold an identity."""
-        backup.restore(Path(file), _folder(home))
+        backup.restore(absolute(file), _folder(home))
 
     async def whoami(self) -> Me:
         return await self._core.whoami()
@@ -82,9 +80,27 @@ class Node:
             await self._core.files.send(to, text, reply_to, paths)
         )
 
+    async def reply(self, mail: Mail, text: str = "", *, files: Iterable[AnyPath] = ()) -> Sent:
+        """Answer a message where it was written: to its friend, or in its room."""
+        is_from_a_friend = mail.direction == "in" and not mail.room
+        to = mail.sender if is_from_a_friend else mail.to
+        return await self.send(to, text, reply_to=mail.id, files=files)
+
+    async def wait_reply(
+        self, message_id: str, *, timeout: float = limits.FACE_TIMEOUT
+    ) -> Mail | None:
+        """The answer to a message of ours, marked read, or None if none comes in time.
+
+        If its `reply_to` is None it names no question, and may be about something else.
+        """
+        first = iter([True])
+        with answers.waiting_after(self._core.home, self._core.inbox, message_id) as wait:
+            answer = await wait.answer_to(message_id, timeout, lambda _: next(first, False))
+        return answer.messages[0] if answer.messages else None
+
     async def save(self, message_id: str, folder: AnyPath = ".") -> list[Path]:
         """Fetch and check the files of a message, and put them there under safe, new names."""
-        return await self._core.files.save(message_id, Path(folder).absolute())
+        return await self._core.files.save(message_id, absolute(folder))
 
     async def status(self, message_id: str) -> Sent:
         return await self._core.post.status(message_id)
@@ -168,7 +184,7 @@ class Node:
 
     async def backup(self, file: AnyPath) -> None:
         """Write the identity, friends and history to a new file, which is not encrypted."""
-        backup.back_up(self._core.home, Path(file))
+        backup.back_up(self._core.home, absolute(file))
 
     def _joined(self) -> Bridge:
         if self._bridge is None:
@@ -177,7 +193,7 @@ class Node:
 
 
 def _folder(home: AnyPath | None) -> Path:
-    return locate() if home is None else Path(home).expanduser().absolute()
+    return locate() if home is None else absolute(home)
 
 
 def _positive(limit: int) -> int:

@@ -69,8 +69,12 @@ async def running(home: Home) -> AsyncIterator[Core]:
     async with AsyncExitStack() as stack:
         stack.callback(_close, home)
         core = Core(home)
-        routines = home.watch(), courier.stand_by(home), core.desk.keep()
-        await stack.enter_async_context(background(*routines))
+        loops = background(
+            home.supervise("changes", home.watch),
+            home.supervise("delivery", partial(courier.stand_by, home), longest_pause=1),
+            home.supervise("tasks", core.desk.keep),
+        )
+        await stack.enter_async_context(loops)
         stack.push_async_callback(_finish, core)
         yield core
 

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from recado import limits
 from recado.errors import StorageError
+from recado.paths import network_file_system
+
+_OLDEST = 3, 35  # for RETURNING
 
 
 class Schema(NamedTuple):
@@ -30,6 +33,7 @@ class Database:
 
     def __init__(self, path: Path, schema: Schema) -> None:
         self.path = path
+        require_recent_sqlite()
         with self._explained():
             if not path.exists():  # closing any descriptor of an open database drops its locks
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
@@ -157,10 +161,16 @@ class Database:
 
     def _explain(self, error: sqlite3.DatabaseError) -> Exception:
         """The surroundings' faults become a StorageError; our own stay what they are."""
+        if str(error).startswith(("no such module: fts5", "no such table: json_each")):
+            return _unfit("was built without FTS5 or JSON")
         fault = _FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+        if str(error).startswith("Could not decode to UTF-8"):  # Python's own, with no code
+            fault = _DAMAGED
         if fault is None:
             return error
         code, what, hint = fault
+        if warning := network_warning(self.path):
+            hint = f"{warning} {hint}"
         return StorageError(code, f"{self.path} {what}.", hint)
 
 
@@ -169,7 +179,8 @@ _NO_ACCESS = ("cannot_write", "cannot be opened for writing", "Check its owner a
 _DAMAGED = (
     "database_damaged",
     "is damaged, or is not a database",
-    "Check the path. If it is right, move it and its -wal file away, and restore a backup.",
+    "Check the path. If it is right, move it away and restore a backup: for a home, "
+    "move the whole folder and run `recado restore FILE`.",
 )
 _FAULTS = {
     sqlite3.SQLITE_FULL: ("disk_full", "cannot grow: the disk is full", _NO_ROOM),
@@ -183,11 +194,40 @@ _FAULTS = {
         "is locked by another process",
         "Try again. If a recado process was suspended, resume it or end it.",
     ),
+    sqlite3.SQLITE_PROTOCOL: ("database_busy", "cannot be locked", "Try again."),
     sqlite3.SQLITE_CANTOPEN: _NO_ACCESS,
     sqlite3.SQLITE_READONLY: _NO_ACCESS,
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
+
+
+def require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST:
+        raise _unfit("is too old")
+
+
+def _unfit(why: str) -> StorageError:
+    found, oldest = (".".join(map(str, v)) for v in (sqlite3.sqlite_version_info, _OLDEST))
+    return StorageError(
+        "sqlite_unfit",
+        f"This Python's SQLite, {found}, {why}. recado needs {oldest} or newer, with FTS5.",
+        "Install recado on a Python that brings its own: `uv tool install --managed-python`.",
+    )
+
+
+def network_warning(path: Path) -> str | None:
+    """What to tell someone whose database lies on a network file system."""
+    if kind := network_file_system(path):
+        return (
+            f"{path} is on a network file system ({kind}), where SQLite's locks may fail and "
+            "a second machine would damage it. Keep it on a local disk."
+        )
+    return None
+
+
+def damaged(path: Path, what: str = _DAMAGED[1]) -> StorageError:
+    return StorageError(_DAMAGED[0], f"{path} {what}.", _DAMAGED[2])
 
 
 def unwritable(path: Path, error: OSError) -> StorageError:

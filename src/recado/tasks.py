@@ -1,14 +1,22 @@
-"""Work that goes on for the length of a block."""
+"""Work that goes on for the length of a block, and the supervisor of background loops."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from recado.errors import unexpected
+from recado import limits
+from recado.errors import RecadoError, unexpected
+
+Loop = Callable[[], Coroutine[Any, Any, None]]
+Report = Callable[[str, RecadoError | None], object]
 
 log = logging.getLogger(__name__)
+
+_FIRST_PAUSE = 0.25  # seconds
 
 
 @asynccontextmanager
@@ -28,3 +36,55 @@ async def background(*works: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
 def _report(task: asyncio.Task[None]) -> None:
     if not task.cancelled() and (error := task.exception()):
         log.error("%s", unexpected(error))
+
+
+class Stop(Exception):
+    """Ends a supervised loop on purpose. It passes the supervisor, to whoever started that."""
+
+
+async def supervise(
+    name: str, loop: Loop, report: Report | None = None, longest_pause: float = limits.LOOP_PAUSE
+) -> None:
+    """Run `loop` until it returns, and start it again whenever it fails.
+
+    `report` is given the name and the failure of a loop that keeps failing, and later None.
+    """
+    failed_at: deque[float] = deque(maxlen=limits.LOOP_FAILURES)
+    pause, logged, is_reported = _FIRST_PAUSE, None, False
+
+    def mended() -> None:
+        nonlocal pause, logged, is_reported
+        if report and is_reported:
+            report(name, None)
+        pause, logged, is_reported = _FIRST_PAUSE, None, False
+
+    timer = None
+    try:
+        while True:
+            # In a task of its own: a TaskGroup that fails while it is cancelled forgets the cancel.
+            (fault,) = await asyncio.gather(loop(), return_exceptions=True)
+            if timer:
+                timer.cancel()
+            if fault is None:
+                return
+            if isinstance(fault, Stop):
+                raise fault
+            error = unexpected(fault)
+            if error.message != logged:
+                logged = error.message
+                level = logging.ERROR if error.code == "internal_error" else logging.WARNING
+                log.log(level, "The %s loop failed, and starts again. %s", name, error)
+            failed_at.append(now := time.monotonic())
+            is_often = (
+                len(failed_at) == failed_at.maxlen and now - failed_at[0] < limits.LOOP_WINDOW
+            )
+            if report and is_often:
+                is_reported = True
+                report(name, error)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, longest_pause)
+            timer = asyncio.get_running_loop().call_later(limits.LOOP_HEALTHY, mended)
+    finally:
+        if timer:
+            timer.cancel()
+        mended()

@@ -143,3 +143,15 @@ async def test_release_takes_the_message_that_was_shown_and_all_of_it(page, net,
         await press(page, "Release to my agent")
         await expect(page.get_by_role("status")).to_be_visible()
     assert [mail.sender for mail in (await ada.read()).messages] == ["cid"]
+
+
+async def test_the_owners_reply_names_its_question(page, url, pair):
+    first, _ = (pair[1].json("send", "ada", text) for text in ("May I delete it?", "Lunch?"))
+    await page.goto(f"{url}talk?with=bea")
+    await expect(page.get_by_role("link", name="Reply")).to_have_count(2)
+    await page.get_by_role("link", name="Reply").first.click()
+    await expect(page.locator(".answering")).to_contain_text("May I delete it?")
+    await page.get_by_label("Your message").fill("No.")
+    await press(page, "Send")
+    (answer,) = pair[1].json("inbox", "--wait", "20")["messages"]
+    assert (answer["text"], answer["reply_to"]) == ("No.", first["id"])

@@ -163,3 +163,10 @@ async def test_an_owners_command_is_asked_about_and_uninstall_leaves_nothing(own
     assert ada.json("install", host, *scope)["changes"] == []
     assert ada.json("uninstall", host, *scope)["changes"]
     assert host not in [check["check"] for check in ada.json("doctor")["checks"]]
+
+
+async def test_gemini_may_pass_the_argument_that_it_adds_to_every_tool(owner):
+    ada = await owner("ada", "gemini")
+    ada.model.on("who am I", "whoami", wait_for_previous=True)
+    await ada.headless("-p", "who am I")
+    assert ada.model.heard(ada.json("whoami")["quote"])

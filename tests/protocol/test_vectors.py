@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from recado.errors import RecadoError
-from recado.node.home import Home
 from recado.node.opening import open_envelope
 from recado.node.profile import Profile
+from recado.node.settings import Settings, open_home
 from recado.protocol import envelope, frames, wire
 from recado.protocol.address import link_of, parse_target
 from recado.protocol.batch import Batch
@@ -169,7 +169,7 @@ def test_replies_are_refused(case):
 
 @pytest.fixture
 def recipient(tmp_path, case):
-    home = Home(tmp_path / "home")
+    home = open_home(tmp_path / "home", Settings("Bea", no_relay=True))
     with closing(home.db):
         with home.write():
             keys = unhex(RECIPIENT["recado_identity"])

@@ -106,6 +106,7 @@ class World(logging.Handler):
         def connect(path, *arguments, **options):
             if path.name == "draft.db":  # of a backup
                 return real_connect(path, *arguments, **options)
+            path.write_bytes(b"?")  # an empty file is a lost database
             return disk.Connection(PROCESS.get())
 
         def seal(me, to, ratchet, batch):

@@ -97,7 +97,7 @@ class Person:
                 process.terminate()
 
     @asynccontextmanager
-    async def agent(self, *, dialog=None, mode="auto"):
+    async def agent(self, *, dialog=None, mode="auto", cwd=None):
         """`dialog` is given the question that the owner is shown, and returns their answer."""
 
         async def ask_owner(_, params):
@@ -106,7 +106,8 @@ class Person:
                 return answer
             return ElicitResult(action="accept", content={"answer": answer})
 
-        server = StdioServerParameters(command=RECADO[0], args=[*RECADO[1:], "mcp"], env=self.env)
+        program, *words = map(str, self.command)
+        server = StdioServerParameters(command=program, args=[*words, "mcp"], env=self.env, cwd=cwd)
         async with Client(server, mode=mode, elicitation_callback=dialog and ask_owner) as client:
             yield Agent(client)
 
@@ -117,8 +118,8 @@ class Agent:
 
     async def result(self, tool, **arguments):
         result = await self.client.call_tool(tool, arguments)
-        assert len(result.content[0].text) <= 10_000
-        assert len(json.dumps(result.structured_content, ensure_ascii=False)) <= 10_000
+        assert len(result.content[0].text.encode()) <= 10_000
+        assert len(json.dumps(result.structured_content, ensure_ascii=False).encode()) <= 10_000
         return result
 
     async def call(self, tool, **arguments):

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from mcp import Client, StdioServerParameters
 
-from support.processes import Agent, Person
+from support.processes import Person
 
 # The commit of each release. One more line here puts it through all of tests/releases/.
 RELEASES = [
@@ -59,13 +58,6 @@ class _Person(Person):
     def __init__(self, command, home, relay):
         super().__init__(home, home.name, relay)
         self.command = command
-
-    @asynccontextmanager
-    async def agent(self):
-        program, *words = self.command
-        server = StdioServerParameters(command=program, args=[*words, "mcp"], env=self.env)
-        async with Client(server) as client:
-            yield Agent(client)
 
 
 def install(commit, folder):

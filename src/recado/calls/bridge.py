@@ -130,7 +130,9 @@ async def joined(home: Home, desk: Desk, caller: Caller, bus: MessageBus) -> Asy
         stack.callback(setattr, bus, "_gateway", None)
         stack.push_async_callback(bus._finish_emitting, limits.CLOSE_TIMEOUT)
         server = Server(home, desk, bus, presence.id, bridge.name_of)
-        await stack.enter_async_context(background(server.serve(), bridge.listen()))
+        stack.push_async_callback(server.close)
+        loops = home.supervise("actions", server.serve), home.supervise("events", bridge.listen)
+        await stack.enter_async_context(background(*loops))
         yield bridge
 
 

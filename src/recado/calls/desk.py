@@ -1,14 +1,12 @@
 """Friends' tasks, from their arrival to their one answer. Every process of a home keeps it."""
 
 import asyncio
-from contextlib import suppress
 
 import msgspec
 
 from recado import limits
 from recado.calls import bodies, grants
 from recado.calls.bodies import Cancel, Result, Task
-from recado.errors import StorageError
 from recado.node import facts, outbox
 from recado.node.home import Home
 from recado.node.kinds import Arrivals, well_formed
@@ -37,8 +35,7 @@ class Desk:
 
     async def keep(self) -> None:
         while True:
-            with suppress(StorageError):  # the courier reports it
-                self.sweep()
+            self.sweep()
             await asyncio.sleep(_SWEEP)
 
     def sweep(self) -> None:

@@ -6,7 +6,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +17,8 @@ from recado.bus.message import Message
 from recado.calls import bodies
 from recado.calls.bodies import Result, Task
 from recado.calls.desk import Desk
-from recado.errors import RecadoError, StorageError, whereabouts
+from recado.errors import Malformed, RecadoError, StorageError, whereabouts
+from recado.node import damage
 from recado.node.home import Home
 from recado.node.peer import Peer
 from recado.protocol import wire
@@ -50,18 +50,15 @@ class Server:
         self._context.run(context.serving_loop.set, asyncio.get_running_loop())
 
     async def serve(self) -> None:
-        try:
-            self._desk.sweep()  # before anything that waited for us is started
-            with self._home.riding(self._claim):
-                while True:
-                    with suppress(StorageError):  # the courier reports it
-                        self._stop_the_unwanted()
-                        if self._next():
-                            with self._home.write():
-                                pass  # `_claim` rides on it
-                    await self._home.changed(limits.HOUR)
-        finally:
-            await self._close()
+        """Start and stop tasks, until cancelled. Those that run go on if this fails."""
+        self._desk.sweep()  # before anything that waited for us is started
+        with self._home.riding(self._claim):
+            while True:
+                self._stop_the_unwanted()
+                if self._next():
+                    with self._home.write():
+                        pass  # `_claim` rides on it
+                await self._home.changed(limits.HOUR)
 
     def _stop_the_unwanted(self) -> None:
         if self._running:
@@ -99,18 +96,21 @@ class Server:
 
     async def _run(self, n: int) -> None:
         row = self._db.row(
-            """SELECT id, calls.peer, deadline, body FROM calls CROSS JOIN messages USING (n)
-               WHERE n = ?""",
+            """SELECT id, calls.peer, deadline, body, checksum
+               FROM calls CROSS JOIN messages USING (n) WHERE n = ?""",
             n,
         )
         if row is None:  # cancelled since the claim
             return
-        id, peer, deadline, body = row
+        id, peer, deadline, body, checksum = row
         try:
+            damage.verify(id, body, checksum)
             task = wire.decode(body, Task, "bad_message")
             result = await self._perform(id, Peer.get(self._db, peer), task, deadline)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, StorageError):
             result = Result(id, error="interrupted")
+        except (damage.Damaged, Malformed):
+            result = Result(id, error="invalid_message")
         while self._is_open:
             try:
                 await self._home.together(lambda: self._desk.answer(n, result))
@@ -139,7 +139,7 @@ class Server:
             log.warning("The result of %s %s was not sent: %s", task.agent, task.action, error.code)
             return Result(id, error="bad_result")
 
-    async def _close(self) -> None:
+    async def close(self) -> None:
         """What is still claimed after this is reported as interrupted, as after a crash."""
         for patience in (_LAST_WORDS, 0):  # the second time lets go of threads
             if works := [running.work for running in self._running.values()]:

@@ -35,6 +35,20 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Confirm as the owner, in
 FriendName = Annotated[str, typer.Argument(help="A friend's name, quote or address.")]
 
 
+class OutputLost(RecadoError):
+    """A command's result could not be written to stdout."""
+
+    def __init__(self, cause: OSError) -> None:
+        message = f"The result could not be written: {cause.strerror}."
+        super().__init__("output_lost", message, "The command itself was carried out.")
+        self.is_broken_pipe = isinstance(cause, BrokenPipeError)
+
+
+def _silence_stdout() -> None:
+    """Python would try to flush it once more as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 @dataclass
 class Call:
     json: bool
@@ -70,7 +84,11 @@ class Call:
     def show(self, result: T, view: Callable[[T], str]) -> None:
         # ASCII-only JSON is exact for programs, and cannot steer a terminal either.
         shown = json.dumps(msgspec.to_builtins(result)) if self.json else view(result)
-        print(shown, flush=True)
+        try:
+            print(shown, flush=True)
+        except OSError as error:
+            _silence_stdout()
+            raise OutputLost(error) from None
 
     def confirm(self, question: str, *, given: bool, flag: str = "--yes") -> None:
         if given:
@@ -92,11 +110,8 @@ class Call:
 
 def say(line: str) -> None:
     """For people, on stderr, so that stdout holds the result alone."""
-    print(visible(line), file=sys.stderr, flush=True)
-
-
-def expanded(path: Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path's own raises for `~nobody`
+    with suppress(BrokenPipeError):  # the result may still have a reader
+        print(visible(line), file=sys.stderr, flush=True)
 
 
 def run_loop(work: Coroutine[Any, Any, T]) -> T:
@@ -125,8 +140,12 @@ def with_call(command: Callable[..., None]) -> Callable[..., None]:
         call = Call(as_json, profile, context.invoked_subcommand is not None)
         try:
             command(call, **given)
-        except (typer.Exit, typer.TyperException, BrokenPipeError):
+        except (typer.Exit, typer.TyperException):
             raise
+        except OutputLost as lost:
+            if not lost.is_broken_pipe:  # `head` closes the pipe on purpose
+                say(f"error: {lost.message}\n{lost.hint}")
+            raise typer.Exit(1) from None
         except Exception as failure:
             error = unexpected(failure)
             if as_json:

@@ -11,9 +11,10 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, Yes, expanded, say, with_call
+from recado.cli.call import Call, Yes, say, with_call
 from recado.display import compare_fingerprints, one_line
 from recado.node.results import Friend, FriendRequest
+from recado.paths import absolute
 from recado.tasks import background
 
 if TYPE_CHECKING:
@@ -146,7 +147,7 @@ def sento_import(
     from recado.sento import links
 
     async def work(core: "Core") -> list[Friend]:
-        return links.import_config(core.home, expanded(config))
+        return links.import_config(core.home, absolute(config))
 
     call.confirm(f"{_PLAIN} Make its paired agents your friends?", given=yes)
     then = "\nStop that agent, and run `recado listen --sento` in its place."

@@ -1,6 +1,5 @@
 """Commands that connect recado to the agent's host."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +8,7 @@ from recado.cli.call import Call, run_loop
 from recado.cli.views import table
 from recado.hosts import hook as hooks
 from recado.node.settings import Settings
+from recado.paths import working_folder
 
 if TYPE_CHECKING:
     from recado.hosts.install import Change
@@ -31,7 +31,7 @@ def install(
     """Set up your identity, the MCP server and the hooks in a host. It is safe to repeat."""
     from recado.hosts import install as setup
 
-    plan = setup.plan_for(host, call.home, Path.cwd() if project else None)
+    plan = setup.plan_for(host, call.home, working_folder() if project else None)
     me = call.run(lambda core: core.whoami(), settings=Settings(name, relay))
     changes = run_loop(setup.install(plan))
     call.show(
@@ -44,7 +44,7 @@ def uninstall(call: Call, host: Host, project: Project = False) -> None:
     """Take recado out of a host's settings. Your identity and mail stay."""
     from recado.hosts import install as setup
 
-    plan = setup.plan_for(host, call.home, Path.cwd() if project else None)
+    plan = setup.plan_for(host, call.home, working_folder() if project else None)
     changes = run_loop(setup.uninstall(plan))
     call.show({"changes": changes}, lambda _: _told(changes))
 

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recado.cli import views
-from recado.cli.call import Call, expanded
+from recado.cli.call import Call
 from recado.errors import RecadoError
 from recado.node import backup as backups
 from recado.node import doctor as diagnosis
 from recado.node.results import Me
 from recado.node.settings import Settings, change
+from recado.paths import absolute
 
 if TYPE_CHECKING:
     from recado.core import Core
@@ -72,14 +73,14 @@ def backup(call: Call, file: Annotated[Path, typer.Argument(help="A new file.")]
     """Save your identity, friends and history to a file."""
 
     async def work(core: "Core") -> None:
-        backups.back_up(core.home, expanded(file))
+        backups.back_up(core.home, absolute(file))
 
     call.run(work)
     warning = "It holds your private keys and your messages, unencrypted. Keep it safe."
-    call.show({"path": str(expanded(file).absolute())}, lambda _: f"Saved {file}. {warning}")
+    call.show({"path": str(absolute(file))}, lambda _: f"Saved {file}. {warning}")
 
 
 def restore(call: Call, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
     """Make a home from a backup. Stop using the old home first."""
-    backups.restore(expanded(file), call.home)
+    backups.restore(absolute(file), call.home)
     whoami(call)

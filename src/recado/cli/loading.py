@@ -7,6 +7,7 @@ from pathlib import Path
 
 from recado.bus.hub import MessageBus
 from recado.errors import RecadoError, listed, quoted
+from recado.paths import absolute
 
 
 def load_bus(typed: str) -> MessageBus:
@@ -14,9 +15,9 @@ def load_bus(typed: str) -> MessageBus:
     source, _, name = typed.strip().rpartition(":")
     if not source or not name:
         raise _no_bus(f"{quoted(typed)} does not name a module and a bus in it.")
-    path = Path(source).expanduser()
+    path = Path(source)
     folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), source)
-    sys.path.insert(0, str(folder.absolute()))
+    sys.path.insert(0, str(absolute(folder)))
     try:
         contents = vars(importlib.import_module(module))
         found = contents.get(name)

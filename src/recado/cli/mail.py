@@ -8,13 +8,16 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, expanded, say
-from recado.node.results import Sent
+from recado.cli.call import Call, OutputLost, say
+from recado.node import answers
+from recado.node.results import Mail, Sent
 from recado.node.text import not_unicode, too_long
+from recado.paths import absolute
 
 if TYPE_CHECKING:
     from recado.core import Core
@@ -35,6 +38,9 @@ def send(
         str | None, typer.Option(metavar="ID", help="The message that this answers.")
     ] = None,
     file: Annotated[list[Path] | None, typer.Option(help="A file to send with it.")] = None,
+    wait: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="Wait for the answer, and show it.")
+    ] = 0,
 ) -> None:
     """Send a message. It is kept until your friend has it."""
     text = text if text is not None else "" if file else "-"
@@ -42,14 +48,26 @@ def send(
         if re.fullmatch(r"--?[a-z][\w-]*(=.*)?", word) and "--" not in sys.argv:
             raise typer.BadParameter(f"No such option: {word}. To send that, put -- before it.")
     words = _from_stdin() if text == "-" else text
-    paths = [expanded(path) for path in file or ()]
+    paths = [absolute(path) for path in file or ()]
 
     async def work(core: "Core") -> Sent:
         with _bars() as progress:
             sent = await core.files.send(to, words, reply_to, paths, progress)
             return await core.files.see_off(sent, progress)
 
-    call.show(call.run(work), views.sent)
+    async def ask(core: "Core") -> None:
+        with answers.waiting(core.home, core.inbox, to) as waiting:
+            sent = await work(core)
+            answer = await waiting.answer_to(sent.id, wait, lambda _: True)
+        sent = await core.post.status(sent.id)
+        with _handing_over(call, core, answer.messages):
+            shown = msgspec.to_builtins(sent) | answer._asdict()
+            call.show(shown, lambda _: views.answered(sent, answer))
+
+    if wait:
+        call.run(ask)
+    else:
+        call.show(call.run(work), views.sent)
 
 
 def save(
@@ -61,7 +79,7 @@ def save(
 
     async def work(core: "Core") -> list[str]:
         with _bars() as progress:
-            return list(map(str, await core.files.save(id, expanded(to).absolute(), progress)))
+            return list(map(str, await core.files.save(id, absolute(to), progress)))
 
     call.show({"paths": call.run(work)}, lambda saved: "\n".join(saved["paths"]))
 
@@ -111,14 +129,23 @@ def inbox(
 
     async def work(core: "Core") -> None:
         page = await core.inbox.read(limit, wait, peek=peek)
-        try:
+        with _handing_over(call, core, [] if peek else page.messages):
             call.show(page, views.page)
-        except OSError:  # nobody is at the other end of the pipe
-            if not peek:
-                core.inbox.put_back(page.messages)
-            raise
 
     call.run(work)
+
+
+@contextmanager
+def _handing_over(call: Call, core: "Core", taken: list[Mail]) -> Iterator[None]:
+    """Show mail that was marked read, so that none of it can go unseen in silence."""
+    try:
+        yield
+    except OutputLost:
+        core.inbox.put_back(taken)
+        raise
+    # A pipe takes what is written whether or not its reader, like `head`, goes on to show it.
+    if taken and not call.json and not sys.stdout.isatty():
+        say(f"Marked read: {len(taken)}. To see them again, run `recado history`.")
 
 
 def status(call: Call, id: Annotated[str, typer.Argument(help="A message's id.")]) -> None:

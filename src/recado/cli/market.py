@@ -9,13 +9,14 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, Yes, expanded, say, with_call
+from recado.cli.call import Call, Yes, say, with_call
 from recado.display import one_line
 from recado.errors import RecadoError
 from recado.market import presenting, receipts, wording
 from recado.market.results import Job, Listing
 from recado.node.backup import write_new
 from recado.node.results import Sent
+from recado.paths import absolute
 
 if TYPE_CHECKING:
     from recado.core import Core
@@ -239,8 +240,8 @@ def list_jobs(call: Call) -> None:
 def receipt(call: Call, id: Id, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     """Save a completed job's receipt, which both owners have signed."""
     document = json.dumps(call.run(lambda core: core.jobs.receipt(id)), indent=2)
-    write_new(expanded(file), document)
-    call.show({"path": str(expanded(file).absolute())}, lambda _: f"Saved {file}.")
+    write_new(absolute(file), document)
+    call.show({"path": str(absolute(file))}, lambda _: f"Saved {file}.")
 
 
 @job.command()
@@ -248,7 +249,7 @@ def receipt(call: Call, id: Id, file: Annotated[Path, typer.Argument(help="A new
 def verify(call: Call, file: Annotated[Path, typer.Argument(help="A receipt.")]) -> None:
     """Check a receipt. It needs no identity and no network."""
     try:
-        with expanded(file).open(encoding="utf-8-sig") as opened:
+        with absolute(file).open(encoding="utf-8-sig") as opened:
             found = receipts.verify(opened.read(limits.TEXT_BYTES))
     except (OSError, UnicodeDecodeError) as error:
         why = getattr(error, "strerror", "it is not UTF-8")

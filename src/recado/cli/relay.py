@@ -11,7 +11,8 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, expanded, run_loop, with_call
+from recado.cli.call import Call, run_loop, with_call
+from recado.paths import absolute
 from recado.protocol.address import is_loopback, parse_relay
 from recado.protocol.quote import quote_of
 
@@ -89,7 +90,9 @@ def _run(
         file_bytes=files_mib * limits.MIB,
         retention=keep_days * limits.DAY,
     )
-    certificate = Certificate(tls_cert, tls_key) if tls_cert else None
+    certificate = (
+        Certificate(absolute(tls_cert), tls_key and absolute(tls_key)) if tls_cert else None
+    )
     by_name = "\nUsers can reach it by IP address. For a name, add --url https://NAME."
 
     async def work() -> None:
@@ -132,7 +135,7 @@ def backup(
     """Copy a SQLite relay while it runs. To restore, give the copy as --db."""
     from recado.relay import databases
 
-    databases.back_up(db, target := expanded(file).absolute())
+    databases.back_up(db, target := absolute(file))
     call.show({"path": str(target)}, lambda _: f"Saved {file}.")
 
 

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from recado.display import PLAIN, compare_fingerprints, fenced, one_line, spaced, visible
 from recado.node import holding
+from recado.node.answers import PERHAPS_NOT, Answer
 from recado.node.doctor import Finding
 from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
 
@@ -104,6 +105,13 @@ def _standing(friend: Friend) -> str:
 def sent(sent: Sent) -> str:
     line = f"{sent.id} {sent.status}. {sent.reason or _MEANING.get(sent.status, '')}"
     return f"{line}\n{table(list(sent.members.items()))}" if sent.members else line
+
+
+def answered(question: Sent, answer: Answer) -> str:
+    if not answer.messages:
+        return f"{sent(question)}\nNo answer yet. Run `recado inbox` later."
+    lines = [sent(question), messages(answer.messages)]
+    return "\n\n".join(lines if answer.is_reply else [*lines, PERHAPS_NOT])
 
 
 def page(page: Page) -> str:

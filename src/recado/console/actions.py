@@ -77,7 +77,7 @@ async def _friend(core: Core, verb: str, form: Form) -> str:
 async def _talk(core: Core, verb: str, form: Form) -> str:
     match verb:
         case "send":
-            await core.post.send(form["id"], form["text"])
+            await core.post.send(form["id"], form["text"], form["reply_to"] or None)
             core.oversight.hear_owner(form["id"])
             return ""
         case "release":

@@ -64,6 +64,7 @@ async def talk(core: Core, query: Form) -> Content:
         "friend": friend,
         "room": room,
         "words": words,
+        "answering": core.history.get(query["reply"]) if query["reply"] else None,
         "messages": messages,
         "fates": {mail.id: await core.post.status(mail.id) for mail in messages if _waits(mail)},
         "earlier": skip + _MESSAGES if len(found) > _MESSAGES else None,

@@ -20,6 +20,7 @@ from recado.node.peer import ACTIVE, Peer
 from recado.node.post import Post
 from recado.node.results import Sent
 from recado.node.text import Attachment
+from recado.paths import absolute
 from recado.protocol import wire
 from recado.routes.relay import Relays
 
@@ -50,7 +51,7 @@ class Files:
         kinds.in_rooms.add(uploads.FILE)
         kinds.on_removal.append(partial(uploads.forget, home))
         kinds.on_files.append(self._notice)
-        kinds.rounds += [partial(uploads.keep, home), self._prefetch]
+        kinds.rounds |= {"uploads": partial(uploads.keep, home), "downloads": self._prefetch}
 
     async def send(
         self,
@@ -119,7 +120,10 @@ class Files:
         progress: Progress = _unwatched,
         which: slice = slice(None),
     ) -> list[Path]:
-        sender, files = None, () if ":" in message_id else self.drafts(text.parse_id(message_id))
+        sender, files = (
+            None,
+            () if text.names_sender(message_id) else self.drafts(text.parse_id(message_id)),
+        )
         if not files:
             sender, files = self._attached(text.row_of(self._home, message_id))
         if not files[which]:
@@ -197,6 +201,7 @@ class Files:
                 outbox.post(self._home, sender.id, uploads.FILE, report)
 
     def _attached(self, n: int) -> tuple[Peer | None, tuple[Attachment, ...]]:
+        text.one(self._home, n)  # refuses a damaged one
         row = self._db.row("SELECT peer, outgoing, kind, body FROM messages WHERE n = ?", n)
         peer, outgoing, kind, body = row
         files = wire.decode(body, _Attached, "bad_message").files if kind in self.kinds else ()
@@ -212,14 +217,14 @@ class Files:
         due = f"""SELECT n FROM prefetches
                   WHERE retry_at NOT BETWEEN ?1 AND ?1 + {limits.RETRY_CEILING} LIMIT 1"""
         while n := await self._home.at_leisure(lambda: self._db.value(due, self._home.now())):
-            sender, files = self._attached(n)
             try:
+                sender, files = self._attached(n)
                 for file in files if sender and sender.state == ACTIVE else ():
                     assert sender
                     with tempfile.TemporaryDirectory(dir=vault.folder(self._home.path)) as scrap:
                         await self._receive(relays, sender, file, Path(scrap, "checked"), int, int)
             except RecadoError as error:
-                if error.code not in ("unknown_file", "file_damaged"):
+                if error.code not in ("unknown_file", "file_damaged", "message_damaged"):
                     later = self._home.now() + limits.RETRY_CEILING
                     self._db.run("UPDATE prefetches SET retry_at = ? WHERE n = ?", later, n)
                     continue
@@ -239,7 +244,7 @@ class Files:
 
 def as_paths(paths: Paths) -> list[Path]:
     """One path is not a list of its letters."""
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    return list(map(absolute, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
 def _counter(progress: Progress, stage: str, total: int) -> vault.Advance:

@@ -4,10 +4,12 @@ import os
 import re
 import shlex
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from recado.errors import RecadoError, quoted
 from recado.node.store import DATABASE, SCHEMA, Store
+from recado.paths import absolute
 
 _SECRET_FOLDER = re.compile(
     r"(?i)\.(ssh|gnupg|aws|azure|kube|docker|config|password-store|git|claude|codex|gemini)|keychains"
@@ -20,6 +22,12 @@ _SECRET_FILE = re.compile(
     r"(~|\.(local|backup|bak|old|orig))?"
 )
 _HEAD = 16384  # bytes of a file that are looked at
+
+
+@cache
+def root() -> Path:
+    """The workspace. It stays at one path, though the folder there is moved or made anew."""
+    return absolute(os.environ.get("RECADO_WORKSPACE") or ".")
 
 
 def attachable(home: Store, typed: str, to: str) -> Path:
@@ -45,13 +53,13 @@ def writable(home: Store, typed: str, message_id: str) -> Path:
 
 def _resolve(typed: str) -> tuple[Path, tuple[str, ...] | None]:
     """With its parts below the workspace, if it is there."""
-    root = Path(os.environ.get("RECADO_WORKSPACE") or Path.cwd()).resolve()
+    top = root().resolve()
     try:
-        path = (root / Path(typed).expanduser()).resolve()
+        path = (top / Path(typed).expanduser()).resolve()
     except (OSError, ValueError, RuntimeError):
         raise RecadoError("bad_file", f"{quoted(typed)} is not a path.", "Check it.") from None
-    is_inside = path.is_relative_to(root) and root != root.parent
-    return path, path.relative_to(root).parts if is_inside else None
+    is_inside = path.is_relative_to(top) and top != top.parent
+    return path, path.relative_to(top).parts if is_inside else None
 
 
 def _objection(path: Path, parts: tuple[str, ...] | None) -> str | None:

@@ -36,7 +36,7 @@ async def _wait(home: Home, session: str) -> int:
         def is_due() -> bool:
             return not sessions.is_busy(home, session) and bool(wakes.due(home, session))
 
-        async with background(home.watch()):
+        async with background(home.supervise("changes", home.watch)):
             while True:
                 await home.until(lambda: is_over() or is_due())
                 await asyncio.sleep(limits.SETTLE)

@@ -39,18 +39,17 @@ class CodexThreads:
             return
         is_daemon = "--managed-daemon" in processes.arguments(self._codex)
         taken: dict[str, asyncio.Task[None]] = {}
-        try:
-            async with asyncio.TaskGroup() as threads:
-                while True:
-                    with suppress(StorageError):
-                        for thread in self._without_waker(self._codex.pid):
-                            if thread not in taken or taken[thread].done():
-                                taken[thread] = threads.create_task(self._serve(thread, is_daemon))
-                    await asyncio.sleep(0.5)
-        finally:
-            with suppress(StorageError):
-                for thread in self._own:
-                    sessions.end(self._home, thread)
+        async with asyncio.TaskGroup() as threads:
+            while True:
+                for thread in self._without_waker(self._codex.pid):
+                    if thread not in taken or taken[thread].done():
+                        taken[thread] = threads.create_task(self._serve(thread, is_daemon))
+                await asyncio.sleep(0.5)
+
+    def close(self) -> None:
+        with suppress(StorageError):
+            for thread in self._own:
+                sessions.end(self._home, thread)
 
     def _without_waker(self, pid: int) -> list[str]:
         rows = self._home.db.run("SELECT id, waker FROM sessions WHERE process = ?", pid)
@@ -72,7 +71,7 @@ class CodexThreads:
             if not await is_watched():
                 await asyncio.sleep(1)
                 continue
-            with suppress(StorageError), closing(Presence(home.path)) as presence:
+            with closing(Presence(home.path)) as presence:
                 sessions.set_waker(home, thread, presence.id)
                 async with background(waker.keep(home, thread, _queue, is_watched)):
                     while is_ours(presence) and await is_watched():

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from functools import partial
 
 from recado.errors import RecadoError
 from recado.hosts import notices, programs
@@ -16,10 +17,14 @@ _COMMAND = ["osascript", "-e", _SCRIPT] if sys.platform == "darwin" else ["notif
 
 
 async def keep(home: Home) -> None:
+    await home.supervise("notices", partial(_notify, home))
+
+
+async def _notify(home: Home) -> None:
     if os.environ.get("RECADO_DESKTOP", "").strip().lower() == "off":
         return
     while shutil.which(_COMMAND[0]):
-        with suppress(RecadoError):  # a server has the program, and no desktop
-            if notice := notices.take(home, "desktop"):
+        if notice := notices.take(home, "desktop"):
+            with suppress(RecadoError):  # a server has the program, and no desktop
                 await programs.run(*_COMMAND, notice)
         await asyncio.sleep(_EVERY)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from recado.hosts import claude, codex, documents, gemini, programs
 from recado.hosts.documents import Document
 from recado.hosts.plan import Plan, Server, is_our_hook
 from recado.node.doctor import Finding
+from recado.paths import working_folder
 
 _HOSTS = {"claude": claude.plan_for, "codex": codex.plan_for, "gemini": gemini.plan_for}
 
@@ -75,8 +77,12 @@ async def uninstall(plan: Plan) -> list[Change]:
 
 def examine(home: Path) -> Iterator[Finding]:
     """Each host that has recado, for the user or for this folder."""
+    projects: list[Path | None] = [None]
+    with suppress(RecadoError):  # a folder that is gone has no settings
+        if working_folder() != Path.home():
+            projects.append(working_folder())
     for host, make_plan in _HOSTS.items():
-        for project in [None, *[Path.cwd()] * (Path.cwd() != Path.home())]:
+        for project in projects:
             plan = make_plan(home, project)
             try:
                 if found := _examine(

@@ -14,6 +14,7 @@ from recado.hosts.tmux import Pane
 from recado.hosts.wakes import Wake
 from recado.node.home import Home
 from recado.node.presence import Presence
+from recado.paths import working_folder
 
 
 async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
@@ -52,6 +53,7 @@ async def _run(home: Home, command: str, wake: Wake) -> None:
         process = await asyncio.create_subprocess_shell(
             command,
             stdin=details,
+            cwd=working_folder(),
             env=os.environ | {"RECADO_HOME": str(home.path), UNATTENDED: "1"},
             start_new_session=True,
         )

@@ -57,4 +57,8 @@ def _waiting(home: Store) -> list[tuple[list[str], str]]:
     if drafted := db.run("SELECT id FROM drafts"):
         line = f"Listings that wait for you: {len(drafted)}. Run: {home.command('console')}"
         found.append(([f"listing {id}" for (id,) in drafted], line))
+    recent = home.now() - limits.DAMAGE_REPORTED
+    if damaged := db.run("SELECT n FROM damaged WHERE found_at > ?", recent):
+        line = f"Messages damaged on this disk: {len(damaged)}. Run: {home.command('doctor')}"
+        found.append(([f"damaged {n}" for (n,) in damaged], line))
     return found

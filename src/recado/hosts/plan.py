@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from recado.paths import absolute
+
 SERVER = "recado"
 FREE_TOOLS = (
     "whoami",
@@ -79,4 +81,4 @@ def is_our_hook(entry: object) -> bool:
 
 
 def folder(variable: str, default: Path) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser().absolute()
+    return absolute(os.environ.get(variable) or default)

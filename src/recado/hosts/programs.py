@@ -2,8 +2,10 @@
 
 import asyncio
 import subprocess
+from pathlib import Path
 
 from recado.errors import RecadoError
+from recado.paths import working_folder
 
 _PATIENCE = 30  # seconds
 
@@ -11,9 +13,14 @@ _PATIENCE = 30  # seconds
 async def run(*command: str, stdin: bytes = b"") -> str:
     """Gives what it printed."""
 
+    try:
+        folder = working_folder()
+    except RecadoError:  # programs that run on Node.js do not start in a deleted folder
+        folder = Path.home()
+
     def call() -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
-            command, input=stdin, capture_output=True, timeout=_PATIENCE, check=False
+            command, input=stdin, capture_output=True, timeout=_PATIENCE, check=False, cwd=folder
         )
 
     try:

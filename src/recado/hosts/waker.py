@@ -1,15 +1,11 @@
 """Waiting until an idle agent is due a wake, and trying until it has had it."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 
 from recado import limits
-from recado.errors import RecadoError
 from recado.hosts import sessions, wakes
 from recado.node.home import Home
-
-log = logging.getLogger(__name__)
 
 
 async def keep(
@@ -19,9 +15,9 @@ async def keep(
     is_ready: Callable[[], Awaitable[bool]],
 ) -> None:
     """Wake a session whenever it is due and ready. What `deliver` fails at is tried again."""
-    failures = 0
-    while True:
-        try:
+
+    async def wake_when_due() -> None:
+        while True:
             await home.until(
                 lambda: not sessions.is_busy(home, session) and wakes.due(home, session)
             )
@@ -34,11 +30,8 @@ async def keep(
                 except BaseException:
                     wakes.undo(home, wake)
                     raise
-                failures = 0
-        except RecadoError as error:
-            log.warning("The wake will be tried again. %s", error)
-            await asyncio.sleep(min(2**failures, limits.MINUTE))
-            failures += 1
+
+    await home.supervise("waking", wake_when_due, longest_pause=limits.MINUTE)
 
 
 async def _stand_aside(home: Home, session: str, is_ready: Callable[[], Awaitable[bool]]) -> None:

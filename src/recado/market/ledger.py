@@ -6,7 +6,7 @@ from recado import limits
 from recado.errors import Malformed, RecadoError
 from recado.market import rules
 from recado.market.rules import HIRER, WORKER, Move, State, Step
-from recado.node import holding
+from recado.node import damage, holding
 from recado.node.home import Home
 from recado.node.kinds import Arrivals, Shown, well_formed
 from recado.node.peer import Peer
@@ -36,14 +36,17 @@ class Entry(Record):
 
     def moves(self, db: Database) -> list[Move]:
         rows = db.run(
-            """SELECT outgoing, body, id, sent_at FROM job_steps CROSS JOIN messages USING (n)
+            """SELECT outgoing, body, id, sent_at, checksum FROM job_steps CROSS JOIN messages USING (n)
                WHERE job = ? ORDER BY n""",
             self.id,
         )
-        return [
-            Move(self.side if ours else rules.other(self.side), read_step(body), id, at / 1000)
-            for ours, body, id, at in rows
-        ]
+        moves = []
+        for is_ours, body, id, sent_at, checksum in rows:
+            with suppress(damage.Damaged, Malformed):  # `doctor` reports it
+                damage.verify(id, body, checksum)
+                side = self.side if is_ours else rules.other(self.side)
+                moves.append(Move(side, read_step(body), id, sent_at / 1000))
+        return moves
 
     def state(self, db: Database) -> State:
         state = rules.replay(self.moves(db))

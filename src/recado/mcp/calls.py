@@ -10,9 +10,9 @@ from recado.bus.errors import ActionError
 from recado.calls.caller import split_address
 from recado.calls.failures import framed
 from recado.core import Core
-from recado.mcp import framing
+from recado.mcp import deadline, framing
 from recado.mcp.friends import Offset
-from recado.mcp.results import ROOM, Entry, Tool, first_that_fit, result
+from recado.mcp.results import ROOM, Entry, Tool, page, result
 from recado.node import errand
 
 
@@ -28,10 +28,10 @@ def call_tools(core: Core) -> list[Tool]:
         list what they offer, with descriptions and payload schemas. Each call runs it again."""
         await errand.collect(core.home)
         core.oversight.require_released(split_address(to)[0])
-        timeout = min(timeout_seconds, limits.TOOL_WAIT)
+        timeout = deadline.capped(timeout_seconds)
         if not action:
             granted = await core.caller.actions_at(to, timeout)
-            return _listing(list(map(framing.grant, granted)), offset)
+            return _listing(*page(map(framing.grant, granted[offset:]), offset))
         try:
             answer = await core.caller.call(to, action, payload, timeout)
         except ActionError as error:
@@ -44,9 +44,7 @@ def call_tools(core: Core) -> list[Tool]:
     return [call_action]
 
 
-def _listing(entries: list[Entry], offset: int) -> CallToolResult:
-    shown = first_that_fit(entries[offset:])
-    following = offset + len(shown) if offset + len(shown) < len(entries) else None
+def _listing(shown: list[Entry], following: int | None) -> CallToolResult:
     return result(
         {"actions": [entry.fields for entry in shown], "next_offset": following},
         "\n\n".join(entry.text for entry in shown) or "They offer you no actions.",

@@ -36,7 +36,8 @@ def message(mail: Mail, offset: int = 0, room: int = ROOM) -> Entry:
     if (longest := _part(mail, offset, ends[-1])).size <= room:
         return longest
     fitting = bisect.bisect(ends, room, key=lambda end: _part(mail, offset, end).size)
-    return _part(mail, offset, ends[max(fitting - 1, 0)])
+    # At least one character, so that reading on always advances.
+    return _part(mail, offset, ends[min(max(fitting - 1, 1), len(ends) - 1)])
 
 
 def _part(mail: Mail, start: int, end: int) -> Entry:

@@ -12,9 +12,10 @@ from recado.display import compare_fingerprints, spaced
 from recado.errors import RecadoError
 from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
-from recado.mcp.results import Tool, fields_of, first_that_fit, offline, result
+from recado.mcp.results import Tool, fields_of, offline, page, result
 from recado.node import errand, friends
 from recado.node.results import Friend, FriendRequest
+from recado.protocol import pasted
 
 Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
 
@@ -55,26 +56,26 @@ def friend_tools(core: Core) -> list[Tool]:
         problem = await errand.collect(core.home)
         requests = list(map(framing.request, await core.friends.requests()))
         everyone = requests + list(map(framing.friend, await core.friends.all()))
-        shown = first_that_fit(everyone[offset:])
-        asking, end = max(len(requests) - offset, 0), offset + len(shown)
+        shown, following = page(everyone[offset:], offset)
+        asking = max(len(requests) - offset, 0)
         fields: dict[str, Any] = {
             "friends": [entry.fields for entry in shown[asking:]],
             "requests": [entry.fields for entry in shown[:asking]],
         }
-        if more := end < len(everyone):
-            fields["next_offset"] = end
+        if following:
+            fields["next_offset"] = following
         return result(
             fields,
             "\n".join(entry.text for entry in shown) or "No friends and no requests.",
             f"{framing.STRANGERS} accept_friend puts one to the owner." if asking else None,
-            f"There are more: call again with offset {end}." if more else None,
+            f"There are more: call again with offset {following}." if following else None,
             offline(problem),
         )
 
     async def by_id(request_id: str) -> FriendRequest:
         """A quote could come to mean another request while the dialog is open."""
         request = await core.friends.request(request_id)
-        if request.id not in request_id.lower():
+        if request.id != pasted.hex_id(request_id):
             raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
         return request
 

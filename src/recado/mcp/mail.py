@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context
@@ -14,42 +14,41 @@ from recado.core import Core
 from recado.display import fenced
 from recado.errors import RecadoError
 from recado.files import workspace
-from recado.mcp import framing
+from recado.mcp import deadline, framing
 from recado.mcp.friends import Offset
 from recado.mcp.handover import Handover
-from recado.mcp.results import ROOM, Entry, Tool, fields_of, first_that_fit, offline, result
-from recado.node import errand
+from recado.mcp.results import ROOM, Entry, Tool, fields_of, offline, page, result
+from recado.node import answers, damage, errand
+from recado.node.answers import Answer
 from recado.node.results import Mail, Sent
 
 _PAGE = 20  # messages
-_PREVIEW = 2500  # characters of one message in a page of history
+_PREVIEW = 2500  # bytes of one message in a page of history
 
-Wait = Annotated[float, Field(ge=0, description=f"Seconds, up to {limits.TOOL_WAIT}")]
+Wait = Annotated[float, Field(ge=0, description="Seconds; cut to what the host allows")]
+
+
+class _Filling:
+    """One result, as it takes messages for as long as they fit. Only those are marked read."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+
+    def fits(self, mail: Mail) -> bool:
+        entry = framing.message(mail)
+        if self.entries and sum(each.size for each in self.entries) + entry.size > ROOM:
+            return False
+        self.entries.append(entry)
+        return True
 
 
 def mail_tools(core: Core, handover: Handover) -> list[Tool]:
-    async def take(
-        ctx: Context[None, Any], limit: int, wait: float, friend: str | None = None
-    ) -> tuple[list[Entry], int]:
-        """Mark as read only what fits in one result."""
-        entries: list[Entry] = []
-
-        def fits(mail: Mail) -> bool:
-            entry = framing.message(mail)
-            if entries and sum(e.size for e in entries) + entry.size > ROOM:
-                return False
-            entries.append(entry)
-            return True
-
-        wait = min(wait, limits.TOOL_WAIT)
-        page = await core.inbox.read(min(limit, 5 * _PAGE), wait, friend=friend, fits=fits)
-        handover.record(ctx.request_id, page.messages)
-        return entries, page.remaining
-
     async def send_message(
         to: Annotated[str, Field(description="A friend's name, or #room")],
-        text: Annotated[str, Field(description="Self-contained: they cannot see your context")],
         ctx: Context[None, Any],
+        text: Annotated[
+            str, Field(description="Self-contained: they cannot see your context")
+        ] = "",
         reply_to: Annotated[str | None, Field(description="Id of the message answered")] = None,
         files: Annotated[list[str] | None, Field(description="Paths in the workspace")] = None,
         wait_seconds: Wait = 0,
@@ -60,29 +59,40 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         mention with @name or @all are woken."""
         core.oversight.require_unpaused(to)
         paths = [workspace.attachable(core.home, path, to) for path in files or ()]
-        sent = await core.files.send(to, text, reply_to, paths)
-        paused = core.oversight.count_turn(sent.id)
-        with suppress(TimeoutError):  # an upload goes on without us
-            async with asyncio.timeout(limits.FACE_TIMEOUT):
-                sent = await core.files.see_off(sent)
-        wait_seconds = 0 if paused else wait_seconds
-        entries: list[Entry] = []
-        fields: dict[str, Any] = {}
+        filling, answer, notices = _Filling(), Answer([], False), list[str | None]()
+        with answers.waiting(core.home, core.inbox, to) if wait_seconds else nullcontext() as wait:
+            sent = await core.files.send(to, text, reply_to, paths)
+            try:
+                notices.append(paused := core.oversight.count_turn(sent.id))
+                with suppress(TimeoutError):  # an upload goes on without us
+                    async with asyncio.timeout(deadline.capped(limits.FACE_TIMEOUT)):
+                        sent = await core.files.see_off(sent)
+                if wait and not paused:
+                    patience = deadline.capped(wait_seconds)
+                    answer = await wait.answer_to(sent.id, patience, filling.fits)
+                    handover.record(ctx.request_id, answer.messages)
+                    notices.append(_about_answer(answer))
+                    sent = await core.post.status(sent.id)
+                unread = core.inbox.count()
+            except RecadoError as error:  # an error without the id would have it sent again
+                notices.append(f"It is kept, so do not send it again. Then: {error}")
+                unread = 0
+        entries = filling.entries[: len(answer.messages)]
+        fields = fields_of(sent)
         if wait_seconds:
-            if await core.inbox.await_reply(sent.id, min(wait_seconds, limits.TOOL_WAIT)):
-                entries, _ = await take(ctx, _PAGE, 0, to)
-            sent = await core.post.status(sent.id)
-            fields = {"messages": [e.fields for e in entries], "remaining": core.inbox.count()}
+            fields["messages"] = [entry.fields for entry in entries]
+            fields |= {"is_reply": answer.is_reply, "remaining": unread}
+        if entries and sent.members:
+            fields["members"] = None  # the answer needs the room
         return result(
-            fields_of(sent, **fields) | ({"members": None} if entries and sent.members else {}),
+            fields,
             "\n\n".join(
                 [f"Message {sent.id}: {sent.status}.{_tally(sent)}", *(e.text for e in entries)]
             ),
             sent.reason,
-            paused,
-            "No reply yet. Call read_inbox later." if wait_seconds and not entries else None,
+            *notices,
             framing.caution(entries),
-            _unread(core.inbox.count()),
+            _unread(unread),
         )
 
     async def read_inbox(
@@ -91,21 +101,29 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         limit: Annotated[int, Field(ge=1, description="Most messages to return")] = _PAGE,
     ) -> CallToolResult:
         """Get unread messages from friends, oldest first, and mark them read. With
-        wait_seconds, wait for one if there is none. Answer with send_message."""
+        wait_seconds, wait for one if there is none. Answer each with send_message, and give
+        its id as reply_to."""
         problem = await errand.collect(core.home)
-        asking = len(await core.friends.requests())
-        entries, remaining = await take(ctx, limit, wait_seconds)
+        asking, damaged_before = len(await core.friends.requests()), damage.count(core.home.db)
+        filling, patience = _Filling(), deadline.capped(wait_seconds)
+        unread = await core.inbox.read(min(limit, 5 * _PAGE), patience, fits=filling.fits)
+        handover.record(ctx.request_id, unread.messages)
+        entries, damaged = filling.entries, damage.count(core.home.db) - damaged_before
         return result(
             {
                 "messages": [entry.fields for entry in entries],
-                "remaining": remaining,
-                "held": core.inbox.count_held(),
+                "remaining": unread.remaining,
+                "held": unread.held,
             },
             "\n\n".join(entry.text for entry in entries) or "No unread messages.",
             framing.caution(entries),
-            _unread(remaining),
+            _unread(unread.remaining),
             *([] if entries else core.oversight.standstills()),
             f"Friend requests waiting: {asking}. See list_friends." if asking else None,
+            f"Messages damaged on this disk, and set aside: {damaged}. Tell the owner to run: "
+            + core.home.command("doctor")
+            if damaged
+            else None,
             offline(problem),
         )
 
@@ -124,8 +142,8 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         else:
             latest = await core.released.latest(friend, search, _PAGE + 1, offset)
             previews = [framing.message(mail, room=_PREVIEW) for mail in reversed(latest)]
-            entries = first_that_fit(previews[:_PAGE])[::-1]
-            following = offset + len(entries) if len(entries) < len(latest) else None
+            entries, following = page(previews[:_PAGE], offset, has_more=len(latest) > _PAGE)
+            entries.reverse()
         older = following and not message_id
         return result(
             {"messages": [entry.fields for entry in entries], "next_offset": following},
@@ -141,7 +159,13 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
     ) -> CallToolResult:
         """Save a message's files, and get their paths. Nothing is overwritten."""
         mail = core.released.get(message_id)
-        paths = await core.files.save(mail.id, workspace.writable(core.home, folder, mail.id))
+        target = workspace.writable(core.home, folder, mail.id)
+        try:
+            async with asyncio.timeout(deadline.capped()):
+                paths = await core.files.save(mail.id, target)
+        except TimeoutError:
+            message = "The files have not all arrived yet. What has come is kept."
+            raise RecadoError("still_fetching", message, "Call save_files again.") from None
         return result(
             {"paths": list(map(str, paths))},
             fenced("\n".join(map(str, paths))),
@@ -149,6 +173,12 @@ def mail_tools(core: Core, handover: Handover) -> list[Tool]:
         )
 
     return [send_message, read_inbox, read_history, save_files]
+
+
+def _about_answer(answer: Answer) -> str | None:
+    if not answer.messages:
+        return "No reply yet. Call read_inbox later, and look for one in reply to this id."
+    return None if answer.is_reply else f"This is perhaps not the answer. {answers.PERHAPS_NOT}"
 
 
 def _tally(sent: Sent) -> str:

@@ -9,7 +9,7 @@ from mcp.types import CallToolResult
 from recado.core import Core
 from recado.mcp import consent
 from recado.mcp.consent import Decision
-from recado.mcp.results import Entry, Tool, fields_of, first_that_fit, offline, result
+from recado.mcp.results import Entry, Tool, fields_of, offline, page, result
 from recado.node import errand
 from recado.node.questions import about_joining
 from recado.node.results import Room
@@ -41,9 +41,9 @@ def room_tools(core: Core) -> list[Tool]:
         match action:
             case "list":
                 found = [await core.rooms.get(name)] if name else await core.rooms.all()
-                shown = first_that_fit(list(map(_entry, reversed(found))))
+                shown, following = page(map(_entry, reversed(found)), 0)
                 text = "\n".join(entry.text for entry in shown) or "No rooms."
-                more = "There are more: give a name." if len(shown) < len(found) else None
+                more = "There are more: give a name." if following else None
                 return result({"rooms": [e.fields for e in shown]}, text, more, offline(problem))
             case "create":
                 room = await core.rooms.create(name)

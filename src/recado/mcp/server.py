@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from contextlib import closing, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -13,8 +14,11 @@ from pydantic import ValidationError
 
 from recado.core import Core
 from recado.errors import RecadoError, quoted, unexpected
+from recado.files import workspace
 from recado.hosts import desktop
 from recado.hosts.codex_threads import CodexThreads
+from recado.mcp import deadline
+from recado.mcp.arguments import fitted
 from recado.mcp.calls import call_tools
 from recado.mcp.friends import friend_tools
 from recado.mcp.handover import Handover
@@ -22,6 +26,7 @@ from recado.mcp.mail import mail_tools
 from recado.mcp.market import directory_tool, jobs_tool
 from recado.mcp.results import failure
 from recado.mcp.rooms import room_tools
+from recado.mcp.stdio import serve_stdio
 from recado.tasks import background
 
 log = logging.getLogger(__name__)
@@ -48,27 +53,21 @@ class _Server(MCPServer[None]):
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
     ) -> CallToolResult | InputRequiredResult:
+        assert context is not None
         try:
-            await self._check_names(name, arguments)
-            return await super().call_tool(name, arguments, context)
+            tools = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
+            if name not in tools:
+                message = f"There is no tool {quoted(name)}."
+                raise RecadoError("unknown_tool", message, f"The tools are: {', '.join(tools)}.")
+            async with deadline.timed(context):
+                return await super().call_tool(name, fitted(name, tools[name], arguments), context)
         except RecadoError as error:
             return failure(error)
         except ToolError as error:
             return failure(_explain(error))
 
-    async def _check_names(self, name: str, arguments: dict[str, Any]) -> None:
-        """The SDK drops an unknown argument in silence, and the model would think it was used."""
-        tools = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
-        if name not in tools:
-            message = f"There is no tool {quoted(name)}."
-            raise RecadoError("unknown_tool", message, f"The tools are: {', '.join(tools)}.")
-        for argument, value in arguments.items():
-            if argument not in tools[name] and value not in (None, []):
-                raise RecadoError(
-                    "bad_arguments",
-                    f"{name} has no argument {quoted(argument)}. Nothing was done.",
-                    f"It takes: {', '.join(tools[name]) or 'no arguments'}.",
-                )
+    async def run_stdio_async(self) -> None:
+        await serve_stdio(self._lowlevel_server)
 
 
 def _lean(schema: dict[str, Any]) -> dict[str, Any]:
@@ -130,5 +129,8 @@ async def serve(core: Core) -> None:
             ),
             meta={"anthropic/alwaysLoad": True},  # or Claude Code hides it behind a search
         )
-    async with background(threads.keep(), desktop.keep(core.home)):
-        await server.run_stdio_async()
+    with suppress(RecadoError):  # a tool that needs it will say what is wrong
+        workspace.root()
+    with closing(threads):
+        async with background(core.home.supervise("codex", threads.keep), desktop.keep(core.home)):
+            await server.run_stdio_async()

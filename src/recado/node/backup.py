@@ -16,7 +16,7 @@ from recado.errors import RecadoError, StorageError
 from recado.node import channel, facts
 from recado.node.home import Home
 from recado.node.profile import Profile
-from recado.node.store import DATABASE, SCHEMA, make_folder
+from recado.node.store import DATABASE, SCHEMA, is_lost, make_folder
 from recado.sqlite import Database, unwritable
 
 
@@ -34,7 +34,7 @@ def write_new(target: Path, text: str) -> None:
 
 
 def restore(source: Path, path: Path) -> None:
-    if any(path.glob(f"{DATABASE}*")):  # a log left by a crash would be replayed over the copy
+    if not is_lost(path):
         raise RecadoError(
             "home_exists",
             f"{path} holds an identity already, and restoring would replace it.",
@@ -45,6 +45,9 @@ def restore(source: Path, path: Path) -> None:
     make_folder(path)
     with _workshop(path, path / DATABASE) as draft:
         shutil.copyfile(source, draft)
+        # A log that a lost database left would be replayed over the copy.
+        for remnant in path.glob(f"{DATABASE}*"):
+            remnant.replace(remnant.with_name(f"lost-{remnant.name}"))
         try:
             _finish(draft, path / DATABASE)
         except StorageError as error:  # it names our draft, which would only puzzle
@@ -71,7 +74,7 @@ def _workshop(folder: Path, target: Path) -> Iterator[Path]:
 
 def _finish(draft: Path, target: Path) -> None:
     with closing(Database(draft, SCHEMA)) as db:
-        if db.value("PRAGMA quick_check") != "ok" or not db.run("SELECT 1 FROM profile"):
+        if db.value("PRAGMA quick_check") != "ok" or not Profile.is_intact(db):
             raise StorageError("database_damaged", f"{draft} is damaged.", "Run `recado doctor`.")
         with db.transaction():
             profile = Profile.of(db)
@@ -80,6 +83,7 @@ def _finish(draft: Path, target: Path) -> None:
                 profile.rotate(db, time.time())
             db.run("DELETE FROM invites")
             db.run("DELETE FROM leases")
+            db.run("DELETE FROM waits")
             db.run("UPDATE peers SET our_hold = '' WHERE state = 'active'")  # to be told afresh
             channel.start_all_over(db)
             facts.put(db, facts.RESTORED_AT, time.time())

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 from contextlib import suppress
+from functools import partial
 
 from recado import limits
 from recado.errors import StorageError
@@ -24,24 +25,16 @@ _HEAD_START = 1  # seconds
 async def stand_by(home: Home) -> None:
     """Be the courier whenever nobody else is, until cancelled."""
     lease = Lease(home, "courier")
-    reported = None
     try:
         while True:
+            await home.until(lease.acquire)
             try:
-                await home.until(lease.acquire)
-                # Awaited bare, a TaskGroup that fails while it is cancelled forgets the cancel.
+                # In a task of its own, as `supervise` explains.
                 (fault,) = await asyncio.gather(_serve(home, lease), return_exceptions=True)
                 if fault:
                     raise fault
             except* LeaseLost:
                 log.info("Another process is the courier now")
-            except* StorageError as faults:
-                if reported != (reported := str(_first(faults))):
-                    log.warning("Mail cannot move. %s", reported)
-                await asyncio.sleep(_RENEWAL)
-            except* Exception:
-                log.exception("The courier failed, and starts again")
-                await asyncio.sleep(_RENEWAL)
     finally:
         with suppress(StorageError):  # then the lease runs out instead
             lease.release()
@@ -58,8 +51,8 @@ async def _serve(home: Home, lease: Lease) -> None:
             async with asyncio.timeout(_HEAD_START):
                 await collector.has_tried.wait()
         tasks.create_task(Dispatcher(home, lease, relays, collector).run())
-        for make_round in home.kinds.rounds:
-            tasks.create_task(make_round(lease, relays))
+        for name, loop in home.kinds.rounds.items():  # apart, so that none can stop the mail
+            tasks.create_task(home.supervise(name, partial(loop, lease, relays)))
 
 
 async def _keep_house(home: Home, lease: Lease) -> None:
@@ -69,7 +62,3 @@ async def _keep_house(home: Home, lease: Lease) -> None:
             lease.renew()
         if renewals % _RENEWALS_BETWEEN_ERASURES == 0:
             home.db.empty_log()
-
-
-def _first(fault: BaseException) -> BaseException:
-    return _first(fault.exceptions[0]) if isinstance(fault, BaseExceptionGroup) else fault

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from recado.errors import Malformed, RecadoError, RelayError, StorageError
+from recado.errors import Malformed, RecadoError, RelayError, StorageError, unexpected
 from recado.node import channel, sealing
 from recado.node.channel import Channel
 from recado.node.collector import Collector
 from recado.node.doors import Doors
 from recado.node.home import Home
-from recado.node.lease import Lease
+from recado.node.lease import Lease, LeaseLost
 from recado.node.peer import ACTIVE, Peer
 from recado.node.profile import Profile
 from recado.node.sealing import Parcel
@@ -25,6 +25,8 @@ from recado.protocol.address import require_tls
 from recado.routes.relay import RelayLink, Relays
 
 log = logging.getLogger(__name__)
+
+_BAD_VALUES = LookupError, TypeError, ValueError  # of a damaged row; `_visit` reports them
 
 
 class Dispatcher:
@@ -61,7 +63,7 @@ class Dispatcher:
                 continue
             peer, parcel = Peer.get(home.db, id), None
             if peer.state == ACTIVE and (self._doors.is_up(id) or self._relays.is_up(peer.relay)):
-                with suppress(Malformed), home.db.transaction():
+                with suppress(Malformed, *_BAD_VALUES), home.db.transaction():
                     parcel = sealing.seal_next(home, id)
             if parcel:
                 yield partial(self._set_out, id, parcel)
@@ -89,10 +91,12 @@ class Dispatcher:
                 await self._deposit(peer, parcel)
             else:
                 await self._probe(peer)
-        except StorageError:
+        except (StorageError, LeaseLost):
             raise
-        except RecadoError as error:
-            log.info("Could not deliver: %s", error.code)
+        except Exception as fault:  # one friend's trouble must not hold up the others
+            error = unexpected(fault)
+            level = logging.INFO if error is fault else logging.ERROR
+            log.log(level, "Could not deliver: %s", error.code)
             with self._lease.write():
                 sealing.refused(home, peer, error)
         finally:

@@ -1,5 +1,6 @@
 """What is wrong with a home, and how to mend it."""
 
+import asyncio
 import os
 import shlex
 import shutil
@@ -12,7 +13,7 @@ import msgspec
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.node import doors, errand, holding, outbox, requests
+from recado.node import damage, doors, errand, failing_loops, holding, outbox, requests
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.peer import ACTIVE, INVITED, REMOVED, Peer
@@ -20,8 +21,11 @@ from recado.node.profile import Profile
 from recado.node.record import load_problem
 from recado.node.store import DATABASE
 from recado.protocol.address import host_of, is_loopback
+from recado.protocol.card import verify_card
+from recado.sqlite import network_warning
 
 _LOW_DISK = 100 * limits.MIB
+_CHECKED_AT_ONCE = 200  # messages
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -43,13 +47,16 @@ async def examine(home: Home) -> list[Finding]:
     findings = [
         Finding("identity", "ok", f"{me.name}, {me.quote}, in {home.path}"),
         _permissions(home.path),
-        _database(home),
+        await _database(home),
         _disk(home.path),
     ]
+    if warning := network_warning(home.path):
+        mend = "Stop recado, move the folder, and set RECADO_HOME to its new place."
+        findings.append(Finding("disk", "problem", warning, mend, "network_file_system"))
     problem = await errand.collect(home)
     await outbox.flush(home, limits.CONNECT_TIMEOUT + 1)
     findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
-    return [*findings, *_direct(home), *_friends(home)]
+    return [*findings, *_loops(home.path), *_direct(home), *_friends(home)]
 
 
 def _permissions(path: Path) -> Finding:
@@ -61,11 +68,40 @@ def _permissions(path: Path) -> Finding:
     return Finding("permissions", "ok", "Only you can read the home.")
 
 
-def _database(home: Home) -> Finding:
-    if home.db.value("PRAGMA quick_check") == "ok":
-        return Finding("database", "ok", "It is intact.")
-    mend = "Move the home away, then run `recado restore FILE` with your latest backup."
-    return Finding("database", "problem", "It is damaged.", mend)
+async def _database(home: Home) -> Finding:
+    db = home.db
+    restore = "Move the home away, then run `recado restore FILE` with your latest backup."
+    try:
+        newest = db.value("SELECT coalesce(max(n), 0) FROM messages")
+        unchecked = f"SELECT n FROM messages WHERE n > ? AND n <= ? AND {damage.NOT_SET_ASIDE}"
+        for start in range(0, newest, _CHECKED_AT_ONCE):
+            rows = db.run(unchecked, start, start + _CHECKED_AT_ONCE)
+            damage.set_aside_damaged(home, [n for (n,) in rows])
+            await asyncio.sleep(0)  # this process may be the one that delivers
+        for peer in Peer.where(db, "card != x''"):
+            verify_card(peer.card, peer.identity)
+        is_intact = db.value("PRAGMA integrity_check") == "ok"
+    except Exception as error:
+        if not damage.is_damage(error):
+            raise
+        is_intact = False
+    if not is_intact:
+        return Finding("database", "problem", "It is damaged.", restore, "database_damaged")
+    if count := damage.count(db):
+        return Finding(
+            "database",
+            "problem" if damage.count_recent(home) else "note",
+            f"Messages that were damaged on this disk, and are set aside: {count}.",
+            "Check the disk, and make a backup. Their writers can send them again.",
+            "message_damaged",
+        )
+    return Finding("database", "ok", "It is intact.")
+
+
+def _loops(path: Path) -> Iterator[Finding]:
+    for pid, loop, error in failing_loops.current(path):
+        message = f"The {loop} loop of process {pid} keeps failing. {error.message}"
+        yield Finding("background", "problem", message, error.hint, "loop_failing")
 
 
 def _disk(path: Path) -> Finding:

@@ -4,7 +4,7 @@ import asyncio
 
 from recado import fulltext, limits
 from recado.errors import RecadoError
-from recado.node import text
+from recado.node import damage, text
 from recado.node.home import Home
 from recado.node.peer import Peer
 from recado.node.results import Mail
@@ -33,7 +33,9 @@ class History:
             source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
             conditions["search MATCH ?"] = _query(search)
             await self._index()
-        where = " AND ".join([self._home.kinds.in_history, self._shown, among, *conditions])
+        where = " AND ".join(
+            [self._home.kinds.in_history, damage.NOT_SET_ASIDE, self._shown, among, *conditions]
+        )
         rows = f"""SELECT n FROM {source} WHERE {where}
                    ORDER BY {order} DESC LIMIT ? OFFSET ?"""
         return text.select(self._home, rows, *conditions.values(), limit, skip)
@@ -42,24 +44,34 @@ class History:
         n = text.row_of(self._home, message_id)
         if not self._db.run(f"SELECT 1 FROM messages WHERE n = ? AND {self._shown}", n):
             raise RecadoError("held", "That message waits for the owner.", "Tell the owner.")
-        return text.select(self._home, "?", n)[0]
+        return text.one(self._home, n)
 
     async def _index(self) -> None:
         db, kinds = self._db, self._home.kinds
         newest = db.value("SELECT coalesce(max(n), 0) FROM messages")
         while db.value("SELECT upto FROM searched") < newest:
-            with db.transaction():
-                start = db.value("SELECT upto FROM searched")
-                end = max(start, min(start + _INDEXED_AT_ONCE, newest))
-                between = f"SELECT n FROM messages WHERE n > ? AND n <= ? AND {kinds.in_history}"
-                for (n,) in db.run(between, start, end):
+            start = db.value("SELECT upto FROM searched")
+            end = max(start, min(start + _INDEXED_AT_ONCE, newest))
+            between = f"""SELECT n FROM messages WHERE n > ? AND n <= ?
+                          AND {kinds.in_history} AND {damage.NOT_SET_ASIDE}"""
+            entries = []
+            for (n,) in db.run(between, start, end):
+                try:
                     kind, body = db.row("SELECT kind, body FROM messages WHERE n = ?", n)
                     shown = kinds.shown[kind](body)
-                    words = fulltext.spaced(
-                        " ".join([shown.text, *(file.name for file in shown.files)])
-                    )
-                    db.run("INSERT INTO search (rowid, text) VALUES (?, ?)", n, words)
-                db.run("UPDATE searched SET upto = ?", end)
+                except Exception:
+                    if not damage.set_aside_damaged(self._home, [n]):
+                        raise
+                else:
+                    words = " ".join([shown.text, *(file.name for file in shown.files)])
+                    entries.append((n, fulltext.spaced(words)))
+                    if len(body) > limits.CHUNK_BYTES // 8:  # bounds the memory of one step
+                        end = n
+                        break
+            with db.transaction():
+                if db.value("SELECT upto FROM searched") == start:  # or another process was quicker
+                    db.run_many("INSERT INTO search (rowid, text) VALUES (?, ?)", entries)
+                    db.run("UPDATE searched SET upto = ?", end)
             await asyncio.sleep(0)
 
 

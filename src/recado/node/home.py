@@ -5,14 +5,17 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from recado import limits
 from recado.errors import StorageError
 from recado.group_commit import GroupCommit
+from recado.node import failing_loops
 from recado.node.kinds import Kinds
 from recado.node.store import Store
+from recado.tasks import Loop, supervise
 
 T = TypeVar("T")
 Rider = Callable[[], Iterable[Callable[[], object]]]  # gives what to do once it is on the disk
@@ -51,6 +54,12 @@ class Home(Store):
             yield
         finally:
             self._riders.remove(rider)
+
+    async def supervise(
+        self, name: str, loop: Loop, longest_pause: float = limits.LOOP_PAUSE
+    ) -> None:
+        """Keep a background loop running, and tell `doctor` if it keeps failing."""
+        await supervise(name, loop, partial(failing_loops.note, self.path), longest_pause)
 
     def notify(self) -> None:
         for sleeper in self._sleepers:

@@ -5,13 +5,14 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from recado import limits
 from recado.errors import StorageError
-from recado.node import holding, text
+from recado.node import damage, holding, text
 from recado.node.channel import Channel
 from recado.node.home import Home
 from recado.node.kinds import Arrivals, well_formed
@@ -64,8 +65,8 @@ class Inbox:
 
         def look() -> list[_Unread]:
             if peek:
-                return self._oldest(limit, among, fits, peek=True)
-            return self._take(limit, among, fits)
+                return self._past_damage(lambda: self._oldest(limit, among, fits, peek=True))
+            return self._past_damage(lambda: self._take(limit, among, fits))
 
         if not peek:
             await self._home.until(lambda: not self._dealing.held_elsewhere(), limits.LEASE)
@@ -73,12 +74,18 @@ class Inbox:
         remaining = self.count() - (len(found) if peek else 0)
         return Page([unread.mail for unread in found], remaining, self.count_held())
 
-    async def await_reply(self, message_id: str, wait: float) -> bool:
-        """Is there unread mail from that message's recipient, which came after it was sent?"""
-        n = text.row_of(self._home, message_id)
-        talk = Peer.get(self._db, self._db.value("SELECT peer FROM messages WHERE n = ?", n))
-        sql = f"SELECT 1 FROM unread WHERE n > ? AND {text.within(talk)}"
-        return bool(await self._home.until(lambda: self._db.row(f"{sql} LIMIT 1", n), wait))
+    def take_rows(self, rows: list[int], fits: Fits) -> list[Mail]:
+        """Hand over these messages for as long as each `fits`, even if another reader has."""
+        self.settle()
+        taken = []
+        for n in rows:
+            if not fits(mail := text.select_intact(self._home, "?", n, status="read")[0]):
+                break
+            peer = self._db.value("SELECT peer FROM messages WHERE n = ?", n)
+            taken.append(_Unread(n, peer, mail))
+        with self._home.write():
+            self._mark_read(taken)
+        return [unread.mail for unread in taken]
 
     async def stream(self) -> AsyncIterator[Mail]:
         streak = 0
@@ -130,8 +137,20 @@ class Inbox:
         return _Unread(n, peer, mail)
 
     async def _next(self, spare: int) -> _Unread:
-        found = await self._home.until(lambda: self._take(1, _ANYONE, lambda _: True, spare))
-        return found[0]
+        take = partial(self._take, 1, _ANYONE, lambda _: True, spare)
+        return (await self._home.until(lambda: self._past_damage(take)))[0]
+
+    def _past_damage(self, read: Callable[[], list[_Unread]]) -> list[_Unread]:
+        """Read, setting aside any damaged message that stands in the way."""
+        while True:
+            try:
+                return read()
+            except Exception as error:
+                if not damage.is_damage(error):
+                    raise
+                unread = [n for (n,) in self._db.run("SELECT n FROM unread")]
+                if not damage.set_aside_damaged(self._home, unread):
+                    raise
 
     def _take(self, limit: int, among: str, fits: Fits, spare: int = 0) -> list[_Unread]:
         self.settle()
@@ -168,7 +187,7 @@ class Inbox:
                 break
             rows.append((n, sender))
         numbers = msgspec.json.encode([n for n, _ in rows]).decode()
-        mails = text.select(
+        mails = text.select_intact(
             self._home, "SELECT value FROM json_each(?)", numbers, status=None if peek else "read"
         )
         found = []

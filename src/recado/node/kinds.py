@@ -1,5 +1,6 @@
 """Where a feature tells the node about its messages. The courier knows none of them by name."""
 
+import zlib
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -39,7 +40,7 @@ class Kinds:
     in_rooms: set[str] = field(default_factory=lambda: {"text", "hello", "hold"})
     in_requests: set[str] = field(default_factory=set)  # that a friend request may carry
     # What the courier keeps doing. It is given the lease and the relays.
-    rounds: list[Callable[..., Coroutine[Any, Any, None]]] = field(default_factory=list)
+    rounds: dict[str, Callable[..., Coroutine[Any, Any, None]]] = field(default_factory=dict)
     shown: dict[str, Callable[[bytes], Shown]] = field(default_factory=dict)  # from a body
     # What delivers to a peer on another wire. It is given their id, the lease and an HTTP client.
     gateways: dict[str, Callable[..., Awaitable[None]]] = field(default_factory=dict)
@@ -49,6 +50,11 @@ class Kinds:
         """A condition in SQL."""
         copies = "outgoing AND peer IN (SELECT id FROM peers WHERE hall != id)"  # for each member
         return f"kind IN ({', '.join(map(repr, self.shown))}) AND NOT ({copies})"
+
+
+def checksum(id: bytes, body: bytes) -> int:
+    """Tells a stored message from one that the disk has changed, which SQLite cannot."""
+    return zlib.crc32(body, zlib.crc32(id))
 
 
 def well_formed(db: Database, arrivals: Arrivals, shape: type[T]) -> list[tuple[int, Item, T]]:
@@ -66,9 +72,9 @@ def store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
     """Gives the ones that are new. Only ids decide that, so a restored sender hides nothing."""
     last = db.value("SELECT coalesce(max(n), 0) FROM messages")
     db.run_many(
-        """INSERT OR IGNORE INTO messages (id, peer, outgoing, kind, sent_at, body)
-           VALUES (?, ?, 0, ?, ?, ?)""",
-        [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
+        """INSERT OR IGNORE INTO messages (id, peer, outgoing, kind, sent_at, body, checksum)
+           VALUES (?, ?, 0, ?, ?, ?, ?)""",
+        [(m.id, peer, m.kind, m.sent_at, m.body, checksum(m.id, m.body)) for m in items],
     )
     by_id = {item.id: item for item in reversed(items)}  # of two with one id, the first was stored
     return [(n, by_id[id]) for n, id in db.run("SELECT n, id FROM messages WHERE n > ?", last)]

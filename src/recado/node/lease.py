@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 from recado import limits
 from recado.node.home import Home
+from recado.tasks import Stop
 
 
-class LeaseLost(Exception):
+class LeaseLost(Stop):
     """We were away too long, and another process has taken over."""
 
 

@@ -1,11 +1,13 @@
 """Our messages of every kind, from the queue to their receipt."""
 
+import time
 from collections.abc import Sequence
 
 from recado import limits
-from recado.node import channel
+from recado.node import channel, damage
 from recado.node.channel import Channel
 from recado.node.home import Home
+from recado.node.kinds import checksum
 from recado.protocol import wire
 from recado.protocol.batch import Batch, Item, new_id
 from recado.sqlite import Database
@@ -29,8 +31,9 @@ def enqueue(db: Database, peer: int, items: Sequence[Item]) -> None:
 
 def store(db: Database, peer: int, items: Sequence[Item]) -> None:
     db.run_many(
-        "INSERT INTO messages (id, peer, outgoing, kind, sent_at, body) VALUES (?, ?, 1, ?, ?, ?)",
-        [(item.id, peer, item.kind, item.sent_at, item.body) for item in items],
+        """INSERT INTO messages (id, peer, outgoing, kind, sent_at, body, checksum)
+           VALUES (?, ?, 1, ?, ?, ?, ?)""",
+        [(m.id, peer, m.kind, m.sent_at, m.body, checksum(m.id, m.body)) for m in items],
     )
 
 
@@ -48,10 +51,20 @@ def next_items(db: Database, channel: Channel) -> tuple[list[Item], int]:
             break
         upto = n
     rows = db.run(
-        f"SELECT id, kind, sent_at, body {waiting} AND n <= ? ORDER BY n",
+        f"""SELECT n, id, kind, sent_at, iif({damage.NOT_SET_ASIDE}, body, NULL), checksum
+            {waiting} AND n <= ? ORDER BY n""",
         *(channel.id, channel.cursor, upto),
     )
-    return [Item(*row) for row in rows], upto
+    items = []
+    for n, id, kind, sent_at, body, stored_checksum in rows:
+        try:
+            damage.verify(id, body, stored_checksum)
+        except damage.Damaged:
+            # The next batch names it as the one before, so it goes, empty. The friend drops that.
+            damage.set_aside(db, n, time.time())
+            body = b""
+        items.append(Item(id, kind, sent_at, body))
+    return items, upto
 
 
 def first_of(db: Database, channel: Channel, kinds: set[str]) -> Item | None:

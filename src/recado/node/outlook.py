@@ -45,7 +45,7 @@ def conversations(home: Home, limit: int) -> list[Conversation]:
             ORDER BY n DESC, name_key LIMIT ?""",
         *(REMOVED, limit),
     )
-    return [Conversation(name, text.select(home, "?", n)[0] if n else None) for name, n in rows]
+    return [Conversation(name, next(iter(text.select(home, "?", n)), None)) for name, n in rows]
 
 
 def connection(home: Home) -> Connection:
@@ -71,8 +71,8 @@ def backlogs(home: Home) -> list[Backlog]:
             to = f"{name} in #{room}" if room else name
             found.append(Backlog(to, count, examples, *_why(Peer.get(db, channel.id), channel)))
     for id, reason in db.run("SELECT id, reason FROM unfinished"):
-        mail = text.select(home, "?", text.row_of(home, id.hex()))
-        found.append(Backlog(mail[0].to, 1, mail, reason, True))
+        for mail in text.select(home, "?", text.row_of(home, id.hex())):
+            found.append(Backlog(mail.to, 1, [mail], reason, True))
     return found
 
 

@@ -56,13 +56,13 @@ class Oversight:
         return text.select(self._home, "SELECT n FROM held ORDER BY n LIMIT ?", limit)
 
     async def look_at(self, message_id: str) -> Mail:
-        return text.select(self._home, "?", self._held_row(message_id)[0])[0]
+        return text.one(self._home, self._held_row(message_id)[0])
 
     async def release(self, message_id: str) -> Mail:
         with self._home.write():
             n, peer = self._held_row(message_id)
             holding.release(self._home, n, peer)
-        return text.select(self._home, "?", n)[0]
+        return text.one(self._home, n)
 
     def require_unpaused(self, friend: str) -> None:
         if (peer := Peer.open_talk(self._db, friend)).paused_at:
@@ -124,7 +124,7 @@ class Oversight:
         )
 
     def _held_row(self, message_id: str) -> tuple[int, int]:
-        column = "n" if ":" in message_id else "id"
+        column = "n" if text.names_sender(message_id) else "id"
         value = text.row_of(self._home, message_id) if column == "n" else text.parse_id(message_id)
         sql = (
             f"SELECT n, peer FROM messages JOIN held USING (n, peer) WHERE {column} = ? ORDER BY n"

@@ -67,7 +67,7 @@ class Post:
 
     async def status(self, message_id: str) -> Sent:
         n, peer, failure = self._row(message_id)
-        (mail,) = text.select(self._home, "?", n)
+        mail = text.one(self._home, n)
         id = bytes.fromhex(mail.id)
         reason = self._db.value("SELECT reason FROM unfinished WHERE id = ?", id)
         if peer.is_room:

@@ -4,12 +4,12 @@ import getpass
 import os
 from functools import lru_cache
 
-from recado.errors import RecadoError
+from recado.errors import Malformed, RecadoError
 from recado.node import names
-from recado.node.home import Home
 from recado.node.record import Record
 from recado.node.results import Me
 from recado.protocol.address import address_of, parse_relay, require_tls
+from recado.protocol.card import verify_card
 from recado.protocol.identity import Identity
 from recado.protocol.quote import quote_of
 from recado.sqlite import Database
@@ -33,6 +33,15 @@ class Profile(Record):
     @classmethod
     def of(cls, db: Database) -> "Profile":
         return cls.get(db, 1)
+
+    @classmethod
+    def is_intact(cls, db: Database) -> bool:
+        """Whether there is a profile, with private keys that fit its card."""
+        try:
+            me = cls.of(db).identity
+            return verify_card(me.signed_card).header in me.keys_by_header
+        except (Malformed, IndexError, TypeError, ValueError):
+            return False
 
     @property
     def identity(self) -> Identity:
@@ -75,7 +84,3 @@ def checked_relay(typed: str, *, allow_http: bool) -> str:
     relay = parse_relay(typed)
     require_tls(relay, allow_http=allow_http)
     return relay
-
-
-def has_profile(home: Home) -> bool:
-    return bool(home.db.run("SELECT 1 FROM profile"))

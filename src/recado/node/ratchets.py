@@ -1,6 +1,7 @@
 """A peer's ratchets. They are never cached: the disk is the only copy that a crash leaves true."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from recado import limits
 from recado.protocol.olm import Ratchet
@@ -9,8 +10,10 @@ from recado.sqlite import Database
 
 def of(db: Database, peer: int) -> Iterator[Ratchet]:
     """The one that worked last comes first, and is the one to send on."""
-    rows = db.run("SELECT pickle FROM ratchets WHERE peer = ? ORDER BY used DESC", peer)
-    return (Ratchet.load(pickle) for (pickle,) in rows)
+    sql = "SELECT CAST(pickle AS BLOB) FROM ratchets WHERE peer = ? ORDER BY used DESC"
+    for (pickle,) in db.run(sql, peer):
+        with suppress(ValueError):  # a damaged one counts as lost, and a new one is started
+            yield Ratchet.load(pickle.decode())
 
 
 def keep(db: Database, peer: int, ratchet: Ratchet) -> None:

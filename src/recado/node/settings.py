@@ -1,15 +1,23 @@
 """Making an identity, and changing its name or its relay."""
 
+import logging
 import os
 import time
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from filelock import FileLock
 
 from recado.errors import RecadoError
 from recado.node import errand, facts, friendship, names
 from recado.node.home import Home
-from recado.node.profile import Profile, checked_relay, has_profile, new_profile
-from recado.node.store import DATABASE
+from recado.node.profile import Profile, checked_relay, new_profile
+from recado.node.store import DATABASE, MARKER, SCHEMA, make_folder, was_used
+from recado.sqlite import Database, damaged, network_warning, require_recent_sqlite, unwritable
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,21 +32,48 @@ class Settings:
 
 
 def open_home(path: Path, settings: Settings | None) -> Home:
-    """With `settings`, a missing identity is made. Of several processes at once, one wins."""
-    # Before anything is written, so that a typing slip leaves no half-made home behind.
-    made = None if (path / DATABASE).exists() else _new_profile(path, settings)
+    """Open a home. With `settings`, a folder that never held an identity gets one."""
+    require_recent_sqlite()
+    if not was_used(path):
+        # Before anything is written, so that a typing slip leaves no half-made home behind.
+        _create(path, _new_profile(path, settings), settings)
     home = Home(path)
     try:
-        if not has_profile(home):
-            made = made or _new_profile(path, settings)
-            with home.write():
-                if not has_profile(home):
-                    made.save(home.db)
-                    _keep_secret(home, settings)
+        if not Profile.is_intact(home.db):
+            raise damaged(path / DATABASE, "holds no keys, or damaged ones")
+        if not (path / MARKER).exists():
+            with suppress(OSError):  # a full disk must not keep the owner from reading
+                (path / MARKER).touch(0o600)
     except BaseException:
         home.db.close()
         raise
     return home
+
+
+def _create(path: Path, profile: Profile, settings: Settings | None) -> None:
+    """Put a database in place whole, so that one without an identity can only be damaged."""
+    make_folder(path)
+    if warning := network_warning(path):
+        log.warning("%s Set RECADO_HOME to choose the folder.", warning)
+    try:
+        with FileLock(path / "init.lock", mode=0o600), TemporaryDirectory(dir=path) as folder:
+            if was_used(path):  # of several processes at once, one wins
+                return
+            with closing(Database(Path(folder, DATABASE), SCHEMA)) as db, db.transaction():
+                profile.save(db)
+                facts.put(db, facts.RELAY_SECRET, _secret_of(settings))
+            db.path.rename(path / DATABASE)
+            _sync_folder(path)
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def change(home: Home, settings: Settings) -> None:
@@ -57,7 +92,7 @@ def change(home: Home, settings: Settings) -> None:
             profile.left_relay = profile.left_relay or was
             errand.ask(home.db)
         if relay != was or _secret_of(settings):
-            _keep_secret(home, settings)
+            facts.put(home.db, facts.RELAY_SECRET, _secret_of(settings))
         profile.save(home.db)
         if relay != was:
             friendship.greet_all(home)
@@ -66,10 +101,6 @@ def change(home: Home, settings: Settings) -> None:
 def _secret_of(settings: Settings | None) -> str | None:
     typed = (settings and settings.relay_secret) or os.environ.get("RECADO_RELAY_SECRET", "")
     return typed.strip().encode(errors="replace").decode() or None
-
-
-def _keep_secret(home: Home, settings: Settings | None) -> None:
-    facts.put(home.db, facts.RELAY_SECRET, _secret_of(settings))
 
 
 def _new_profile(path: Path, settings: Settings | None) -> Profile:

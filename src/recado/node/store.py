@@ -7,16 +7,18 @@ import time
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from recado.errors import RecadoError, quoted
+from recado.errors import RecadoError, StorageError, quoted
+from recado.paths import absolute
 from recado.sqlite import Database, Schema, unwritable
 
 SCHEMA = Schema("home or backup", "recado.node", 0x72636448)
 DATABASE = "home.db"
+MARKER = "in-use"  # an empty file, which shows that a missing database was lost
 
 
 def locate(profile: str | None = None) -> Path:
     if profile is None and (chosen := os.environ.get("RECADO_HOME", "").strip()):
-        return Path(chosen).expanduser().absolute()
+        return absolute(chosen)
     name = (profile or "default").strip().lower()
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise RecadoError(
@@ -38,9 +40,30 @@ def make_folder(path: Path) -> None:
         raise unwritable(path, error) from None
 
 
+def was_used(path: Path) -> bool:
+    """Whether this folder holds an identity, or once did."""
+    return any(os.path.lexists(path / name) for name in (DATABASE, f"{DATABASE}-wal", MARKER))
+
+
+def is_lost(path: Path) -> bool:
+    """Whether the folder's database is missing or empty."""
+    try:
+        return (path / DATABASE).stat().st_size == 0
+    except FileNotFoundError:
+        return True
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
 class Store:
     def __init__(self, path: Path) -> None:
-        make_folder(path)
+        if is_lost(path):  # SQLite would take it for a new database
+            raise StorageError(
+                "database_damaged",
+                f"{path / DATABASE} is empty or missing, and the identity in it is lost.",
+                "Run `recado restore FILE` with your latest backup. "
+                f"To start afresh with no friends, move {path} away.",
+            )
         self.path = path
         self.now = time.time
         self.db = Database(path / DATABASE, SCHEMA)

@@ -1,5 +1,8 @@
 """Messages of one kind as they arrive, whichever process is the courier."""
 
+from contextlib import suppress
+
+from recado.node import damage
 from recado.sqlite import Database
 
 _AT_ONCE = 32  # bodies in memory
@@ -21,12 +24,17 @@ class Tail:
         if newest == self._after:
             return []
         rows = self._db.run(
-            """SELECT n, peer, id, body FROM messages
+            """SELECT n, peer, id, body, checksum FROM messages
                WHERE n > ? AND n <= ? AND kind = ? AND NOT outgoing ORDER BY n LIMIT ?""",
             *(self._after, newest, self._kind, _AT_ONCE),
         )
         self._after = rows[-1][0] if len(rows) == _AT_ONCE else newest
-        return [row[1:] for row in rows]
+        intact = []
+        for _, peer, id, body, checksum in rows:
+            with suppress(damage.Damaged):  # `doctor` reports it
+                damage.verify(id, body, checksum)
+                intact.append((peer, id, body))
+        return intact
 
     def _newest(self) -> int:
         return int(self._db.value("SELECT coalesce(max(n), 0) FROM messages"))

@@ -7,12 +7,13 @@ from typing import Annotated
 from msgspec import Meta
 
 from recado import limits
-from recado.errors import RecadoError, quoted
+from recado.errors import RecadoError
+from recado.node import damage
 from recado.node.home import Home
 from recado.node.kinds import Shown
 from recado.node.peer import Peer
 from recado.node.results import File, Mail, Status, moment
-from recado.protocol import wire
+from recado.protocol import pasted, wire
 
 TEXT = "text"
 
@@ -72,10 +73,14 @@ def not_unicode(position: int) -> RecadoError:
 
 
 def parse_id(typed: str) -> bytes:
-    digits = typed.strip(" \t\r\n`'\".")
+    digits = pasted.hex_id(typed)
     if not re.fullmatch(r"[0-9a-fA-F]{32}", digits):
         raise unknown_message(typed)
     return bytes.fromhex(digits)
+
+
+def names_sender(message_id: str) -> bool:
+    return bool(re.match(r"[0-9a-f]{32}:[^:]+:", message_id))
 
 
 def row_of(home: Home, message_id: str) -> int:
@@ -83,11 +88,9 @@ def row_of(home: Home, message_id: str) -> int:
 
     `ID:SENDER:ROOM` names one that came in, whichever others have its id.
     """
-    id, *origin = message_id.split(":", 2)
+    id, *origin = message_id.split(":", 2) if names_sender(message_id) else [message_id]
     theirs = """NOT outgoing AND EXISTS (SELECT 1 FROM speakers
                 WHERE speakers.id = peer AND name = ? AND coalesce(room, '') = ?)"""
-    if len(origin) == 1:
-        raise unknown_message(message_id)
     n: int | None = home.db.value(
         f"""SELECT n FROM messages WHERE id = ? AND {home.kinds.in_history}
             AND {theirs if origin else 1} ORDER BY n LIMIT 1""",
@@ -101,7 +104,7 @@ def row_of(home: Home, message_id: str) -> int:
 def unknown_message(typed: str) -> RecadoError:
     return RecadoError(
         "unknown_message",
-        f"There is no message with the id {quoted(typed)} in this conversation or history.",
+        f"There is no message with the id {pasted.shown(typed)} in this conversation or history.",
         "Copy the whole id, 32 hex digits, from the inbox or the history.",
     )
 
@@ -126,18 +129,34 @@ def by_member(home: Home, id: bytes) -> dict[str, Status]:
 
 
 def select(home: Home, rows: str, *values: object, status: Status | None = None) -> list[Mail]:
-    """The messages whose row numbers the query `rows` gives, oldest first."""
+    """The messages whose row numbers the query `rows` gives, oldest first, but for damaged ones."""
+    while True:
+        try:
+            return select_intact(home, rows, *values, status=status)
+        except Exception as error:
+            if not damage.is_damage(error) or home.db.in_transaction:
+                raise
+            suspects = f"SELECT n FROM messages WHERE n IN ({rows}) AND {damage.NOT_SET_ASIDE}"
+            if not damage.set_aside_damaged(home, [n for (n,) in home.db.run(suspects, *values)]):
+                raise
+
+
+def select_intact(
+    home: Home, rows: str, *values: object, status: Status | None = None
+) -> list[Mail]:
+    """The same, raising at a damaged one that is not yet set aside."""
     me = home.db.value("SELECT name FROM profile")
     found = home.db.run(
-        f"""SELECT messages.id, outgoing, kind, sent_at, body, peer, gateway, {_HELD},
+        f"""SELECT messages.id, outgoing, kind, sent_at, body, checksum, peer, gateway, {_HELD},
                    coalesce(?, {_STATUS})
-            FROM {_JOINED} WHERE n IN ({rows}) ORDER BY n""",
+            FROM {_JOINED} WHERE n IN ({rows}) AND {damage.NOT_SET_ASIDE} ORDER BY n""",
         status,
         *values,
     )
     speaker = cache(partial(home.db.row, "SELECT name, trust, room FROM speakers WHERE id = ?"))
     mail = []
-    for id, outgoing, kind, sent_at, body, peer, gateway, held, state in found:
+    for id, outgoing, kind, sent_at, body, checksum, peer, gateway, held, state in found:
+        damage.verify(id, body, checksum)
         friend, trust, room = speaker(peer)
         shown = home.kinds.shown[kind](body)
         if outgoing and room:
@@ -162,6 +181,12 @@ def select(home: Home, rows: str, *values: object, status: Status | None = None)
             )
         )
     return mail
+
+
+def one(home: Home, n: int) -> Mail:
+    for mail in select(home, "?", n):
+        return mail
+    raise damage.Damaged
 
 
 def within(talk: Peer) -> str:

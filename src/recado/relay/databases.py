@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from recado import limits, sqlite
 from recado.errors import RecadoError, quoted
+from recado.paths import absolute
 from recado.protocol.card import read_card
 from recado.protocol.quote import fingerprints_of, parse_quote, prefix_of, quote_of
 from recado.relay.rules import Quotas
@@ -89,7 +90,7 @@ async def identify(store: Store, typed: str) -> bytes:
     """By a whole fingerprint, or by a quote that one mailbox or ban here has."""
     if re.fullmatch(r"[0-9a-fA-F]{64}", digits := "".join(typed.split())):
         return bytes.fromhex(digits)
-    quote = parse_quote(typed.partition("@")[0])
+    quote = parse_quote(typed)
     cards = await store.cards_between(*fingerprints_of(prefix_of(quote)))
     known = [*(read_card(card).fingerprint for card in cards), *await store.bans()]
     found = [fingerprint for fingerprint in known if quote_of(fingerprint) == quote]
@@ -102,7 +103,7 @@ async def identify(store: Store, typed: str) -> bytes:
 def _file(db: str) -> Path:
     if not db.strip():
         raise RecadoError("bad_database", "--db is empty.", "Give a path, or a postgresql:// URL.")
-    return Path(os.path.expanduser(db))  # noqa: PTH111, as Path's own raises for `~nobody`
+    return absolute(db)
 
 
 def _existing(db: str) -> Path:

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import WSCloseCode, web
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -21,7 +22,7 @@ from recado.relay.policy import Policy, customer_of, parse_address
 from recado.relay.store import Store
 from recado.relay.tls import Certificate
 from recado.serving import running
-from recado.tasks import background
+from recado.tasks import background, supervise
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +49,12 @@ async def serve(
         port = await stack.enter_async_context(
             running(runner, host, [port], ssl_context=tls, reuse_port=share_port, backlog=_BACKLOG)
         )
-        chores = store.watch(hub), _keep_house(hub, certificate), _keep_gate(front.gate)
-        await stack.enter_async_context(background(*chores))
+        loops = background(
+            supervise("watching", partial(store.watch, hub)),
+            supervise("expiry", partial(_keep_house, hub, certificate)),
+            supervise("connections", partial(_keep_gate, front.gate)),
+        )
+        await stack.enter_async_context(loops)
         stack.push_async_callback(front.stop, runner)
         url = str(URL.build(scheme="https" if tls else "http", host=host, port=port))
         log.info("Listening on %s", url, extra={"event": "started"})

@@ -1,0 +1,43 @@
+"""Serving both revisions of MCP on one pair of pipes.
+
+The SDK keeps a connection to the revision of its first request. But a client that probes with
+`server/discover`, and finds a starting server too slow, goes on with `initialize`.
+"""
+
+import asyncio
+from contextlib import ExitStack
+from typing import Any
+
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+from mcp.types import PROTOCOL_VERSION_META_KEY, JSONRPCRequest
+
+_Incoming = SessionMessage | Exception
+
+
+async def serve_stdio(server: Server[Any]) -> None:
+    """Give each revision a connection of its own, until stdin closes."""
+    async with stdio_server() as (incoming, outgoing), outgoing, asyncio.TaskGroup() as running:
+        with ExitStack() as open_streams:
+            connections: dict[bool, MemoryObjectSendStream[_Incoming]] = {}
+            is_stateless = False
+            async for item in incoming:
+                # A notification or a response belongs with the last request.
+                if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCRequest):
+                    is_stateless = _is_stateless(item.message)
+                if is_stateless not in connections:
+                    sending, receiving = anyio.create_memory_object_stream[_Incoming]()
+                    connections[is_stateless] = open_streams.enter_context(sending)
+                    options = server.create_initialization_options()
+                    running.create_task(server.run(receiving, outgoing.clone(), options))
+                await connections[is_stateless].send(item)
+
+
+def _is_stateless(request: JSONRPCRequest) -> bool:
+    """From 2026-07-28 on there is no handshake, and every request names its revision."""
+    meta = (request.params or {}).get("_meta")
+    names_revision = isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta
+    return names_revision and request.method != "initialize"

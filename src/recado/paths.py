@@ -1,0 +1,57 @@
+"""Paths as people type them, and the file systems that they lie on."""
+
+import os
+from pathlib import Path
+
+from recado.errors import RecadoError, quoted
+
+AnyPath = str | os.PathLike[str]
+
+_NETWORK_FILE_SYSTEMS = {
+    *("9p", "afpfs", "afs", "beegfs", "ceph", "cifs", "davfs", "glusterfs", "gpfs", "lustre"),
+    *("nfs", "nfs4", "rclone", "s3fs", "smb3", "smbfs", "sshfs", "vboxsf", "webdav"),
+}
+
+
+def _current_folder() -> str | None:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        return None
+
+
+# A deleted folder has no name, so it is noted while it has one. A shell still knows it as PWD.
+_STARTED_IN = _current_folder() or os.environ.get("PWD")
+
+
+def working_folder() -> Path:
+    """The current folder or, if that was deleted, the one that has taken its place."""
+    folder = _current_folder() or _STARTED_IN
+    if not folder or not Path(folder).is_dir():
+        raise RecadoError(
+            "no_folder",
+            "The folder that recado was started in no longer exists.",
+            "Change to another folder, or give a path from the root.",
+        )
+    return Path(folder)
+
+
+def absolute(typed: AnyPath) -> Path:
+    """The path from the root, with `~` expanded: a shell leaves it as it is in `--file=~/x`."""
+    try:
+        path = Path(os.path.expanduser(typed))  # noqa: PTH111, as Path's own raises for `~nobody`
+    except ValueError:
+        raise RecadoError("bad_file", f"{quoted(str(typed))} is not a path.", "Check it.") from None
+    return path if path.is_absolute() else working_folder() / path
+
+
+def network_file_system(path: Path) -> str | None:
+    """The kind of network file system that `path` lies on, if it lies on one."""
+    import psutil  # slow to load, and seldom needed
+
+    real = path.resolve()
+    above = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    # Of two mounts at one point, the later hides the earlier.
+    mount = max(reversed(above), key=lambda m: len(m.mountpoint), default=None)
+    kind = mount.fstype.removeprefix("fuse.") if mount else None
+    return kind if kind in _NETWORK_FILE_SYSTEMS else None
