@@ -36,7 +36,8 @@ class Entry(Record):
 
     def moves(self, db: Database) -> list[Move]:
         rows = db.run(
-            """SELECT outgoing, body, id, sent_at, checksum FROM job_steps CROSS JOIN messages USING (n)
+            """SELECT outgoing, body, id, sent_at, checksum
+               FROM job_steps CROSS JOIN messages USING (n)
                WHERE job = ? ORDER BY n""",
             self.id,
         )
