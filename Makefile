@@ -12,8 +12,8 @@ test: .venv/ready tests/typescript/node_modules/ready
 	$(BIN)/pytest -n 3
 
 # Needs Linux, npm and tmux.
-test-hosts: .venv/ready tests/hosts/node_modules/ready
-	tests/hosts/sandbox $(BIN)/pytest tests/hosts/test_*.py
+test-hosts: .venv/ready tests/real_hosts/node_modules/ready
+	tests/real_hosts/sandbox $(BIN)/pytest tests/real_hosts/test_*.py
 
 # A failure prints its seed. `make simulate SEEDS=14` replays that one.
 SEEDS ?= 0 5000
@@ -44,8 +44,8 @@ bench: .venv/ready .venv-peers/ready
 bench-scale: .venv/ready
 	$(BIN)/python benchmarks/bench_scale.py
 
-bench-hosts: .venv/ready tests/hosts/node_modules/ready
-	tests/hosts/sandbox $(BIN)/python benchmarks/bench_wake.py
+bench-hosts: .venv/ready tests/real_hosts/node_modules/ready
+	tests/real_hosts/sandbox $(BIN)/python benchmarks/bench_wake.py
 
 # Needs uv. Run it after a change to the dependencies in pyproject.toml.
 lock:

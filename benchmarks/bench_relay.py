@@ -14,7 +14,7 @@ from staging import database, relay_on
 from recado.protocol import envelope, frames, wire
 from recado.protocol.batch import Batch, Item
 from recado.protocol.identity import Identity
-from recado.routes.relay import RelayLink
+from recado.transport.relay import RelayLink
 
 PAIRS = 200
 TOKEN = bytes(32)

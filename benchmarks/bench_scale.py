@@ -25,7 +25,7 @@ from recado.protocol import frames
 from recado.protocol.identity import Identity
 from recado.relay.server import allow_many_sockets
 from recado.relay.sqlite.store import SCHEMA
-from recado.sqlite import Database
+from recado.util.sqlite import Database
 
 IDLE, MILLION = 10_000, 1_000_000
 FRIENDS, ONE_IN = 5, 10  # each mailbox has so many, and one in so many has an envelope waiting

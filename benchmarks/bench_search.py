@@ -17,7 +17,7 @@ from recado.protocol.quote import word_list
 from recado.protocol.receipt import Party
 from recado.relay.sqlite import directory
 from recado.relay.sqlite.store import SCHEMA
-from recado.sqlite import Database
+from recado.util.sqlite import Database
 
 LISTINGS = 100_000
 rng = random.Random(1)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from recado.api import Node
     from recado.bus.agent import Agent, Orchestrator, register_agent
+    from recado.bus.bus import MessageBus, create_bus
     from recado.bus.errors import ActionError, BusTimeoutError, RemoteError
-    from recado.bus.hub import MessageBus, create_bus
     from recado.bus.message import (
         BROADCAST_TO,
         PROTOCOL_VERSION,
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from recado.bus.timeout import with_timeout
     from recado.errors import RecadoError
     from recado.market.results import Job, JobStep, Listing
-    from recado.node.results import (
+    from recado.results import (
         File,
         Friend,
         FriendRequest,
@@ -78,7 +78,7 @@ _MODULES = {
     "recado.api": ["Node"],
     "recado.bus.agent": ["Agent", "Orchestrator", "register_agent"],
     "recado.bus.errors": ["ActionError", "BusTimeoutError", "RemoteError"],
-    "recado.bus.hub": ["MessageBus", "create_bus"],
+    "recado.bus.bus": ["MessageBus", "create_bus"],
     "recado.bus.message": [
         "BROADCAST_TO",
         "PROTOCOL_VERSION",
@@ -92,7 +92,7 @@ _MODULES = {
     "recado.bus.timeout": ["with_timeout"],
     "recado.errors": ["RecadoError"],
     "recado.market.results": ["Job", "JobStep", "Listing"],
-    "recado.node.results": [
+    "recado.results": [
         "File",
         "Friend",
         "FriendRequest",

@@ -7,24 +7,26 @@ from typing import Self
 
 from recado import limits
 from recado.bus.agent import Agent
-from recado.bus.hub import MessageBus
+from recado.bus.bus import MessageBus
 from recado.calls import grants
-from recado.calls.bridge import Bridge, Names, each, joined
-from recado.core import Core, open_core
+from recado.calls.bus_bridge import Bridge, Names, each, joined
+from recado.contacts.friends import Friends
 from recado.direct import pairing
-from recado.direct.listening import listening
 from recado.direct.pairing import Approve
+from recado.direct.server import listening
 from recado.errors import RecadoError
-from recado.files.files import as_paths
+from recado.files.attachments import as_paths
 from recado.market.directory import Directory
 from recado.market.jobs import Jobs
-from recado.node import answers, backup, errand, outbox
-from recado.node.friends import Friends
-from recado.node.results import Friend, Grant, Mail, Me, Page, Sent
-from recado.node.settings import Settings
-from recado.node.store import locate
-from recado.paths import AnyPath, absolute
+from recado.messages import answers
+from recado.results import Friend, Grant, Mail, Me, Page, Sent
 from recado.rooms.rooms import Rooms
+from recado.service import backup
+from recado.service.runtime import Core, open_core
+from recado.service.setup import Settings
+from recado.store import outbox, sync_requests
+from recado.store.paths import locate
+from recado.util.paths import AnyPath, absolute
 
 
 class Node:
@@ -177,7 +179,7 @@ class Node:
 
         An open node does both by itself. This is for a program that needs to know when.
         """
-        problem = await errand.collect(self._core.home)
+        problem = await sync_requests.collect(self._core.home)
         await outbox.flush(self._core.home, limits.CONNECT_TIMEOUT + 1)
         if problem:
             raise problem

@@ -24,7 +24,7 @@ from recado import (
     limits,
     register_agent,
 )
-from recado.node.channel import Channel
+from recado.store.channels import Channel
 
 
 class Pair(TypedDict):

@@ -10,7 +10,7 @@ import pytest
 from support.refusals import refused
 
 from recado import Node
-from recado.node import doctor
+from recado.service import doctor
 
 
 def shell(person, line, **how):

@@ -8,7 +8,7 @@ from aiohttp import web
 from support import eventually, lines_of
 from yarl import URL
 
-from recado.serving import serving
+from recado.util.http_server import serving
 
 REMOVE = {"do": "friend.remove", "id": "bea"}
 

@@ -14,8 +14,8 @@ from support.nodes import home_of, offer, texts
 from support.refusals import refused
 
 from recado import limits
-from recado.node.profile import Profile
 from recado.protocol import pairing
+from recado.store.profile import Profile
 
 
 @pytest.fixture(params=["machine", "relay"])

@@ -10,11 +10,11 @@ from support import eventually
 from support.nodes import becomes, dump, home_of, pair_up, reaches, texts
 
 from recado import create_bus, limits, register_agent
-from recado.node.door import Door
-from recado.node.profile import Profile
 from recado.protocol import direct
-from recado.routes.direct import usual_ports
-from recado.serving import serving
+from recado.store.direct_addresses import Door
+from recado.store.profile import Profile
+from recado.transport.direct import usual_ports
+from recado.util.http_server import serving
 
 
 async def paired(net, opened, **options):

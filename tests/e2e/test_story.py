@@ -5,7 +5,7 @@ from mcp.types import ElicitResult
 from support import eventually
 from support.meddler import Meddler
 
-from recado.display import spaced
+from recado.util.escaping import spaced
 
 BOTH_REVISIONS = pytest.mark.parametrize("mode", ["auto", "legacy"])
 

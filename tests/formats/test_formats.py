@@ -13,7 +13,7 @@ import pytest
 from support.nodes import texts
 
 from recado import Node
-from recado.node.settings import Settings, change, open_home
+from recado.service.setup import Settings, change, open_home
 
 MADE_AT = {1: 1_798_287_320, 6: 1_798_327_663}
 

@@ -7,13 +7,13 @@ from support import eventually
 from support.nodes import Network, home_of, reaches
 
 from recado import RecadoError
-from recado.core import Core
-from recado.node import opening
-from recado.node.peer import Peer
-from recado.node.profile import Profile
-from recado.node.settings import open_home
+from recado.delivery import open
 from recado.protocol import envelope, frames
 from recado.protocol.olm import Ratchet
+from recado.service.runtime import Core
+from recado.service.setup import open_home
+from recado.store.peers import Peer
+from recado.store.profile import Profile
 
 
 class _Undo(Exception):
@@ -75,7 +75,7 @@ class Scene:
         """Ada opens it, and then looks at everything that it could have changed."""
         with self.undone():
             with suppress(RecadoError):
-                opening.open_envelope(self.home, sealed)
+                open.open_envelope(self.home, sealed)
                 self.opened += 1
             core = self.core
             await core.history.latest(None, None, 5)

@@ -13,10 +13,10 @@ from recado.errors import Malformed, RecadoError
 from recado.protocol import address, card, frames, listing, quote, roster, wire
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.relay.connection import Connection
-from recado.relay.databases import open_store
-from recado.relay.hub import Hub
-from recado.relay.policy import Policy
+from recado.relay.options import Policy
 from recado.relay.rules import Quotas
+from recado.relay.state import Hub
+from recado.relay.stores import open_store
 
 TARGETS = {}
 _SIGNATURE = 64

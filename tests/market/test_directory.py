@@ -5,7 +5,7 @@ from support import eventually, on_both_stores
 from support.nodes import home_of
 
 from recado import RecadoError, limits
-from recado.routes.relay import Relays
+from recado.transport.relay import Relays
 
 
 async def titles(node, *words, **filters):

@@ -10,12 +10,12 @@ from support.nodes import home_of
 from support.refusals import refused
 
 from recado import RecadoError, limits
-from recado.hosts import sessions, wakes
-from recado.market import ledger
-from recado.market.rules import Step
-from recado.node import outbox
-from recado.node.kinds import store
+from recado.market import job_store
+from recado.market.job_states import Step
 from recado.protocol.batch import Item
+from recado.sessions import sessions, wake_ups
+from recado.store import outbox
+from recado.store.registry import store
 
 
 async def reach(node, id, state, **more):
@@ -87,7 +87,7 @@ async def test_a_delivery_waits_for_its_owner_and_ends_in_a_receipt(agreed, tmp_
     await ada.jobs.revise(id, "as a file, please")
     await reach(bea, id, "agreed")
     sessions.touch(home_of(bea), "s", "claude", busy=True)
-    assert wakes.claim(home_of(bea), "s")
+    assert wake_ups.claim(home_of(bea), "s")
     await bea.jobs.deliver(id, files=[tmp_path / "page.txt"])
     await bea.jobs.approve(id)
     await reach(ada, id, "delivered")
@@ -128,17 +128,17 @@ async def test_one_cancels_as_the_other_delivers(agreed, net):
     await net.relay.start()
     await bea.sync(), await ada.sync()
     await reach(bea, id, "cancelled")
-    await eventually(lambda: len(ledger.named(home_of(ada).db, id).moves(home_of(ada).db)) == 6)
+    await eventually(lambda: len(job_store.named(home_of(ada).db, id).moves(home_of(ada).db)) == 6)
     assert (await ada.jobs.get(id)).state == "cancelled"
 
 
 async def test_an_unsigned_delivery_counts_for_nothing_and_removal_ends_a_job(agreed):
     ada, bea, id = agreed
     with (home := home_of(bea)).write():
-        state = ledger.named(home.db, id).state(home.db)
+        state = job_store.named(home.db, id).state(home.db)
         step = Step(bytes.fromhex(id), 2**50, "deliver", text="x", terms_hash=state.terms_hash)
-        step.delivery_hash, step.signature = ledger.rules.delivery_hash(step), bytes(64)
-        outbox.post(home, 1, ledger.JOB, step)
+        step.delivery_hash, step.signature = job_store.rules.delivery_hash(step), bytes(64)
+        outbox.post(home, 1, job_store.JOB, step)
     await bea.sync(), await ada.sync()
     assert (await ada.jobs.get(id)).state == "agreed"
     await ada.friends.remove("bea")
@@ -173,7 +173,7 @@ async def test_any_interleaving_ends_the_same_on_both_sides_and_skips_no_approva
             *(bytes.fromhex(job), upto),
         )
         with (home := home_of(nodes[1 - source])).write():
-            ledger.hear(home, 1, store(home.db, 1, tuple(Item(*row) for row in rows)))
+            job_store.hear(home, 1, store(home.db, 1, tuple(Item(*row) for row in rows)))
 
     for seed in range(80):
         rng, signed = random.Random(seed), [set(), set()]

@@ -15,16 +15,16 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from recado.delivery.open import open_envelope
 from recado.errors import RecadoError
-from recado.node.opening import open_envelope
-from recado.node.profile import Profile
-from recado.node.settings import Settings, open_home
 from recado.protocol import envelope, frames, wire
 from recado.protocol.address import link_of, parse_target
 from recado.protocol.batch import Batch
 from recado.protocol.card import verify_card, verify_registration
 from recado.protocol.identity import Identity
 from recado.protocol.quote import fingerprint_of, prefix_of, quote_of
+from recado.service.setup import Settings, open_home
+from recado.store.profile import Profile
 
 DOCS = Path(__file__).parents[2] / "docs"
 FILES = ["addresses", "batches", "cards", "envelopes", "frames", "quotes"]

@@ -20,8 +20,8 @@ from support.refusals import refused
 
 from recado import limits
 from recado.protocol import frames
-from recado.relay.gate import Gate
-from recado.routes.relay import Relays
+from recado.relay.connection_limits import Gate
+from recado.transport.relay import Relays
 
 LOOPBACK = (ipaddress.ip_network("127.0.0.1"),)
 

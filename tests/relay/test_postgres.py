@@ -8,9 +8,9 @@ from support.nodes import befriend, reaches, texts
 from support.postgres import Postgres
 
 from recado import limits
-from recado.relay.databases import open_store
-from recado.relay.postgres.news import News
+from recado.relay.postgres.notify import News
 from recado.relay.rules import Quotas
+from recado.relay.stores import open_store
 
 pytestmark = pytest.mark.parametrize("store", ["postgres"])
 

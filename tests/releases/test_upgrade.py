@@ -51,7 +51,7 @@ def query(home, sql):
 
 def assert_migrated(home, released_format):
     """Check that the format rose by as many migrations as were added since the release."""
-    numbers = [int(file.name[:3]) for file in TODAY.package.glob("node/migrations/*.sql")]
+    numbers = [int(file.name[:3]) for file in TODAY.package.glob("store/migrations/*.sql")]
     assert released_format in numbers
     added = [number for number in numbers if number > released_format]
     assert query(home, "PRAGMA user_version") == [released_format + len(added)]

@@ -7,12 +7,12 @@ from support.processes import make_friends
 from support.refusals import refused
 
 from recado import limits
-from recado.hosts import sessions, wakes
-from recado.node import outbox
-from recado.node.peer import Peer
-from recado.node.profile import Profile
 from recado.protocol import roster
 from recado.rooms.membership import ROSTER, Membership, Update
+from recado.sessions import sessions, wake_ups
+from recado.store import outbox
+from recado.store.peers import Peer
+from recado.store.profile import Profile
 
 
 async def sees(node, **expected):
@@ -168,7 +168,7 @@ async def test_only_a_mention_wakes_and_trust_and_turns_apply(team, net):
         await reaches(ada, await ada.send("#team", words), "delivered")
         for node in (bea, cid):
             sessions.touch(home_of(node), "s", "claude", busy=True)
-            wake = wakes.claim(home_of(node), "s")
+            wake = wake_ups.claim(home_of(node), "s")
             assert (wake and wake.news[0].friend) == ("#team" if node in woken else None)
             assert await texts(node, 1) == [words]
 

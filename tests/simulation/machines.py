@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from recado import Node, RecadoError, limits
 from recado.errors import StorageError
-from recado.node import errand
 from recado.relay.connection import Connection
-from recado.relay.hub import Hub
-from recado.relay.policy import Policy
+from recado.relay.options import Policy
 from recado.relay.rules import Quotas
 from recado.relay.sqlite.store import SqliteStore
-from recado.tasks import background
+from recado.relay.state import Hub
+from recado.store import sync_requests
+from recado.util.tasks import background
 from simulation.disk import Disk
 from simulation.loop import PROCESS, Process
 
@@ -161,7 +161,7 @@ class Person(Machine):
         async def age(node):
             with (home := node._core.home).write():
                 home.db.run("UPDATE profile SET rotated_at = rotated_at - ?", limits.KEY_LIFETIME)
-                errand.ask(home.db)
+                sync_requests.ask(home.db)
 
         await self.do(age)
 

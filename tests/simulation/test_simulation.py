@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from recado.node import opening
-from recado.node.lease import Lease
+from recado.delivery import open
 from recado.relay.sqlite.mail import Mail
-from recado.sqlite import Schema
+from recado.store.leases import Lease
+from recado.util.sqlite import Schema
 from simulation import plots
 from simulation.machines import CRASHES
 from simulation.world import Violation, run
@@ -56,7 +56,7 @@ def without_deduplication(patch):
 
 
 def without_the_check_for_gaps(patch):
-    patch.setattr(opening, "_has", lambda *_: True)
+    patch.setattr(open, "_has", lambda *_: True)
 
 
 def acknowledging_before_the_home_has_synced(patch):

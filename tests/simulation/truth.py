@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from recado.node import text
+from recado.messages import text
 from recado.protocol import frames, wire
 
 _RANK = {"queued": 1, "sent": 2, "delivered": 3, "read": 4, "failed": 5}

@@ -1,4 +1,4 @@
-"""An owner with a real agent host, in an empty HOME. Only for use inside tests/hosts/sandbox."""
+"""An owner with a real agent host, in an empty HOME. Only for use inside the tests' sandbox."""
 
 import asyncio
 import json

@@ -5,12 +5,12 @@ import shutil
 from contextlib import AsyncExitStack
 
 from recado import Node
-from recado.node.settings import Settings, open_home
-from recado.relay.databases import open_store
-from recado.relay.policy import Policy
+from recado.relay.options import Policy
 from recado.relay.rules import Quotas
 from recado.relay.server import serve
 from recado.relay.sqlite.store import waiting_envelopes
+from recado.relay.stores import open_store
+from recado.service.setup import Settings, open_home
 from support import eventually
 
 

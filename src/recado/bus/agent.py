@@ -6,7 +6,7 @@ from typing import Any
 
 from recado.bus import context
 from recado.bus.action import Action, Handler
-from recado.bus.hub import ORCHESTRATOR, MessageBus
+from recado.bus.bus import ORCHESTRATOR, MessageBus
 from recado.bus.message import Message, Payload, create_message
 from recado.errors import RecadoError, listed, quoted
 

@@ -1,7 +1,7 @@
 """The failures of an ask that a program may want to tell apart."""
 
-from recado.display import fenced
 from recado.errors import RecadoError
+from recado.util.escaping import fenced
 
 
 class BusTimeoutError(RecadoError, TimeoutError):

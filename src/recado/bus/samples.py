@@ -6,8 +6,8 @@ import statistics
 from typing import Any, TypedDict
 
 from recado.bus.agent import Agent
+from recado.bus.bus import MessageBus
 from recado.bus.errors import ActionError
-from recado.bus.hub import MessageBus
 
 
 class PriceList(TypedDict):

@@ -2,7 +2,7 @@
 
 from recado import limits
 from recado.bus.errors import ActionError, BusTimeoutError, RemoteError
-from recado.calls.bodies import Result
+from recado.calls.wire import Result
 from recado.errors import RecadoError, quoted
 
 _LIST = "See what they grant you with `recado call {friend}`, or ask them to expose it."

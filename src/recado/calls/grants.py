@@ -3,11 +3,11 @@
 import msgspec
 
 from recado.errors import RecadoError, listed, quoted
-from recado.node.home import Home
-from recado.node.peer import Peer
-from recado.node.presence import is_present
-from recado.node.results import Grant
-from recado.sqlite import Database
+from recado.results import Grant
+from recado.store.home import Home
+from recado.store.peers import Peer
+from recado.store.process_locks import is_present
+from recado.util.sqlite import Database
 
 EVENTS = "*"  # in place of an agent
 

@@ -11,18 +11,18 @@ from typer.core import TyperGroup, TyperOption
 
 from recado.cli import (
     calls,
-    direct,
+    daemons,
     friends,
     hosts,
     identity,
     mail,
     market,
-    oversight,
+    pairing,
     relay,
+    review,
     rooms,
-    servers,
 )
-from recado.cli.call import Profile, register
+from recado.cli.context import Profile, register
 
 
 class _Root(TyperGroup):
@@ -56,19 +56,19 @@ register(app, "Identity", identity.backup, identity.restore)
 register(app, "Friends", friends.add, friends.invite, friends.requests, friends.accept)
 register(app, "Friends", friends.reject, friends.verify, friends.friends, friends.rename)
 register(app, "Friends", friends.remove, friends.block, friends.unblock)
-register(app, "Friends", direct.pair)
-app.add_typer(direct.sento, name="sento", rich_help_panel="Friends")
+register(app, "Friends", pairing.pair)
+app.add_typer(pairing.sento, name="sento", rich_help_panel="Friends")
 app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
 register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
 register(app, "Mail", mail.inbox, mail.save, mail.status, mail.history)
 app.add_typer(rooms.room, name="room", rich_help_panel="Mail")
 app.add_typer(market.directory, name="directory", rich_help_panel="Hiring")
 app.add_typer(market.job, name="job", rich_help_panel="Hiring")
-register(app, "Your say", servers.console)
-register(app, "Your say", oversight.trust, oversight.held, oversight.release, oversight.resume)
-register(app, "Hosts", hosts.install, hosts.uninstall, direct.listen, hosts.hook)
+register(app, "Your say", daemons.console)
+register(app, "Your say", review.trust, review.held, review.release, review.resume)
+register(app, "Hosts", hosts.install, hosts.uninstall, pairing.listen, hosts.hook)
 register(app, "Calls", calls.serve, calls.call, calls.grants, calls.revoke)
-register(app, "Run", servers.demo, servers.mcp)
+register(app, "Run", daemons.demo, daemons.mcp)
 app.add_typer(relay.relay, name="relay", rich_help_panel="Run")
 
 

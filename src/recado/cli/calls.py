@@ -11,13 +11,13 @@ from recado import limits
 from recado.bus import json_value
 from recado.bus.errors import ActionError
 from recado.cli import views
-from recado.cli.call import Call
-from recado.cli.loading import load_bus
+from recado.cli.context import Call
 from recado.errors import RecadoError
+from recado.service.load_bus import load_bus
 
 if TYPE_CHECKING:
-    from recado.calls.bridge import Bridge
-    from recado.core import Core
+    from recado.calls.bus_bridge import Bridge
+    from recado.service.runtime import Core
 
 
 def serve(
@@ -36,7 +36,7 @@ def serve(
 ) -> None:
     """Let friends call your Python agents, until this is stopped. Each option can be repeated."""
     from recado.calls import grants
-    from recado.calls.bridge import joined
+    from recado.calls.bus_bridge import joined
 
     if not expose and not share:
         raise typer.BadParameter("Say what to grant, with --expose AGENT or --share EVENT.")

@@ -6,12 +6,12 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, FriendName, Yes, say, with_call
-from recado.display import compare_fingerprints
-from recado.node.results import Friend, FriendRequest, Me
+from recado.cli.context import Call, FriendName, Yes, say, with_call
+from recado.results import Friend, FriendRequest, Me
+from recado.util.escaping import compare_fingerprints
 
 if TYPE_CHECKING:
-    from recado.core import Core
+    from recado.service.runtime import Core
 
 RequestId = Annotated[str, typer.Argument(help="An id from `recado requests`.")]
 LocalName = Annotated[str | None, typer.Option("--as", help="What you will call them.")]

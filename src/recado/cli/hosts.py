@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recado.cli.call import Call, run_loop
+from recado.cli.context import Call, run_loop
 from recado.cli.views import table
 from recado.hosts import hook as hooks
-from recado.node.settings import Settings
-from recado.paths import working_folder
+from recado.service.setup import Settings
+from recado.util.paths import working_folder
 
 if TYPE_CHECKING:
     from recado.hosts.install import Change

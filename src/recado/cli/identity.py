@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recado.cli import views
-from recado.cli.call import Call
+from recado.cli.context import Call
 from recado.errors import RecadoError
-from recado.node import backup as backups
-from recado.node import doctor as diagnosis
-from recado.node.results import Me
-from recado.node.settings import Settings, change
-from recado.paths import absolute
+from recado.results import Me
+from recado.service import backup as backups
+from recado.service import doctor as diagnosis
+from recado.service.setup import Settings, change
+from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.core import Core
+    from recado.service.runtime import Core
 
 
 def init(

@@ -13,14 +13,14 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, OutputLost, say
-from recado.node import answers
-from recado.node.results import Mail, Sent
-from recado.node.text import not_unicode, too_long
-from recado.paths import absolute
+from recado.cli.context import Call, OutputLost, say
+from recado.messages import answers
+from recado.messages.text import not_unicode, too_long
+from recado.results import Mail, Sent
+from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.core import Core
+    from recado.service.runtime import Core
 
 # A list that begins "- first" is text, not an option.
 TEXT_MAY_START_WITH_A_DASH = {"ignore_unknown_options": True, "help_option_names": ["--help"]}

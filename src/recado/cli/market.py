@@ -9,17 +9,18 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, Yes, say, with_call
-from recado.display import one_line
+from recado.cli.context import Call, Yes, say, with_call
 from recado.errors import RecadoError
-from recado.market import presenting, receipts, wording
+from recado.market import presenting, receipts
 from recado.market.results import Job, Listing
-from recado.node.backup import write_new
-from recado.node.results import Sent
-from recado.paths import absolute
+from recado.render import market
+from recado.results import Sent
+from recado.service.backup import write_new
+from recado.util.escaping import one_line
+from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.core import Core
+    from recado.service.runtime import Core
 
 directory = typer.Typer(help="Public listings of skills, and of work wanted.", no_args_is_help=True)
 job = typer.Typer(
@@ -56,7 +57,7 @@ def publish(
             title, skills=skill or (), about=about, wanted=wanted, receipts=receipt or (), days=days
         )
     )
-    call.show(made, wording.listing)
+    call.show(made, market.listing)
 
 
 @directory.command(context_settings={"ignore_unknown_options": True})
@@ -97,7 +98,7 @@ def withdraw(call: Call, id: Annotated[str, typer.Argument(help="A listing's id.
 
 
 def _listings(found: list[Listing]) -> str:
-    return "\n\n".join(map(wording.listing, found)) or "No listings."
+    return "\n\n".join(map(market.listing, found)) or "No listings."
 
 
 @job.command()
@@ -212,7 +213,7 @@ def share(call: Call, id: Id, yes: Yes = False) -> None:
 @with_call
 def show(call: Call, id: Id) -> None:
     """Show a job's terms and its whole thread."""
-    call.show(call.run(lambda core: core.jobs.get(id)), lambda it: wording.job(it, it.timeline))
+    call.show(call.run(lambda core: core.jobs.get(id)), lambda it: market.job(it, it.timeline))
 
 
 @job.command("list")
@@ -271,4 +272,4 @@ def _step(call: Call, take: "Callable[[Core], Awaitable[Job]]") -> None:
             await core.files.see_off(Sent(last.id, "queued"))
         return taken
 
-    call.show(call.run(work), lambda taken: wording.job(taken, []))
+    call.show(call.run(work), lambda taken: market.job(taken, []))

@@ -11,10 +11,10 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.call import Call, run_loop, with_call
-from recado.paths import absolute
+from recado.cli.context import Call, run_loop, with_call
 from recado.protocol.address import is_loopback, parse_relay
 from recado.protocol.quote import quote_of
+from recado.util.paths import absolute
 
 if TYPE_CHECKING:
     from recado.relay.store import Store
@@ -72,14 +72,14 @@ def _run(
         if db != os.environ.get("RECADO_RELAY_DB", _FILE):
             raise typer.BadParameter("Put --db after the subcommand.")
         return
-    from recado.relay import databases, logs, server
-    from recado.relay.policy import Policy, parse_network
+    from recado.relay import logs, server, stores
+    from recado.relay.options import Policy, parse_network
     from recado.relay.rules import Quotas
     from recado.relay.tls import Certificate
 
     if tls_key and not tls_cert:
         raise typer.BadParameter("--tls-key needs --tls-cert.")
-    if share_port and not databases.is_postgres(db):
+    if share_port and not stores.is_postgres(db):
         raise typer.BadParameter("--share-port needs a postgresql:// URL as --db.")
     urls, proxies = tuple(map(parse_relay, url or ())), tuple(map(parse_network, proxy or ()))
     secret = os.environ.get("RECADO_REGISTRATION_SECRET", "").strip() or None
@@ -96,7 +96,7 @@ def _run(
     by_name = "\nUsers can reach it by IP address. For a name, add --url https://NAME."
 
     async def work() -> None:
-        store = await databases.open_store(db, quotas)
+        store = await stores.open_store(db, quotas)
         async with server.serve(
             store, host, port, policy, certificate, share_port=share_port
         ) as at:
@@ -106,7 +106,7 @@ def _run(
 
     logs.log_as_json()
     server.allow_many_sockets()
-    with suppress(KeyboardInterrupt), databases.claimed(db):
+    with suppress(KeyboardInterrupt), stores.claimed(db):
         run_loop(work())
 
 
@@ -133,9 +133,9 @@ def backup(
     call: Call, file: Annotated[Path, typer.Argument(help="A new file.")], db: Db = _FILE
 ) -> None:
     """Copy a SQLite relay while it runs. To restore, give the copy as --db."""
-    from recado.relay import databases
+    from recado.relay import stores
 
-    databases.back_up(db, target := absolute(file))
+    stores.back_up(db, target := absolute(file))
     call.show({"path": str(target)}, lambda _: f"Saved {file}.")
 
 
@@ -145,9 +145,9 @@ def move(
     call: Call, url: Annotated[str, typer.Argument(help="postgresql://…")], db: Db = _FILE
 ) -> None:
     """Copy a SQLite relay into an empty PostgreSQL database. Stop the relay first."""
-    from recado.relay import databases
+    from recado.relay import stores
 
-    counts = run_loop(databases.move(db, url))
+    counts = run_loop(stores.move(db, url))
     rows = [(table, f"{count:,}") for table, count in counts.items()]
     call.show(counts, lambda _: f"{views.table(rows)}\nStart the relay with that URL as --db.")
 
@@ -155,13 +155,13 @@ def move(
 def _change_bans(
     call: Call, db: str, who: str, change: "Callable[[Store, bytes], Awaitable[None]]"
 ) -> None:
-    from recado.relay import databases
+    from recado.relay import stores
     from recado.relay.rules import Quotas
 
     async def work() -> list[dict[str, str]]:
-        store = await databases.open_store(db, Quotas(), may_create=False)
+        store = await stores.open_store(db, Quotas(), may_create=False)
         try:
-            await change(store, await databases.identify(store, who))
+            await change(store, await stores.identify(store, who))
             return [{"quote": quote_of(b), "fingerprint": b.hex()} for b in await store.bans()]
         finally:
             await store.close()

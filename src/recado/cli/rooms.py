@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from recado.cli.call import Call, FriendName, Yes, with_call
+from recado.cli.context import Call, FriendName, Yes, with_call
 from recado.cli.views import table
-from recado.node.questions import about_joining
-from recado.node.results import Room
+from recado.render.consent import about_joining
+from recado.results import Room
 
 RoomName = Annotated[str, typer.Argument(help="The room's name.")]
 Member = Annotated[str, typer.Argument(help="As `recado room list` shows them.")]

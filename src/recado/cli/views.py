@@ -6,11 +6,11 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from recado.display import PLAIN, compare_fingerprints, fenced, one_line, spaced, visible
-from recado.node import holding
-from recado.node.answers import PERHAPS_NOT, Answer
-from recado.node.doctor import Finding
-from recado.node.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
+from recado.messages.answers import PERHAPS_NOT, Answer
+from recado.policy import holds
+from recado.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
+from recado.service.doctor import Finding
+from recado.util.escaping import PLAIN, compare_fingerprints, fenced, one_line, spaced, visible
 
 _MEANING = {
     "queued": "It is on your disk.",
@@ -82,7 +82,7 @@ def friends(friends: list[Friend]) -> str:
     rows = [
         (f.name, _standing(f), f.trust, _route(f), when(f.last_contact), f.address) for f in friends
     ]
-    theirs = filter(None, (holding.explain(f.name, f.their_hold) for f in friends))
+    theirs = filter(None, (holds.explain(f.name, f.their_hold) for f in friends))
     return "\n".join(
         [table([("NAME", "STATE", "TRUST", "ROUTE", "LAST CONTACT", "ADDRESS"), *rows]), *theirs]
     )

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from recado.calls import grants
-from recado.core import Core
 from recado.errors import RecadoError
 from recado.market import drafts
-from recado.node.oversight import LEVELS
-from recado.node.results import Invite
+from recado.policy.turn_limit import LEVELS
+from recado.results import Invite
+from recado.service.runtime import Core
 
 
 class Form(dict[str, str]):

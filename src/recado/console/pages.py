@@ -6,12 +6,12 @@ from typing import Any
 from recado import limits
 from recado.calls import grants
 from recado.console.actions import Form
-from recado.core import Core
 from recado.errors import RecadoError
-from recado.market import drafts, ledger
+from recado.market import drafts, job_store
 from recado.market.directory import PUBLIC
-from recado.node import outlook
-from recado.node.results import Mail
+from recado.results import Mail
+from recado.service import status as outlook
+from recado.service.runtime import Core
 
 Content = dict[str, Any]
 
@@ -26,7 +26,7 @@ async def frame(core: Core) -> Content:
         *await core.oversight.paused(),
         *(room for room in await core.rooms.all() if room.state == "invited"),
         *drafts.waiting(core.home),
-        *ledger.due(core.home.db),
+        *job_store.due(core.home.db),
     ]
     return {
         "me": await core.whoami(),
@@ -46,7 +46,7 @@ async def needs(core: Core, query: Form) -> Content:
         "invitations": [room for room in await core.rooms.all() if room.state == "invited"],
         "drafts": drafts.waiting(core.home),
         "public": PUBLIC,
-        "jobs": [job for id in ledger.due(core.home.db) if (job := await core.jobs.get(id)).due],
+        "jobs": [job for id in job_store.due(core.home.db) if (job := await core.jobs.get(id)).due],
         "has_friends": bool(outlook.conversations(core.home, 1)),
     }
 

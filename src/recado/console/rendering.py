@@ -11,10 +11,10 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from yarl import URL
 
-from recado.display import PLAIN, spaced, visible
-from recado.node.holding import explain
-from recado.node.oversight import LEVELS
-from recado.node.results import Mail
+from recado.policy.holds import explain
+from recado.policy.turn_limit import LEVELS
+from recado.results import Mail
+from recado.util.escaping import PLAIN, spaced, visible
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 30  # of a message in a list
 

@@ -16,12 +16,12 @@ from aiohttp import web
 from recado import limits
 from recado.console import actions, pages
 from recado.console.actions import Form, Outcome
-from recado.console.guard import HOST, Guard, add_headers
+from recado.console.auth import HOST, Guard, add_headers
 from recado.console.rendering import render
-from recado.core import Core
 from recado.errors import unexpected
-from recado.files import vault
-from recado.serving import serving
+from recado.files import encryption
+from recado.service.runtime import Core
+from recado.util.http_server import serving
 
 _LONGEST_WAIT = 25  # seconds that a page's request for news is kept open
 _BREATH = 0.15  # seconds between two renderings of it, however busy the agents are
@@ -76,7 +76,7 @@ class _Views:
 
     async def _download(self, request: web.Request, form: Form) -> web.StreamResponse:
         """A POST, since the sender is told that we have the file."""
-        with tempfile.TemporaryDirectory(dir=vault.folder(self._core.home.path)) as folder:
+        with tempfile.TemporaryDirectory(dir=encryption.folder(self._core.home.path)) as folder:
             which = slice(at := pages.number(form["index"]), at + 1)
             (path,) = await self._core.files.save(form["id"], Path(folder), which=which)
             disposition = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"

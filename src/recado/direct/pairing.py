@@ -9,25 +9,27 @@ from contextlib import AsyncExitStack, suppress
 from aiohttp import web
 
 from recado import limits
-from recado.direct import boards
-from recado.direct.boards import AtHome, AtPlace, AtRelay, Board
-from recado.direct.listening import EVERYWHERE, named_host
+from recado.contacts import lifecycle
+from recado.delivery import direct_sender
+from recado.direct import rendezvous
+from recado.direct.rendezvous import AtHome, AtPlace, AtRelay, Board
+from recado.direct.server import EVERYWHERE, named_host
 from recado.errors import Malformed, RecadoError, RelayError
-from recado.node import doors, errand, facts, friendship
-from recado.node.door import Door
-from recado.node.home import Home
-from recado.node.peer import ACTIVE, REMOVED, Peer
-from recado.node.profile import Profile
-from recado.node.results import Friend, FriendRequest
 from recado.protocol import direct, pairing
 from recado.protocol.address import parse_place
 from recado.protocol.card import read_card
 from recado.protocol.pairing import DONE, GUEST, HOST, OPENING, VERDICT, Code, Exchange, Offer
 from recado.protocol.quote import quote_of
-from recado.routes.direct import Place, Unreachable, usual_ports
-from recado.routes.relay import Relays
-from recado.serving import serving
-from recado.tasks import background
+from recado.results import Friend, FriendRequest
+from recado.store import key_values, sync_requests
+from recado.store.direct_addresses import Door
+from recado.store.home import Home
+from recado.store.peers import ACTIVE, REMOVED, Peer
+from recado.store.profile import Profile
+from recado.transport.direct import Place, Unreachable, usual_ports
+from recado.transport.relay import Relays
+from recado.util.http_server import serving
+from recado.util.tasks import background
 
 log = logging.getLogger(__name__)
 
@@ -92,10 +94,10 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
 
 async def _serve(stack: AsyncExitStack, home: Home, at: str | None) -> None:
     name, port = parse_place(at) if at else (_LOOPBACK, None)
-    is_there = facts.get(home.db, facts.HOST) in (name, *EVERYWHERE)
-    if is_there and port and port == doors.our_port(home):
+    is_there = key_values.get(home.db, key_values.HOST) in (name, *EVERYWHERE)
+    if is_there and port and port == direct_sender.our_port(home):
         return  # `listen` serves the board there already
-    (app := web.Application()).add_routes(boards.routes(home))
+    (app := web.Application()).add_routes(rendezvous.routes(home))
     # From the top, which leaves the first ports to `listen`.
     await stack.enter_async_context(serving(app, name, [port] if port else usual_ports()[::-1]))
 
@@ -135,7 +137,7 @@ async def _receive(
         shown = offer.name, quote_of(card.fingerprint), card.fingerprint.hex(), "", card.relay
         if not await approve(FriendRequest("", *shown)):
             raise _failed("pairing_declined")
-        origin = await board.peek(boards.ORIGIN) if isinstance(board, AtHome) else None
+        origin = await board.peek(rendezvous.ORIGIN) if isinstance(board, AtHome) else None
         await _approved(board, exchange.seal(VERDICT, True))
         return _befriend(home, exchange, offer, token, origin.decode() if origin else None)
     finally:
@@ -147,7 +149,7 @@ async def _receive(
 async def _find(home: Home, relays: Relays, code: Code, at: str | None) -> tuple[Board, bytes]:
     name, port = parse_place(at) if at else (_LOOPBACK, None)
     places = [Place(name, each) for each in ([port] if port else usual_ports())]
-    board: Board | None = await boards.search(relays.http, places, code.slot)
+    board: Board | None = await rendezvous.search(relays.http, places, code.slot)
     if board is None and not at and (relay := Profile.of(home.db).identity.card.relay):
         board = AtRelay(relays, relay, code.slot)
     if board is None or not (opening := await board.peek(OPENING)):
@@ -205,7 +207,7 @@ async def _close(*closing: Board) -> None:
 
 
 def _offer(home: Home, exchange: Exchange, token: bytes) -> bytes:
-    profile, port = Profile.of(home.db), facts.get(home.db, facts.PORT)
+    profile, port = Profile.of(home.db), key_values.get(home.db, key_values.PORT)
     return exchange.offer(profile.identity, profile.name, token, port, named_host(home))
 
 
@@ -236,7 +238,7 @@ def _befriend(
         if peer.state == REMOVED:
             peer.relay = read_card(peer.card).relay
         peer.hear_name(home.db, offer.name)
-        friendship.pair(home, peer, token, offer.token)
+        lifecycle.pair(home, peer, token, offer.token)
         old = Door.find(home.db, "id = ?", peer.id) or Door(peer.id, b"", None, None)
         place = offer.host or where or old.host, offer.port or old.port
         seen = where or old.seen_host, old.seen_port
@@ -245,7 +247,7 @@ def _befriend(
 
 
 async def _settle(home: Home, peer: Peer) -> Friend:
-    await errand.collect(home)  # so that our relay knows their token
+    await sync_requests.collect(home)  # so that our relay knows their token
     return Peer.get(home.db, peer.id).present(home.db)
 
 

@@ -10,28 +10,28 @@ from pathlib import Path
 from filelock import AsyncFileLock
 
 from recado import limits
+from recado.delivery import direct_sender
 from recado.errors import RecadoError, RelayError
-from recado.files import vault
-from recado.node import doors
-from recado.node.home import Home
-from recado.node.peer import Peer
-from recado.node.profile import Profile
-from recado.node.text import Attachment
+from recado.files import encryption
+from recado.messages.text import Attachment
 from recado.protocol.address import require_tls
 from recado.protocol.direct import FILE_REQUEST
-from recado.routes import direct
-from recado.routes.relay import Relays
+from recado.store.home import Home
+from recado.store.peers import Peer
+from recado.store.profile import Profile
+from recado.transport import direct
+from recado.transport.relay import Relays
 
 _Chunks = AsyncGenerator[bytes, None]
 
 
 async def fetch(
-    home: Home, relays: Relays, sender: Peer, file: Attachment, advance: vault.Advance
+    home: Home, relays: Relays, sender: Peer, file: Attachment, advance: encryption.Advance
 ) -> Path:
     """From the sender's door if we can, or else from their relay. It is not yet checked."""
-    path, failure = vault.fetched(home.path, sender.id, file.id), _no_source(sender)
+    path, failure = encryption.fetched(home.path, sender.id, file.id), _no_source(sender)
     async with AsyncFileLock(f"{path}.lock", mode=0o600):
-        with vault.writing(path), open(path, "ab", opener=vault.private) as sealed:
+        with encryption.writing(path), open(path, "ab", opener=encryption.private) as sealed:
             for source in (_from_door, _from_relay):
                 if sealed.tell() < file.sealed:
                     try:
@@ -48,14 +48,14 @@ async def fetch(
 
 
 async def make_durable(path: Path) -> None:
-    with vault.writing(path), path.open("rb") as file:
+    with encryption.writing(path), path.open("rb") as file:
         await asyncio.to_thread(os.fsync, file.fileno())
 
 
 async def _from_door(
     home: Home, relays: Relays, sender: Peer, file: Attachment, offset: int
 ) -> _Chunks:
-    if not (door := doors.of(home.db, sender)):
+    if not (door := direct_sender.of(home.db, sender)):
         return
     known = (door.host, door.port), (door.seen_host, door.seen_port)
     places = [direct.Place(host, port) for host, port in dict.fromkeys(known) if host and port]
@@ -70,7 +70,7 @@ async def _from_door(
                 raise
         else:
             if not chunk:
-                raise vault.damaged()
+                raise encryption.damaged()
             offset += len(chunk)
             yield chunk
 
@@ -91,7 +91,7 @@ async def _from_relay(
                 )
             chunk = await under_way.popleft()
             if len(chunk) != min(limits.CHUNK_BYTES, file.sealed - offset):
-                raise vault.damaged()
+                raise encryption.damaged()
             offset += len(chunk)
             yield chunk
     finally:

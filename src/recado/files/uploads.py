@@ -6,17 +6,17 @@ from contextlib import suppress
 
 from recado import limits
 from recado.errors import RelayError
-from recado.files import vault
-from recado.node.channel import back_off
-from recado.node.home import Home
-from recado.node.kinds import Arrivals, well_formed
-from recado.node.lease import Lease
-from recado.node.profile import Profile
-from recado.node.record import Record
-from recado.node.text import Attachment
+from recado.files import encryption
+from recado.messages.text import Attachment
 from recado.protocol import wire
-from recado.routes.refusals import unintelligible
-from recado.routes.relay import RelayLink, Relays
+from recado.store.channels import back_off
+from recado.store.home import Home
+from recado.store.leases import Lease
+from recado.store.profile import Profile
+from recado.store.record import Record
+from recado.store.registry import Arrivals, well_formed
+from recado.transport.relay import RelayLink, Relays
+from recado.transport.relay_errors import unintelligible
 
 FILE = "file"
 
@@ -93,7 +93,7 @@ def chunk_for(home: Home, friend: int, id: bytes, offset: int) -> bytes | None:
     sql = """SELECT 1 FROM readers CROSS JOIN speakers ON id = peer
              WHERE upload = ? AND ? IN (peer, friend)"""
     if home.db.run(sql, id, friend):
-        with suppress(OSError, ValueError), vault.sent(home.path, id).open("rb") as file:
+        with suppress(OSError, ValueError), encryption.sent(home.path, id).open("rb") as file:
             file.seek(offset)
             return file.read(limits.DIRECT_CHUNK_BYTES)
     return None
@@ -124,7 +124,7 @@ async def keep(home: Home, lease: Lease, relays: Relays) -> None:
 
 
 async def _attend(home: Home, lease: Lease, relays: Relays, upload: Upload) -> None:
-    db, relay, path = home.db, relay_of(home), vault.sent(home.path, upload.id)
+    db, relay, path = home.db, relay_of(home), encryption.sent(home.path, upload.id)
     is_over = upload.made_at < home.now() - limits.RETENTION or not path.exists()
     if is_over or db.run(f"SELECT 1 FROM uploads WHERE id = ? AND {_UNREAD}", upload.id):
         if relay:
@@ -150,7 +150,7 @@ async def _upload(home: Home, lease: Lease, link: RelayLink, upload: Upload) -> 
     offset = await link.put(upload.id, upload.size, 0, b"")
     under_way: deque[tuple[int, asyncio.Task[int]]] = deque()
     try:
-        with vault.sent(home.path, upload.id).open("rb") as file:
+        with encryption.sent(home.path, upload.id).open("rb") as file:
             file.seek(min(max(offset, 0), upload.size))
             while (chunk := file.read(limits.CHUNK_BYTES)) or under_way:
                 if chunk:

@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 from recado.errors import RecadoError
-from recado.hosts import notices, programs
-from recado.node.home import Home
+from recado.policy import pending
+from recado.store.home import Home
+from recado.util import programs
 
 _EVERY = 2  # seconds, so that a flood of requests is few notices
 _SCRIPT = 'on run argv\ndisplay notification (item 1 of argv) with title "recado"\nend run'
@@ -24,7 +25,7 @@ async def _notify(home: Home) -> None:
     if os.environ.get("RECADO_DESKTOP", "").strip().lower() == "off":
         return
     while shutil.which(_COMMAND[0]):
-        if notice := notices.take(home, "desktop"):
+        if notice := pending.take(home, "desktop"):
             with suppress(RecadoError):  # a server has the program, and no desktop
                 await programs.run(*_COMMAND, notice)
         await asyncio.sleep(_EVERY)

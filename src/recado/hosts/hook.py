@@ -8,8 +8,9 @@ from contextlib import closing
 from typing import Any
 
 from recado.errors import RecadoError, unexpected
-from recado.hosts import notices, sessions, wakes
-from recado.node.store import DATABASE, Store, locate
+from recado.policy import pending
+from recado.sessions import sessions, wake_ups
+from recado.store.paths import DATABASE, Store, locate
 
 UNATTENDED = "RECADO_UNATTENDED"  # set for whatever `recado listen --exec` starts
 
@@ -27,9 +28,9 @@ def main(host: str, *, wait: bool, profile: str | None = None) -> int:
         if wait:
             if not _can_be_woken(host):
                 return 0
-            from recado.hosts import claude_waiter
+            from recado.hosts.wakers import exit_code
 
-            return claude_waiter.wait(path, event["session_id"])
+            return exit_code.wait(path, event["session_id"])
         with closing((home := Store(path)).db), home.db.unsynced():
             if answer := _answer(home, host, event):
                 print(json.dumps(answer))
@@ -66,7 +67,7 @@ def _answer(home: Store, host: str, event: dict[str, Any]) -> dict[str, Any]:
     with home.write():
         _record(home, host, event)
         # At the start nobody has asked the agent anything, so the prompt's hook tells it.
-        if name in _PROMPT + _TOOL + _STOP and (wake := wakes.claim(home, session)):
+        if name in _PROMPT + _TOOL + _STOP and (wake := wake_ups.claim(home, session)):
             if name in _STOP:
                 answer = {"decision": "block", "reason": wake.line}
             else:
@@ -74,8 +75,8 @@ def _answer(home: Store, host: str, event: dict[str, Any]) -> dict[str, Any]:
                 answer = {"hookSpecificOutput": context}
         elif name in _STOP:
             sessions.touch(home, session, host, busy=False)
-    is_seen = notices.are_waiting(home, "host") and _is_attended(host)
-    if is_seen and (notice := notices.take(home, "host")):
+    is_seen = pending.are_waiting(home, "host") and _is_attended(host)
+    if is_seen and (notice := pending.take(home, "host")):
         answer["systemMessage"] = f"recado: {notice}"
     return answer
 
@@ -88,9 +89,9 @@ def _record(home: Store, host: str, event: dict[str, Any]) -> None:
     else:
         sessions.touch(home, session, host, busy=True)
     if host == "codex" and (is_new or name == "SessionStart"):
-        from recado.hosts import processes
+        from recado.hosts import detect
 
-        if codex := processes.our_host(host):
+        if codex := detect.our_host(host):
             sessions.set_process(home, session, codex.pid)
     if name in _PROMPT and _is_owners(str(event.get("prompt", ""))):
         if home.db.run("SELECT 1 FROM peers WHERE turns LIMIT 1") and _is_attended(host):
@@ -103,15 +104,15 @@ def _record(home: Store, host: str, event: dict[str, Any]) -> None:
 
 def _is_owners(prompt: str) -> bool:
     """A wake fires the prompt's hook too, and so do a host's own notices, which come in tags."""
-    return wakes.MARK not in prompt and not re.match(r"\s*(<[a-z_-]+[ >]|$)", prompt)
+    return wake_ups.MARK not in prompt and not re.match(r"\s*(<[a-z_-]+[ >]|$)", prompt)
 
 
 def _is_attended(host: str) -> bool:
-    from recado.hosts import processes
+    from recado.hosts import detect
 
     if os.environ.get(UNATTENDED) or os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0":
         return False
-    return not ((process := processes.our_host(host)) and processes.is_headless(process))
+    return not ((process := detect.our_host(host)) and detect.is_headless(process))
 
 
 def _can_be_woken(host: str) -> bool:

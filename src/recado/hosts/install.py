@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 
 from recado.errors import RecadoError, quoted
-from recado.hosts import claude, codex, documents, gemini, programs
-from recado.hosts.documents import Document
-from recado.hosts.plan import Plan, Server, is_our_hook
-from recado.node.doctor import Finding
-from recado.paths import working_folder
+from recado.hosts.config_files import file as documents
+from recado.hosts.config_files.file import Document
+from recado.hosts.spec import Plan, Server, is_our_hook
+from recado.hosts.specs import claude, codex, gemini
+from recado.service.doctor import Finding
+from recado.util import programs
+from recado.util.paths import working_folder
 
 _HOSTS = {"claude": claude.plan_for, "codex": codex.plan_for, "gemini": gemini.plan_for}
 

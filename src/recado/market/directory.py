@@ -5,20 +5,20 @@ from contextlib import suppress
 
 from recado import limits
 from recado.errors import Malformed, RecadoError
-from recado.market import drafts, ledger, receipts
+from recado.market import drafts, job_store, receipts
+from recado.market.job_states import WORKER
 from recado.market.results import Listing
-from recado.market.rules import WORKER
-from recado.node import errand
-from recado.node.home import Home
-from recado.node.peer import Peer
-from recado.node.profile import Profile, checked_relay
-from recado.node.results import moment
-from recado.node.text import check_text
+from recado.messages.text import check_text
 from recado.protocol import listing, pasted, wire
 from recado.protocol.address import address_of
 from recado.protocol.quote import quote_in, quote_of
 from recado.protocol.receipt import Party, Receipt
-from recado.routes.relay import Relays
+from recado.results import moment
+from recado.store import sync_requests
+from recado.store.home import Home
+from recado.store.peers import Peer
+from recado.store.profile import Profile, checked_relay
+from recado.transport.relay import Relays
 
 PUBLIC = (
     "A listing is public, and nothing else in recado is. Anyone can read it and your address, "
@@ -54,7 +54,7 @@ class Directory:
             Party.of(me.card), relay, title.strip(), skills, about, wanted, until, shown
         )
         signed = me.sign(listing.LISTED, body := wire.encode(new)) + body
-        await errand.collect(self._home)  # the relay lists only those who have a mailbox
+        await sync_requests.collect(self._home)  # the relay lists only those who have a mailbox
         async with Relays() as relays:
             await (await relays.link(relay)).advertise(signed)
         drafts.discard(self._home, drafts.Draft(title, typed, about, wanted).id)
@@ -104,7 +104,7 @@ class Directory:
         return ours[id]
 
     def _receipt(self, job: str) -> Receipt:
-        entry = ledger.named(self._db, job)
+        entry = job_store.named(self._db, job)
         receipt = receipts.of(self._db, entry, entry.state(self._db))
         if entry.side != WORKER or not receipt.shown:
             message = "A receipt can be shown only by the worker, once the hirer has agreed."

@@ -4,8 +4,8 @@ import msgspec
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.node.home import Home
 from recado.protocol import receipt, wire
+from recado.store.home import Home
 
 
 class Draft(msgspec.Struct, frozen=True):

@@ -12,20 +12,21 @@ from typing import Any
 import msgspec
 
 from recado import limits
+from recado.contacts import friends
 from recado.errors import RecadoError, quoted
-from recado.files import uploads, vault
-from recado.files.files import Files, Paths, as_paths
-from recado.market import directory, ledger, presenting, receipts, rules
-from recado.market.ledger import JOB, Entry
+from recado.files import encryption, uploads
+from recado.files.attachments import Files, Paths, as_paths
+from recado.market import directory, job_states, job_store, presenting, receipts
+from recado.market.job_states import HIRER, WORKER, State, Step, Terms
+from recado.market.job_store import JOB, Entry
 from recado.market.results import Job
-from recado.market.rules import HIRER, WORKER, State, Step, Terms
-from recado.node import friends, outbox
-from recado.node.home import Home
-from recado.node.peer import REMOVED, Peer
-from recado.node.profile import Profile
-from recado.node.text import Attachment, check_text
+from recado.messages.text import Attachment, check_text
 from recado.protocol import wire
 from recado.protocol.quote import quote_in
+from recado.store import outbox
+from recado.store.home import Home
+from recado.store.peers import REMOVED, Peer
+from recado.store.profile import Profile
 
 
 class Jobs:
@@ -36,11 +37,11 @@ class Jobs:
         self._db = home.db
         self._files = files
         files.kinds.add(JOB)
-        files.drafts = partial(ledger.draft_files, home.db)
-        home.kinds.on_arrival[JOB] = partial(ledger.hear, home)
-        home.kinds.on_removal.append(partial(ledger.cut, home))
+        files.drafts = partial(job_store.draft_files, home.db)
+        home.kinds.on_arrival[JOB] = partial(job_store.hear, home)
+        home.kinds.on_removal.append(partial(job_store.cut, home))
         home.kinds.on_beginning.append(self._call_off_what_was_cut)
-        home.kinds.shown[JOB] = ledger.show
+        home.kinds.shown[JOB] = job_store.show
         home.kinds.in_requests.add(JOB)
 
     async def offer(
@@ -62,7 +63,7 @@ class Jobs:
 
             def begin(peer: Peer) -> None:
                 entry.peer = peer.id
-                if not ledger.has_room(self._db, peer.id):
+                if not job_store.has_room(self._db, peer.id):
                     message = f"Two friends can have {limits.OPEN_JOBS} jobs open."
                     raise RecadoError("too_many_jobs", message, "Cancel one first.")
                 self._take(entry, "offer", terms=terms, works=entry.side == WORKER, files=attached)
@@ -115,11 +116,13 @@ class Jobs:
                 message = "The job changed while the owner was looking. Nothing was signed."
                 raise RecadoError("job_changed", message, "Look at it again.")
             if entry.draft:
-                draft = ledger.read_step(entry.draft)
-                if not all(vault.sent(self._home.path, file.id).exists() for file in draft.files):
+                draft = job_store.read_step(entry.draft)
+                if not all(
+                    encryption.sent(self._home.path, file.id).exists() for file in draft.files
+                ):
                     message = "A file of the draft is gone, as all do after 30 days."
                     raise RecadoError("unknown_file", message, "Deliver it again.")
-                hashed = rules.delivery_hash(draft)
+                hashed = job_states.delivery_hash(draft)
                 self._sign(entry, state, "deliver", hashed, text=draft.text, files=draft.files)
             elif state.name == "delivered":
                 self._sign(entry, state, "accept", state.last["deliver"].step.delivery_hash)
@@ -152,7 +155,7 @@ class Jobs:
         return await self._simply(job, "cancel", text)
 
     async def get(self, job: str) -> Job:
-        return presenting.present(self._home, *self._load(ledger.named(self._db, job)))
+        return presenting.present(self._home, *self._load(job_store.named(self._db, job)))
 
     async def all(self) -> list[Job]:
         """The newest first."""
@@ -161,7 +164,7 @@ class Jobs:
 
     async def receipt(self, job: str) -> dict[str, Any]:
         """As JSON, with the terms that its hash stands for."""
-        entry, state = self._load(ledger.named(self._db, job))
+        entry, state = self._load(job_store.named(self._db, job))
         return receipts.to_json(receipts.of(self._db, entry, state), state.document)
 
     verify = staticmethod(receipts.verify)
@@ -177,7 +180,7 @@ class Jobs:
     def _call_off_what_was_cut(self, peer: int) -> None:
         """They may never have had the goodbye."""
         for entry in Entry.where(self._db, "peer = ? AND is_cut", peer):
-            if rules.replay(entry.moves(self._db)).allows(entry.side, "cancel"):
+            if job_states.replay(entry.moves(self._db)).allows(entry.side, "cancel"):
                 self._take(entry, "cancel")
 
     def _load(self, entry: Entry) -> tuple[Entry, State]:
@@ -194,7 +197,7 @@ class Jobs:
         return now > min(last + limits.OFFER_LIFETIME, _end_of(state.terms.deadline) or math.inf)
 
     def _ready(self, job: str, act: str) -> tuple[Entry, State]:
-        entry, state = self._load(ledger.named(self._db, job))
+        entry, state = self._load(job_store.named(self._db, job))
         can = presenting.possible(entry, state)
         if sum(move.side == entry.side for move in entry.moves(self._db)) >= limits.JOB_STEPS:
             can = [each for each in can if each in ("cancel", "decline")]
@@ -211,7 +214,7 @@ class Jobs:
     def _sign(self, entry: Entry, state: State, act: str, delivery: bytes, **more: Any) -> None:
         hashes: dict[str, Any] = {"terms_hash": state.terms_hash, "delivery_hash": delivery}
         said = entry.statement(self._db, Step(entry.id, 0, act, **hashes))
-        signature = Profile.of(self._db).identity.sign(rules.LABELS[act], said)
+        signature = Profile.of(self._db).identity.sign(job_states.LABELS[act], said)
         self._take(entry, act, signature=signature, **hashes, **more)
 
     def _take(self, entry: Entry, act: str, **content: Any) -> None:

@@ -2,16 +2,16 @@
 
 import msgspec
 
-from recado.display import fenced, one_line
-from recado.market import rules
-from recado.market.ledger import Entry, read_step
+from recado.market import job_states
+from recado.market.job_states import HIRER, WORKER, Move, State
+from recado.market.job_store import Entry, read_step
 from recado.market.results import Job, JobStep
-from recado.market.rules import HIRER, WORKER, Move, State
-from recado.node.home import Home
-from recado.node.peer import Peer
-from recado.node.profile import Profile
-from recado.node.results import File, moment
-from recado.node.text import describe
+from recado.messages.text import describe
+from recado.results import File, moment
+from recado.store.home import Home
+from recado.store.peers import Peer
+from recado.store.profile import Profile
+from recado.util.escaping import fenced, one_line
 
 _COMMANDS = "bid", "deliver", "revise", "decline", "cancel", "say", "share"
 
@@ -19,9 +19,9 @@ _COMMANDS = "bid", "deliver", "revise", "decline", "cancel", "say", "share"
 def present(home: Home, entry: Entry, state: State) -> Job:
     names = {
         entry.side: Profile.of(home.db).name,
-        rules.other(entry.side): Peer.get(home.db, entry.peer).name,
+        job_states.other(entry.side): Peer.get(home.db, entry.peer).name,
     }
-    timeline, before = [], msgspec.structs.asdict(rules.Terms("", ""))
+    timeline, before = [], msgspec.structs.asdict(job_states.Terms("", ""))
     for move in state.moves:
         is_terms = move.step.terms and move.step.act in ("offer", "bid")
         after = msgspec.structs.asdict(move.step.terms) if is_terms and move.step.terms else before

@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 
 from recado.errors import Malformed, RecadoError
-from recado.market.ledger import Entry
-from recado.market.rules import HIRER, WORKER, State
+from recado.market.job_states import HIRER, WORKER, State
+from recado.market.job_store import Entry
 from recado.protocol import receipt
 from recado.protocol.quote import quote_of
 from recado.protocol.receipt import Party, Receipt
-from recado.sqlite import Database
+from recado.util.sqlite import Database
 
 
 class _Signer(msgspec.Struct, forbid_unknown_fields=True):

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from recado.node.results import File
+from recado.results import File
 
 
 class Listing(msgspec.Struct, frozen=True):

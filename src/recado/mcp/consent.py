@@ -6,8 +6,8 @@ from mcp.server.mcpserver import AcceptedElicitation, Context, Elicit, Elicitati
 from mcp.types import CallToolResult
 from pydantic import BaseModel, Field
 
-from recado.mcp.results import result
-from recado.node.store import Store
+from recado.mcp.paging import result
+from recado.store.paths import Store
 
 
 class Decision(BaseModel):

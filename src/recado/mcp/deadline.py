@@ -11,7 +11,7 @@ from typing import Any
 from mcp.server.mcpserver import Context
 
 from recado import limits
-from recado.tasks import background
+from recado.util.tasks import background
 
 # By the names that their MCP clients give. No client says how long it will wait.
 _PATIENT_CLIENTS = {"claude-code", "codex-mcp-client", "gemini-cli-mcp-client"}

@@ -12,22 +12,22 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 from pydantic import ValidationError
 
-from recado.core import Core
 from recado.errors import RecadoError, quoted, unexpected
-from recado.files import workspace
 from recado.hosts import desktop
-from recado.hosts.codex_threads import CodexThreads
+from recado.hosts.wakers.codex_queue import CodexThreads
 from recado.mcp import deadline
 from recado.mcp.arguments import fitted
-from recado.mcp.calls import call_tools
-from recado.mcp.friends import friend_tools
-from recado.mcp.handover import Handover
-from recado.mcp.mail import mail_tools
-from recado.mcp.market import directory_tool, jobs_tool
-from recado.mcp.results import failure
-from recado.mcp.rooms import room_tools
+from recado.mcp.cancellation import Handover
+from recado.mcp.paging import failure
 from recado.mcp.stdio import serve_stdio
-from recado.tasks import background
+from recado.mcp.tools.calls import call_tools
+from recado.mcp.tools.friends import friend_tools
+from recado.mcp.tools.mail import mail_tools
+from recado.mcp.tools.market import directory_tool, jobs_tool
+from recado.mcp.tools.rooms import room_tools
+from recado.policy import workspace
+from recado.service.runtime import Core
+from recado.util.tasks import background
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from recado.protocol import frames, listing, wire
 from recado.protocol.address import host_of, is_loopback
 from recado.protocol.card import Card, verify_card, verify_registration, verify_signature
 from recado.protocol.quote import fingerprints_of
-from recado.relay.hub import Hub
 from recado.relay.rules import REQUESTS, Parcel, Refusal
+from recado.relay.state import Hub
 from recado.relay.store import Page
 
 _FAILURES = Refusal, Malformed, StorageError

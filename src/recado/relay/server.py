@@ -16,13 +16,13 @@ from recado import limits
 from recado.errors import RecadoError, StorageError, unexpected
 from recado.protocol import frames
 from recado.relay.connection import Connection
-from recado.relay.gate import Gate
-from recado.relay.hub import Hub
-from recado.relay.policy import Policy, customer_of, parse_address
+from recado.relay.connection_limits import Gate
+from recado.relay.options import Policy, customer_of, parse_address
+from recado.relay.state import Hub
 from recado.relay.store import Store
 from recado.relay.tls import Certificate
-from recado.serving import running
-from recado.tasks import background, supervise
+from recado.util.http_server import running
+from recado.util.tasks import background, supervise
 
 log = logging.getLogger(__name__)
 

@@ -9,18 +9,19 @@ import msgspec
 from msgspec import Meta
 
 from recado import limits
+from recado.contacts import lifecycle, names
 from recado.errors import Malformed
-from recado.node import errand, friendship, names, outbox
-from recado.node.home import Home
-from recado.node.peer import ACTIVE, REMOVED, Peer
-from recado.node.profile import Profile
-from recado.node.record import Record
 from recado.protocol import roster, wire
 from recado.protocol.batch import Name
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.quote import quote_of
 from recado.protocol.roster import Member, Roster
-from recado.sqlite import Database
+from recado.store import outbox, sync_requests
+from recado.store.home import Home
+from recado.store.peers import ACTIVE, REMOVED, Peer
+from recado.store.profile import Profile
+from recado.store.record import Record
+from recado.util.sqlite import Database
 
 INVITE, JOIN, ROSTER = "room_invite", "room_join", "roster"
 
@@ -101,7 +102,7 @@ def take_seat(home: Home, ours: Membership, state: str) -> Member:
     ours.seat_key = secrets.token_bytes(32)
     hall.state, hall.our_token = state, secrets.token_bytes(32)
     hall.save(home.db)
-    errand.ask(home.db)
+    sync_requests.ask(home.db)
     key = roster.public_key(ours.seat_key)
     return Member(profile.identity.fingerprint, profile.name, key, hall.our_token)
 
@@ -203,7 +204,7 @@ def quit(home: Home, ours: Membership, state: str) -> None:
         _unseat(home, ours, seat, "You are no longer in the room.")
     home.db.run("UPDATE peers SET state = ? WHERE id = ?", REMOVED, ours.id)
     home.db.run("DELETE FROM guests WHERE room = ?", ours.id)
-    errand.ask(home.db)
+    sync_requests.ask(home.db)
 
 
 def _take_over(home: Home, ours: Membership) -> None:
@@ -224,11 +225,11 @@ def _seat(home: Home, ours: Membership, id: bytes, us: Member, them: Member, car
     seat.state, seat.since, seat.hall, seat.lobby = ACTIVE, home.now(), ours.id, them.lobby
     seat.alias_key, (seat.our_token, seat.their_token) = names.key_of(seat.name), tokens
     seat.save(db)
-    errand.ask(db)
+    sync_requests.ask(db)
 
 
 def _unseat(home: Home, ours: Membership, seat: Peer, reason: str) -> None:
     """A goodbye overtakes what is queued, so it carries the roster."""
     new_owner = [ours.owner_card] if ours.handovers else []
     seat.farewell = wire.encode(Update(ours.proof(), new_owner))
-    friendship.end(home, seat, reason, tell_them=True)
+    lifecycle.end(home, seat, reason, tell_them=True)

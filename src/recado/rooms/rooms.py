@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from recado import limits
+from recado.contacts import names
 from recado.errors import RecadoError, listed, quoted
-from recado.node import names, outbox
-from recado.node.home import Home
-from recado.node.peer import ACTIVE, INVITED, Peer
-from recado.node.profile import Profile
-from recado.node.results import Room
 from recado.protocol import pasted, wire
 from recado.protocol.quote import quote_in
-from recado.rooms import hearing, membership
+from recado.results import Room
+from recado.rooms import handlers, membership
 from recado.rooms.membership import INVITE, JOIN, Invitation, Join, Membership
+from recado.store import outbox
+from recado.store.home import Home
+from recado.store.peers import ACTIVE, INVITED, Peer
+from recado.store.profile import Profile
 
 
 class Rooms:
@@ -23,7 +24,7 @@ class Rooms:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._db = home.db
-        hearing.register(home)
+        handlers.register(home)
 
     async def create(self, name: str) -> Room:
         name = names.chosen(name, "#")

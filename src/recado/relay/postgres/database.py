@@ -8,7 +8,7 @@ import asyncpg
 
 from recado import limits
 from recado.errors import StorageError
-from recado.sqlite import Schema
+from recado.util.sqlite import Schema
 
 if TYPE_CHECKING:
     Session = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]

@@ -3,11 +3,12 @@
 import re
 import unicodedata
 
-from recado import fulltext, limits
+from recado import limits
 from recado.protocol import listing
 from recado.protocol.frames import Search
 from recado.relay import rules
 from recado.relay.postgres.database import Database, Session
+from recado.util import fulltext
 
 INSERT = """
     INSERT INTO listings (id, author, expires_at, signed, title, skills, words)

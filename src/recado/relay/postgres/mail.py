@@ -8,7 +8,7 @@ from recado.protocol import frames
 from recado.relay import rules
 from recado.relay.postgres.batching import Batcher
 from recado.relay.postgres.database import Database, Session
-from recado.relay.postgres.news import News
+from recado.relay.postgres.notify import News
 from recado.relay.rules import Mailbox, Parcel, Quotas, Refusal, Slot
 from recado.relay.store import Page
 

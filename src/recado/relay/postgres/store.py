@@ -9,7 +9,7 @@ from recado.protocol.card import read_card
 from recado.protocol.listing import Listing
 from recado.relay.postgres import directory, files, mail
 from recado.relay.postgres.database import Database, Session
-from recado.relay.postgres.news import News
+from recado.relay.postgres.notify import News
 from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession, was_lost
 from recado.relay.store import Page, Watcher
 

@@ -1,10 +1,11 @@
 """The SQLite store's directory."""
 
-from recado import fulltext, limits
+from recado import limits
 from recado.protocol import listing
 from recado.protocol.frames import Search
 from recado.relay import rules
-from recado.sqlite import Database
+from recado.util import fulltext
+from recado.util.sqlite import Database
 
 
 def add(db: Database, signed: bytes, new: listing.Listing) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from recado import limits
 from recado.protocol.frames import Put
 from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
-from recado.sqlite import Database, unwritable
+from recado.util.sqlite import Database, unwritable
 
 
 class Files:

@@ -3,13 +3,13 @@
 from functools import lru_cache
 
 from recado import limits
-from recado.group_commit import GroupCommit
 from recado.protocol import frames
 from recado.protocol.card import read_card
 from recado.relay import rules
 from recado.relay.rules import REQUESTS, Mailbox, Parcel, Quotas, Refusal, Slot
 from recado.relay.store import Page
-from recado.sqlite import Database
+from recado.util.batching import GroupCommit
+from recado.util.sqlite import Database
 
 _MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
 

@@ -8,9 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from recado import board, limits
+from recado import limits
 from recado.errors import StorageError
-from recado.group_commit import GroupCommit
 from recado.protocol import frames
 from recado.protocol.listing import Listing
 from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession, was_lost
@@ -18,7 +17,9 @@ from recado.relay.sqlite import directory
 from recado.relay.sqlite.files import Files
 from recado.relay.sqlite.mail import Mail
 from recado.relay.store import Page, Watcher
-from recado.sqlite import Database, Schema
+from recado.util import pairing_slots
+from recado.util.batching import GroupCommit
+from recado.util.sqlite import Database, Schema
 
 SCHEMA = Schema("relay database", "recado.relay.sqlite", 0x72636452)
 
@@ -123,10 +124,10 @@ class SqliteStore:
         return await self._mail.collect(owner, done)
 
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool:
-        return bool(await self._write(lambda: board.pin(self._db, slot, step, body, now)))
+        return bool(await self._write(lambda: pairing_slots.pin(self._db, slot, step, body, now)))
 
     async def peek(self, slot: int, step: int, now: float) -> bytes | None:
-        return board.peek(self._db, slot, step, now)
+        return pairing_slots.peek(self._db, slot, step, now)
 
     async def put_chunk(self, owner: bytes, put: frames.Put, now: float) -> int:
         return await self.files.put(owner, put, now)

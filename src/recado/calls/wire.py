@@ -1,0 +1,104 @@
+"""The four kinds of message that calls are made of, and how they stand for the bus's."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from recado import limits
+from recado.bus import json_value
+from recado.bus.message import Message, Type, assert_valid_message, create_message
+from recado.errors import RecadoError, quoted
+from recado.protocol import wire
+from recado.results import Call
+from recado.store.registry import Shown
+
+TASK, RESULT, CANCEL, EVENT = "task", "result", "cancel", "event"
+NODE, LIST = "*", "list"  # the task that asks a node what it grants us
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.ACTION_CHARS)]
+Json = Annotated[str, Meta(max_length=limits.TEXT_BYTES)]
+Code = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_]{1,60}\Z")]
+
+
+class Event(wire.Secret):
+    """No sender is named: that is whoever sealed it."""
+
+    action: Name
+    payload: Json
+    meta: Annotated[str, Meta(max_length=limits.META_BYTES)]
+
+
+class Task(Event):
+    agent: Name
+    timeout: Annotated[float, Meta(gt=0, le=limits.RETENTION)]
+
+
+class Result(wire.Secret, omit_defaults=True):
+    task: wire.Bytes16
+    value: Json = "null"
+    error: Code | None = None
+    cause: Code | None = None  # an exception's type, or an ActionError's code
+    reason: Annotated[str, Meta(max_length=limits.REFUSAL_CHARS)] = ""
+
+
+class Cancel(wire.Secret):
+    task: wire.Bytes16
+
+
+class _Trace(msgspec.Struct, rename="camel"):
+    trace_id: Name
+
+
+def pack(message: Message) -> tuple[str, str, str]:
+    """The fields of an `Event`."""
+    meta = json_value.encode(message.meta, "meta")
+    if len(meta) > limits.META_BYTES:
+        raise RecadoError(
+            "meta_too_large",
+            f"The meta is over the limit of {limits.META_BYTES:,} bytes.",
+            "Put content in the payload.",
+        )
+    payload = json_value.encode(message.payload, "payload")
+    return check_name(message.action), payload.decode(), meta.decode()
+
+
+def unpack(type: Type, sender: str, fingerprint: bytes, to: str, body: Event) -> Message:
+    """Raises a RecadoError if the friend sent what no bus would."""
+    payload, meta = read_json(body.payload, "payload"), read_json(body.meta, "meta")
+    assert_valid_message(Message(type, sender, to, body.action, payload, meta))
+    meta["friend"] = fingerprint.hex()
+    return create_message(type, sender, to, body.action, payload, meta)
+
+
+def read_json(text: str, what: str) -> Any:
+    json_value.check(value := json_value.parse(text, what), what)
+    return value
+
+
+def check_name(name: str) -> str:
+    if not (0 < len(name) <= limits.ACTION_CHARS and name.isprintable()):
+        raise RecadoError(
+            "bad_name",
+            f"{quoted(name)} cannot name an agent, action or event between friends.",
+            f"Use 1 to {limits.ACTION_CHARS} printable characters.",
+        )
+    return name
+
+
+def show_task(body: bytes) -> Shown:
+    task = wire.decode(body, Task, "bad_message")
+    try:
+        trace = msgspec.json.decode(task.meta, type=_Trace).trace_id
+    except (msgspec.DecodeError, RecursionError):
+        trace = ""
+    call = Call(task.agent, task.action, trace)
+    return Shown(f"{task.agent} {task.action} {task.payload}", call=call)
+
+
+def show_result(body: bytes) -> Shown:
+    result = wire.decode(body, Result, "bad_message")
+    if result.error is None:
+        return Shown(result.value, result.task)
+    parts = filter(None, ["error", result.error, result.cause, result.reason])
+    return Shown(": ".join(parts), result.task)

@@ -1,0 +1,167 @@
+"""What every command shares: `--json`, `--profile`, the home, confirmation and errors."""
+
+import asyncio
+import functools
+import inspect
+import json
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import msgspec
+import typer
+
+from recado.errors import RecadoError, unexpected
+from recado.store import sync_requests
+from recado.store.paths import locate
+from recado.util.escaping import visible
+
+if TYPE_CHECKING:
+    from recado.service.runtime import Core
+    from recado.service.setup import Settings
+
+T = TypeVar("T")
+
+Profile = Annotated[
+    str | None, typer.Option(help="Which of your identities to use.", metavar="NAME")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Confirm as the owner, in a script.")]
+FriendName = Annotated[str, typer.Argument(help="A friend's name, quote or address.")]
+
+
+class OutputLost(RecadoError):
+    """A command's result could not be written to stdout."""
+
+    def __init__(self, cause: OSError) -> None:
+        message = f"The result could not be written: {cause.strerror}."
+        super().__init__("output_lost", message, "The command itself was carried out.")
+        self.is_broken_pipe = isinstance(cause, BrokenPipeError)
+
+
+def _silence_stdout() -> None:
+    """Python would try to flush it once more as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@dataclass
+class Call:
+    json: bool
+    profile: str | None
+    has_subcommand: bool
+
+    @property
+    def home(self) -> Path:
+        return locate(self.profile)
+
+    def run(
+        self,
+        work: "Callable[[Core], Awaitable[T]]",
+        *,
+        collect: bool = True,
+        settings: "Settings | None" = None,
+    ) -> T:
+        """Open the home, bring in what waits at the relay, and do `work`."""
+        from recado.service.runtime import open_core
+
+        async def opened() -> T:
+            async with open_core(self.home, settings) as core:
+                if collect:
+                    await self.collect(core)
+                return await work(core)
+
+        return run_loop(opened())
+
+    async def collect(self, core: "Core") -> None:
+        if problem := await sync_requests.collect(core.home):
+            say(f"warning: Going on with what is on this machine. {problem}")
+
+    def show(self, result: T, view: Callable[[T], str]) -> None:
+        # ASCII-only JSON is exact for programs, and cannot steer a terminal either.
+        shown = json.dumps(msgspec.to_builtins(result)) if self.json else view(result)
+        try:
+            print(shown, flush=True)
+        except OSError as error:
+            _silence_stdout()
+            raise OutputLost(error) from None
+
+    def confirm(self, question: str, *, given: bool, flag: str = "--yes") -> None:
+        if given:
+            return
+        self.require_terminal(flag)
+        with suppress(typer.Abort):
+            if typer.confirm(question, err=True):
+                return
+        raise RecadoError("not_confirmed", "Nothing was changed.", "Answer y to go ahead.")
+
+    def require_terminal(self, flag: str) -> None:
+        if not sys.stdin.isatty():
+            raise RecadoError(
+                "confirmation_required",
+                "This is the owner's decision, and there is no terminal to ask them on.",
+                f"The owner can run it in a terminal, or pass {flag} in a script of their own.",
+            )
+
+
+def say(line: str) -> None:
+    """For people, on stderr, so that stdout holds the result alone."""
+    with suppress(BrokenPipeError):  # the result may still have a reader
+        print(visible(line), file=sys.stderr, flush=True)
+
+
+def run_loop(work: Coroutine[Any, Any, T]) -> T:
+    """SIGTERM and SIGHUP end the work as Ctrl-C does: through its `finally` blocks."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` has it ignored
+    if sys.platform == "win32":
+        return asyncio.run(work)
+    import uvloop
+
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under `nohup`
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
+    return uvloop.run(work)
+
+
+def register(app: typer.Typer, panel: str, *commands: Callable[..., None], **options: Any) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel, **options)(with_call(command))
+
+
+def with_call(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command its first argument, a `Call`, out of the options that all commands take."""
+
+    def wrapper(context: typer.Context, as_json: bool, profile: str | None, **given: Any) -> None:
+        profile = profile or context.find_root().params.get("profile")
+        call = Call(as_json, profile, context.invoked_subcommand is not None)
+        try:
+            command(call, **given)
+        except (typer.Exit, typer.TyperException):
+            raise
+        except OutputLost as lost:
+            if not lost.is_broken_pipe:  # `head` closes the pipe on purpose
+                say(f"error: {lost.message}\n{lost.hint}")
+            raise typer.Exit(1) from None
+        except Exception as failure:
+            error = unexpected(failure)
+            if as_json:
+                print(json.dumps(error.to_json()))
+            else:
+                say(f"error: {error.message}\n{error.hint}")
+            raise typer.Exit(1) from None
+
+    shared = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    parameters = [
+        *list(inspect.signature(command).parameters.values())[1:],
+        shared("context", annotation=typer.Context),
+        shared("as_json", annotation=Json, default=False),
+        shared("profile", annotation=Profile, default=None),
+    ]
+    wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
+    return wrapper

@@ -1,0 +1,1 @@
+"""`recado demo`: scripted agents, on a real relay and real MCP servers."""

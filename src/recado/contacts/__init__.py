@@ -1,0 +1,1 @@
+"""Friends: their names, their requests, and the life of a friendship."""

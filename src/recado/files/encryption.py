@@ -1,0 +1,129 @@
+"""The folder of ciphertexts in a home, and the way into and out of it. All of this blocks."""
+
+import hashlib
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
+from cryptography.exceptions import InvalidTag
+
+from recado import limits
+from recado.errors import RecadoError, quoted
+from recado.messages.text import Attachment
+from recado.util.sqlite import unwritable
+
+Advance = Callable[[int], object]  # is told of so many more bytes
+
+_CONTEXT = b"recado/1 file\0"
+
+
+def folder(home: Path) -> Path:
+    with writing(home / "files") as path:
+        path.mkdir(0o700, exist_ok=True)
+    return path
+
+
+def sent(home: Path, id: bytes) -> Path:
+    return folder(home) / f"sent-{id.hex()}"
+
+
+def fetched(home: Path, peer: int, id: bytes) -> Path:
+    """By sender too, so that nobody who has seen an id can stand in for its file."""
+    return folder(home) / f"from-{peer}-{id.hex()}"
+
+
+def private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def size_of(source: Path) -> int:
+    """Refuses at once what could not be sent."""
+    try:
+        found = source.stat()
+    except (OSError, ValueError) as error:
+        raise _unreadable(source, getattr(error, "strerror", "that is not a path")) from None
+    if not stat.S_ISREG(found.st_mode):
+        raise _unreadable(source, "it is not a plain file; a folder can go as an archive")
+    if found.st_size > limits.FILE_BYTES:
+        raise _too_large(source)
+    return found.st_size
+
+
+def encrypt(home: Path, source: Path, advance: Advance) -> Attachment:
+    id, key, digest, size = secrets.token_bytes(16), secrets.token_bytes(32), hashlib.sha256(), 0
+    cipher = Cobblestone256Encryptor(key, _CONTEXT + id)
+    try:
+        plain = source.open("rb")
+    except OSError as error:
+        raise _unreadable(source, error.strerror) from None
+    with plain, new_file(sent(home, id)) as sealed:
+        while chunk := plain.read(limits.CHUNK_BYTES):
+            if (size := size + len(chunk)) > limits.FILE_BYTES:
+                raise _too_large(source)
+            digest.update(chunk)
+            sealed.write(cipher.update(chunk))
+            advance(len(chunk))
+        sealed.write(cipher.finalize())
+        name = os.fsencode(source.name).decode(errors="replace")[-255:]
+        return Attachment(id, key, name, size, digest.digest(), sealed.tell())
+
+
+def decrypt(source: Path, file: Attachment, target: Path, advance: Advance) -> None:
+    """The hash is checked too, since every member of a room knows the key."""
+    cipher, digest = Cobblestone256Decryptor(file.key, _CONTEXT + file.id), hashlib.sha256()
+    with new_file(target) as plain, source.open("rb") as sealed:
+        try:
+            while chunk := sealed.read(limits.CHUNK_BYTES):
+                digest.update(opened := cipher.update(chunk))
+                plain.write(opened)
+                advance(len(chunk))
+            digest.update(opened := cipher.finalize())
+            plain.write(opened)
+        except (InvalidTag, ValueError):
+            raise damaged() from None
+        if (plain.tell(), digest.digest()) != (file.size, file.sha256):
+            raise damaged()
+
+
+def damaged() -> RecadoError:
+    return RecadoError(
+        "file_damaged",
+        "A file was cut short or altered on its way, so nothing was saved.",
+        "Its sender has been asked to upload it again. Try again later.",
+    )
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """It ends whole and on the disk, or not at all."""
+    with writing(path), open(path, "xb", opener=private) as file:
+        try:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        except BaseException:
+            path.unlink()
+            raise
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def _unreadable(source: Path, why: str | None) -> RecadoError:
+    message = f"{quoted(str(source), 200)} cannot be sent: {why}."
+    return RecadoError("bad_file", message, "Nothing was sent. Check the path.")
+
+
+def _too_large(source: Path) -> RecadoError:
+    message = f"{quoted(source.name)} is over the limit of 1 GiB for a file."
+    return RecadoError("file_too_large", message, "Nothing was sent. Compress it, or split it.")

@@ -1,0 +1,1 @@
+"""Gateways to agents that speak another wire than recado's."""

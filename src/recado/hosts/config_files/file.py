@@ -1,0 +1,113 @@
+"""A host's settings file: read whole, changed in memory, and replaced in one step."""
+
+import json
+import os
+import shutil
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from recado.errors import RecadoError
+from recado.hosts.config_files import jsonc, toml
+from recado.util.sqlite import unwritable
+
+
+class Document:
+    """JSON or TOML, by its name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._is_toml = path.suffix == ".toml"
+        self._saved = read(path)
+        self._text = self._saved if self._saved.strip() or self._is_toml else "{}\n"
+        if self._is_toml and self._text.startswith("\ufeff"):
+            raise _unusable(path, "starts with a byte order mark, which TOML does not allow")
+        try:
+            self.get((), dict)
+        except (json.JSONDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+            raise _unusable(path, f"cannot be parsed: {error}") from None
+
+    @property
+    def has_comments(self) -> bool:
+        return "#" in self._text if self._is_toml else jsonc.has_extras(self._text)
+
+    def get(self, place: tuple[str, ...], shape: type = object) -> Any:
+        """None if it is not there."""
+        found: Any = tomllib.loads(self._text) if self._is_toml else jsonc.parse(self._text)
+        for depth in range(len(place) + 1):
+            wanted: Any = shape if depth == len(place) else dict
+            if not isinstance(found, wanted):
+                name, kind = ".".join(place[:depth]), "a list" if wanted is list else "an object"
+                raise _unusable(self.path, f"should hold {kind} at {name or 'its top'}")
+            if depth < len(place):
+                if place[depth] not in found:
+                    return None
+                found = found[place[depth]]
+        return found
+
+    def put(self, place: tuple[str, ...], value: object) -> None:
+        *parents, key = place
+        if self._is_toml:
+            self._text = toml.replace(self._text, place, value, self.path)
+        elif (parent_value := self.get(place[:-1], dict)) is None:
+            self.put(place[:-1], {key: value})
+        else:
+            text = jsonc.remove(self._text, place) if key in parent_value else self._text
+            self._text = jsonc.add(text, parents, key, value)
+
+    def append(self, place: tuple[str, ...], value: object) -> None:
+        if self.get(place, list) is None:
+            self.put(place, [value])
+        else:
+            self._text = jsonc.add(self._text, place, None, value)
+
+    def remove(self, place: tuple[str, ...], *inside: str | int) -> None:
+        """A list or an object that this leaves empty goes too."""
+        if self._is_toml:
+            self._text = toml.replace(self._text, place, None, self.path)
+            return
+        self._text = jsonc.remove(self._text, [*place, *inside])
+        parent_place = place if inside else place[:-1]
+        if parent_place and not self.get(parent_place):
+            emptied = jsonc.remove(self._text, parent_place)
+            if emptied.count("/") == self._text.count("/"):  # no comment was in it
+                self.remove(parent_place)
+
+    def save(self) -> None:
+        if self._text != self._saved and (self._saved or self._text != "{}\n"):
+            write(self.path, self._text)
+
+
+def read(path: Path) -> str:
+    try:
+        return path.read_bytes().decode()
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError as error:
+        raise _unusable(path, f"is not UTF-8, at byte {error.start}") from None
+    except OSError as error:
+        raise _unusable(path, f"cannot be read: {error.strerror}") from None
+
+
+def write(path: Path, text: str) -> None:
+    """Through a link, as dotfiles often are, and with the mode that it had."""
+    real = path.resolve()
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=real.parent) as folder:
+            with (draft := Path(folder, real.name)).open("wb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            if real.exists():
+                shutil.copymode(real, draft)
+            draft.replace(real)
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def _unusable(path: Path, fault: str) -> RecadoError:
+    return RecadoError(
+        "bad_settings", f"{path} {fault}.", "Nothing was changed. Mend it, and run this again."
+    )

@@ -1,0 +1,1 @@
+"""What recado needs in each host's settings."""

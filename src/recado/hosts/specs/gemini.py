@@ -1,0 +1,54 @@
+"""Gemini CLI's settings."""
+
+import json
+from pathlib import Path
+
+from recado.hosts import spec
+from recado.hosts.spec import SERVER
+
+_POLICY = f"""# Written by `recado install gemini`.
+[[rule]]
+mcpName = "{SERVER}"
+toolName = {json.dumps(spec.FREE_TOOLS)}
+decision = "allow"
+priority = 100
+
+[[rule]]
+mcpName = "{SERVER}"
+toolName = {json.dumps(spec.GUARDED_TOOLS)}
+decision = "ask_user"
+priority = 900
+
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = {json.dumps([f"recado {command}" for command in spec.GUARDED_COMMANDS])}
+decision = "ask_user"
+priority = 900
+"""
+
+
+def plan_for(home: Path, project: Path | None) -> spec.Plan:
+    settings = (project or spec.folder("GEMINI_CLI_HOME", Path.home())) / ".gemini/settings.json"
+    scope = "--scope", "project" if project else "user"
+    python, *arguments = spec.program()
+    add = ["gemini", "mcp", "add", *scope, "--env", f"RECADO_HOME={home}", SERVER, python, "--"]
+    server = spec.Server(
+        settings,
+        ("mcpServers", SERVER),
+        spec.launch(home),
+        [*add, *arguments, "mcp"],
+        ["gemini", "mcp", "remove", *scope, SERVER],
+    )
+    hook = spec.hook(home, "gemini", name=SERVER, timeout=20_000)
+    events = "SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"
+    hooks = {event: [hook] for event in events}
+    afterwards = "Restart Gemini CLI. To wake it when idle, run `recado listen --tmux TARGET`."
+    if not project:
+        policy = {settings.with_name("policies") / "recado.toml": _POLICY}
+        return spec.Plan(server, settings, hooks, {}, policy, afterwards)
+    # It ignores a project's policies, so these deprecated lists are the only way.
+    permissions: dict[tuple[str, ...], list[str]] = {
+        ("tools", "allowed"): [f"mcp_{SERVER}_{tool}" for tool in spec.FREE_TOOLS],
+        ("tools", "confirmationRequired"): [f"mcp_{SERVER}_{tool}" for tool in spec.GUARDED_TOOLS],
+    }
+    return spec.Plan(server, settings, hooks, permissions, {}, afterwards)

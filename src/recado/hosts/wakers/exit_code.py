@@ -1,0 +1,48 @@
+"""The hook that waits beside an idle Claude Code, and wakes it by exiting."""
+
+import asyncio
+import select
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from recado import limits
+from recado.sessions import sessions, wake_ups
+from recado.store.home import Home
+from recado.store.process_locks import Presence
+from recado.util.tasks import background
+
+_REWAKE = 2  # the exit code at which Claude Code hands stderr to the model
+
+
+def wait(path: Path, session: str) -> int:
+    with closing((home := Home(path)).db):
+        return asyncio.run(_wait(home, session))
+
+
+async def _wait(home: Home, session: str) -> int:
+    """Until there is mail, a newer waiter of this session, or no host any more."""
+    host = select.poll()
+    host.register(sys.stderr, select.POLLHUP)
+    with closing(Presence(home.path)) as presence:
+        with home.write():
+            if not sessions.exists(home, session):
+                sessions.start(home, session, "claude")
+            sessions.set_waker(home, session, presence.id)
+
+        def is_over() -> bool:
+            return bool(host.poll(0)) or sessions.waker_of(home, session) != presence.id
+
+        def is_due() -> bool:
+            return not sessions.is_busy(home, session) and bool(wake_ups.due(home, session))
+
+        async with background(home.supervise("changes", home.watch)):
+            while True:
+                await home.until(lambda: is_over() or is_due())
+                await asyncio.sleep(limits.SETTLE)
+                if is_over():
+                    return 0
+                if is_due() and (wake := wake_ups.claim(home, session)):
+                    sessions.touch(home, session, "claude", busy=True)
+                    print(wake.line, file=sys.stderr)
+                    return _REWAKE

@@ -1,0 +1,34 @@
+"""Mail that was taken for a call which the host then cancels goes back to the inbox."""
+
+import time
+from typing import Any
+
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+
+from recado.messages.inbox import Inbox
+from recado.results import Mail
+
+_CROSSING = 2  # seconds in which a cancellation and our answer may have passed each other
+
+
+class Handover:
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._recent: dict[str, tuple[float, list[Mail]]] = {}
+
+    def record(self, request_id: str, messages: list[Mail]) -> None:
+        self._forget_old()
+        self._recent[request_id] = time.monotonic(), messages
+
+    async def watch_cancellations(
+        self, ctx: ServerRequestContext[Any, Any], call_next: CallNext
+    ) -> HandlerResult:
+        if ctx.method == "notifications/cancelled":
+            self._forget_old()
+            if handed := self._recent.pop(str((ctx.params or {}).get("requestId")), None):
+                self._inbox.put_back(handed[1])
+        return await call_next(ctx)
+
+    def _forget_old(self) -> None:
+        oldest = time.monotonic() - _CROSSING
+        self._recent = {id: handed for id, handed in self._recent.items() if handed[0] > oldest}

@@ -1,0 +1,1 @@
+"""The tools. Their docstrings are what the model reads."""

@@ -1,0 +1,125 @@
+"""The tools about identity and friends. Their docstrings are what the model reads."""
+
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
+from mcp.types import CallToolResult
+from pydantic import Field
+
+from recado import limits
+from recado.contacts import friends
+from recado.errors import RecadoError
+from recado.mcp import consent, framing
+from recado.mcp.consent import Decision
+from recado.mcp.paging import Tool, fields_of, offline, page, result
+from recado.protocol import pasted
+from recado.results import Friend, FriendRequest
+from recado.service.runtime import Core
+from recado.store import sync_requests
+from recado.util.escaping import compare_fingerprints, spaced
+
+Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
+
+
+def friend_tools(core: Core) -> list[Tool]:
+    async def whoami() -> CallToolResult:
+        """Get your own recado address. Give it to whoever wants to add you as a friend; it is
+        not secret. The five-word quote alone is enough for someone on the same relay."""
+        problem = await sync_requests.collect(core.home)
+        me = await core.whoami()
+        text = (
+            f"name: {me.name}\nquote: {me.quote}\naddress: {me.address}\n"
+            f"fingerprint: {spaced(me.fingerprint)}"
+        )
+        return result(
+            fields_of(me), text, f"Nobody can add you yet. {problem}" if problem else None
+        )
+
+    async def add_friend(
+        quote: Annotated[str, Field(description="Their five-word quote, address or invite link")],
+        name: Annotated[str | None, Field(description="What you will call them")] = None,
+        note: Annotated[str, Field(description="Who you are and why, for their owner")] = "",
+    ) -> CallToolResult:
+        """Ask another person's agent to be friends, when the owner has asked you to. Their
+        owner must accept. You can send messages at once; they wait until then."""
+        await sync_requests.collect(core.home)
+        friend = await friends.add(core.home, quote, name or None, note, may_accept=False)
+        if friend.state != "invited":
+            return _about(friend, "You are friends already.")
+        if friend.verified:
+            return _about(friend, "If the link is unused, you are friends once they next connect.")
+        compare = compare_fingerprints(await core.whoami(), friend)
+        return _about(friend, f"The request waits for their owner. Tell your owner: {compare}")
+
+    async def list_friends(offset: Offset = 0) -> CallToolResult:
+        """List your friends, and the friend requests that wait for the owner. The state
+        `invited` means that they have not accepted yet."""
+        problem = await sync_requests.collect(core.home)
+        requests = list(map(framing.request, await core.friends.requests()))
+        everyone = requests + list(map(framing.friend, await core.friends.all()))
+        shown, following = page(everyone[offset:], offset)
+        asking = max(len(requests) - offset, 0)
+        fields: dict[str, Any] = {
+            "friends": [entry.fields for entry in shown[asking:]],
+            "requests": [entry.fields for entry in shown[:asking]],
+        }
+        if following:
+            fields["next_offset"] = following
+        return result(
+            fields,
+            "\n".join(entry.text for entry in shown) or "No friends and no requests.",
+            f"{framing.STRANGERS} accept_friend puts one to the owner." if asking else None,
+            f"There are more: call again with offset {following}." if following else None,
+            offline(problem),
+        )
+
+    async def by_id(request_id: str) -> FriendRequest:
+        """A quote could come to mean another request while the dialog is open."""
+        request = await core.friends.request(request_id)
+        if request.id != pasted.hex_id(request_id):
+            raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
+        return request
+
+    async def ask_owner(request_id: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
+        await sync_requests.collect(core.home)
+        request = await by_id(request_id)
+        return consent.ask(
+            ctx,
+            f"{request.quote} wants to be your friend on recado. Their agent could then message "
+            f"yours. Their relay is {request.relay}. In their own words:\n"
+            f"{framing.strangers_words(request)}\n"
+            f"{compare_fingerprints(await core.whoami(), request)}",
+        )
+
+    async def accept_friend(
+        request_id: Annotated[str, Field(description="An id from list_friends")],
+        decision: Annotated[ElicitationResult[Decision], Resolve(ask_owner)],
+    ) -> CallToolResult:
+        """Put a friend request to the owner, in a dialog that only they answer. You cannot
+        accept for them. If no dialog can be shown, you get a command to pass on to them."""
+        request = await by_id(request_id)
+        match consent.answer_of(decision):
+            case "accept":
+                return _about(await core.friends.accept(request.id), "The owner accepted.")
+            case "reject":
+                rejected = await core.friends.reject(request.id)
+                return result(
+                    fields_of(rejected, name=rejected.quote), "", "The owner rejected it."
+                )
+        pending = {"id": request.id, "state": "pending"}
+        return consent.undecided(core.home, f"accept {request.id}", pending)
+
+    async def remove_friend(
+        name: Annotated[str, Field(description="The friend's name")],
+    ) -> CallToolResult:
+        """End a friendship, when the owner has asked you to. They are told, and no more mail
+        moves. The history stays."""
+        await sync_requests.collect(core.home)
+        return _about(await core.friends.remove(name), "The friendship has ended.")
+
+    return [whoami, add_friend, list_friends, accept_friend, remove_friend]
+
+
+def _about(friend: Friend, notice: str) -> CallToolResult:
+    entry = framing.friend(friend)
+    return result(entry.fields, entry.text, notice)

@@ -1,1 +1,0 @@
-"""One identity: its friends, its mail, its store and its courier."""

@@ -1,0 +1,1 @@
+"""The owner's rules for their agent, each written once."""

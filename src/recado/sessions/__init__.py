@@ -1,0 +1,1 @@
+"""The agents that are open on this identity, and which of them is woken."""

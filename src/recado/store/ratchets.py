@@ -1,0 +1,31 @@
+"""A peer's ratchets. They are never cached: the disk is the only copy that a crash leaves true."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from recado import limits
+from recado.protocol.olm import Ratchet
+from recado.util.sqlite import Database
+
+
+def of(db: Database, peer: int) -> Iterator[Ratchet]:
+    """The one that worked last comes first, and is the one to send on."""
+    sql = "SELECT CAST(pickle AS BLOB) FROM ratchets WHERE peer = ? ORDER BY used DESC"
+    for (pickle,) in db.run(sql, peer):
+        with suppress(ValueError):  # a damaged one counts as lost, and a new one is started
+            yield Ratchet.load(pickle.decode())
+
+
+def keep(db: Database, peer: int, ratchet: Ratchet) -> None:
+    newest, count = db.row("SELECT max(used), count(*) FROM ratchets WHERE peer = ?", peer)
+    db.run(
+        """INSERT INTO ratchets VALUES (?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET used = excluded.used, pickle = excluded.pickle""",
+        *(peer, ratchet.id, (newest or 0) + 1, ratchet.dump()),
+    )
+    if count >= limits.RATCHETS:
+        db.run(
+            """DELETE FROM ratchets WHERE rowid IN
+               (SELECT rowid FROM ratchets WHERE peer = ? ORDER BY used DESC LIMIT -1 OFFSET ?)""",
+            *(peer, limits.RATCHETS),
+        )

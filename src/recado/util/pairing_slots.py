@@ -1,0 +1,20 @@
+"""Where two sides of a pairing leave each other its steps: a table at a relay, or in a home."""
+
+from recado import limits
+from recado.util.sqlite import Database
+
+
+def pin(db: Database, slot: int, step: int, body: bytes, now: float) -> bool:
+    """False if that step was written before, or has no step 0 to follow."""
+    db.run("DELETE FROM pairings WHERE expires_at <= ?", now)
+    until = db.value("SELECT expires_at FROM pairings WHERE slot = ? AND step = 0", slot)
+    if step and until is None:
+        return False
+    row = slot, step, until or now + limits.PAIRING_LIFETIME, body
+    return bool(db.run("INSERT OR IGNORE INTO pairings VALUES (?, ?, ?, ?) RETURNING 1", *row))
+
+
+def peek(db: Database, slot: int, step: int, now: float) -> bytes | None:
+    sql = "SELECT body FROM pairings WHERE slot = ? AND step = ? AND expires_at > ?"
+    body: bytes | None = db.value(sql, slot, step, now)
+    return body
