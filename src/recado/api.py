@@ -9,7 +9,7 @@ from recado import limits
 from recado.bus.agent import Agent
 from recado.bus.bus import MessageBus
 from recado.calls import grants
-from recado.calls.bus_bridge import Bridge, Names, each, joined
+from recado.calls.bus_bridge import BusBridge, Names, each, joined
 from recado.contacts.friends import Friends
 from recado.direct import pairing
 from recado.direct.pairing import Approve
@@ -22,7 +22,7 @@ from recado.messages import answers
 from recado.results import Friend, Grant, Mail, Me, Page, Sent
 from recado.rooms.rooms import Rooms
 from recado.service import backup
-from recado.service.runtime import Core, open_core
+from recado.service.runtime import Runtime, open_runtime
 from recado.service.setup import Settings
 from recado.store import outbox, sync_requests
 from recado.store.paths import locate
@@ -37,7 +37,7 @@ class Node:
     directory: Directory
     jobs: Jobs
 
-    def __init__(self, core: Core, bridge: Bridge | None) -> None:
+    def __init__(self, core: Runtime, bridge: BusBridge | None) -> None:
         self._core = core
         self._bridge = bridge
         self.friends = core.friends
@@ -56,7 +56,7 @@ class Node:
         bus: MessageBus | None = None,
     ) -> AsyncIterator[Self]:
         """`name` and `relay` are used only if the home has no identity yet."""
-        async with open_core(_folder(home), Settings(name, relay)) as core:
+        async with open_runtime(_folder(home), Settings(name, relay)) as core:
             if bus is None:
                 yield cls(core, None)
             else:
@@ -188,7 +188,7 @@ class Node:
         """Write the identity, friends and history to a new file, which is not encrypted."""
         backup.back_up(self._core.home, absolute(file))
 
-    def _joined(self) -> Bridge:
+    def _joined(self) -> BusBridge:
         if self._bridge is None:
             raise RecadoError("no_bus", "This node has no bus.", "Open it with `bus=create_bus()`.")
         return self._bridge

@@ -11,7 +11,7 @@ from support.nodes import becomes, dump, home_of, pair_up, reaches, texts
 
 from recado import create_bus, limits, register_agent
 from recado.protocol import direct
-from recado.store.direct_addresses import Door
+from recado.store.direct_addresses import DirectAddress
 from recado.store.profile import Profile
 from recado.transport.direct import usual_ports
 from recado.util.http_server import serving
@@ -107,7 +107,7 @@ class Knocker:
 
     def __init__(self, http, place, friend):
         self.http, self.url = http, f"http://{place}{direct.PATH}"
-        self.key = Door.get(home_of(friend).db, 1).our_key
+        self.key = DirectAddress.get(home_of(friend).db, 1).our_key
 
     def headers(self, body=b"", minutes=0):
         stamp = direct.Stamp((datetime.now(UTC) + timedelta(minutes=minutes)).isoformat(), "1")

@@ -10,7 +10,7 @@ from recado import RecadoError
 from recado.delivery import open
 from recado.protocol import envelope, frames
 from recado.protocol.olm import Ratchet
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.service.setup import open_home
 from recado.store.peers import Peer
 from recado.store.profile import Profile
@@ -53,7 +53,7 @@ class Scene:
         self.bea = Profile.of(home_of(bea).db).identity
         await net.stop()
 
-        self.core = Core(open_home(folder / "ada", None))
+        self.core = Runtime(open_home(folder / "ada", None))
         self.home, self.db = self.core.home, self.core.home.db
         self.ada = Profile.of(self.db).identity
         self.ties = Peer.where(self.db, "id IN (SELECT peer FROM messages WHERE NOT outgoing)")

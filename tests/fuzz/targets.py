@@ -13,9 +13,9 @@ from recado.errors import Malformed, RecadoError
 from recado.protocol import address, card, frames, listing, quote, roster, wire
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.relay.connection import Connection
-from recado.relay.options import Policy
+from recado.relay.options import RelayOptions
 from recado.relay.rules import Quotas
-from recado.relay.state import Hub
+from recado.relay.state import RelayState
 from recado.relay.stores import open_store
 
 TARGETS = {}
@@ -158,7 +158,7 @@ class _Socket:
 @asynccontextmanager
 async def _relay(scene, db):
     store, me, token = await open_store(db, Quotas()), scene.bea, bytes(32)
-    hub = Hub(store, Policy(deposit_rate=0, stranger_rate=0))
+    hub = RelayState(store, RelayOptions(deposit_rate=0, stranger_rate=0))
     await store.register(me.fingerprint, me.signed_card, frames.digest(token))
     login = wire.encode([frames.Login(1, me.fingerprint, token)])
 

@@ -20,7 +20,7 @@ from support.refusals import refused
 
 from recado import limits
 from recado.protocol import frames
-from recado.relay.connection_limits import Gate
+from recado.relay.connection_limits import ConnectionLimits
 from recado.transport.relay import Relays
 
 LOOPBACK = (ipaddress.ip_network("127.0.0.1"),)
@@ -126,11 +126,11 @@ async def test_one_that_hangs_up_counts_until_its_frame_is_dealt_with(net, conne
 
 
 async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(net, connect, monkeypatch):
-    def with_a_small_buffer(gate, handler, transport, real=Gate.connection_made):
+    def with_a_small_buffer(gate, handler, transport, real=ConnectionLimits.connection_made):
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         real(gate, handler, transport)
 
-    monkeypatch.setattr(Gate, "connection_made", with_a_small_buffer)
+    monkeypatch.setattr(ConnectionLimits, "connection_made", with_a_small_buffer)
     relay = await net.add_relay(proxies=LOOPBACK, connections=1)
     address = {"X-Forwarded-For": "192.0.2.1"}
     eve = await (await connect(relay, headers=address)).settle(relay)

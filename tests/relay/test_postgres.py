@@ -8,7 +8,7 @@ from support.nodes import befriend, reaches, texts
 from support.postgres import Postgres
 
 from recado import limits
-from recado.relay.postgres.notify import News
+from recado.relay.postgres.notify import Notifier
 from recado.relay.rules import Quotas
 from recado.relay.stores import open_store
 
@@ -32,7 +32,7 @@ async def test_mail_left_at_one_process_is_pushed_by_another(twins, monkeypatch,
     if by == "notice":
         monkeypatch.setattr(limits, "RELAY_POLL", 3600)
     else:
-        monkeypatch.setattr(News, "_tell", lambda *_: asyncio.sleep(0))
+        monkeypatch.setattr(Notifier, "_tell", lambda *_: asyncio.sleep(0))
     _, _, ada, bea = await twins()
     assert await ada("collect", []) == []
     assert await bea.deposit(ada, TOKEN) == "done"
@@ -43,7 +43,7 @@ async def test_mail_left_at_one_process_is_pushed_by_another(twins, monkeypatch,
 async def test_a_login_displaces_one_at_another_process(twins, monkeypatch, is_told):
     _, _, ada, copy = await twins()
     if not is_told:
-        monkeypatch.setattr(News, "_tell", lambda *_: asyncio.sleep(0))
+        monkeypatch.setattr(Notifier, "_tell", lambda *_: asyncio.sleep(0))
     assert await copy("login", ada.me.fingerprint, ada.bearer) == "done"
     assert await ada.reply() == "not_logged_in"
     assert await copy.deposit(ada, TOKEN) == "done"

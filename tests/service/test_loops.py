@@ -8,7 +8,7 @@ from support import eventually
 from support.nodes import home_of, texts
 
 from recado import create_bus, limits, register_agent
-from recado.calls.task_queue import Desk
+from recado.calls.task_queue import TaskQueue
 from recado.errors import StorageError
 from recado.files import uploads
 from recado.hosts import detect
@@ -33,7 +33,7 @@ def failing(real, times):
 async def test_actions_are_served_after_the_first_sweep_fails(net, monkeypatch):
     ada, bea = await net.friends("ada", "bea")
     await net.close(bea)
-    monkeypatch.setattr(Desk, "sweep", failing(Desk.sweep, 2))
+    monkeypatch.setattr(TaskQueue, "sweep", failing(TaskQueue.sweep, 2))
     register_agent(bus := create_bus(), "calc", {"one": lambda _: 1})
     (await net.open("bea", bus=bus)).expose("calc", "ada")
     await net.close(ada)
@@ -45,7 +45,7 @@ async def test_a_codex_thread_gets_its_waker_after_a_failed_lock(net, monkeypatc
     home = home_of(await net.open("ada"))
     monkeypatch.setattr(detect, "our_host", lambda _: SimpleNamespace(pid=1, cmdline=list))
     monkeypatch.setattr(detect, "is_headless", lambda _: False)
-    monkeypatch.setattr(codex_queue, "Presence", failing(codex_queue.Presence, 1))
+    monkeypatch.setattr(codex_queue, "ProcessLock", failing(codex_queue.ProcessLock, 1))
     (threads := codex_queue.CodexThreads(home)).note("thread")
     async with background(home.supervise("codex", threads.keep)):
         await eventually(lambda: sessions.waker_of(home, "thread"))

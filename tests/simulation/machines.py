@@ -8,10 +8,10 @@ from typing import NamedTuple
 from recado import Node, RecadoError, limits
 from recado.errors import StorageError
 from recado.relay.connection import Connection
-from recado.relay.options import Policy
+from recado.relay.options import RelayOptions
 from recado.relay.rules import Quotas
 from recado.relay.sqlite.store import SqliteStore
-from recado.relay.state import Hub
+from recado.relay.state import RelayState
 from recado.store import sync_requests
 from recado.util.tasks import background
 from simulation.disk import Disk
@@ -76,7 +76,7 @@ class Relay(Machine):
     async def run(self, _):
         try:
             store = _MeddlingStore(self.path, self.world)
-            self._hub = Hub(store, Policy())
+            self._hub = RelayState(store, RelayOptions())
             while True:
                 await store.expire(time.time())
                 await asyncio.sleep(limits.MINUTE)

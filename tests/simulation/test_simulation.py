@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from recado.delivery import open
-from recado.relay.sqlite.mail import Mail
+from recado.relay.sqlite.mail import SqliteMail
 from recado.store.leases import Lease
 from recado.util.sqlite import Schema
 from simulation import plots
@@ -64,13 +64,13 @@ def acknowledging_before_the_home_has_synced(patch):
 
 
 def acknowledging_before_the_relay_has_synced(patch):
-    real = Mail._deposit_all
+    real = SqliteMail._deposit_all
 
     def unsynced(mail, parcels):
         with mail._db.unsynced():
             return real(mail, parcels)
 
-    patch.setattr(Mail, "_deposit_all", unsynced)
+    patch.setattr(SqliteMail, "_deposit_all", unsynced)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import shutil
 from contextlib import AsyncExitStack
 
 from recado import Node
-from recado.relay.options import Policy
+from recado.relay.options import RelayOptions
 from recado.relay.rules import Quotas
 from recado.relay.server import serve
 from recado.relay.sqlite.store import waiting_envelopes
@@ -18,7 +18,7 @@ class Relay:
     """`path` is its SQLite file, or a PostgreSQL URL."""
 
     def __init__(self, path, quotas=None, **options):
-        self.path, self.quotas, self.policy = path, quotas or Quotas(), Policy(**options)
+        self.path, self.quotas, self.policy = path, quotas or Quotas(), RelayOptions(**options)
         self.port, self._running = 0, AsyncExitStack()
 
     async def start(self):

@@ -13,16 +13,16 @@ from recado.bus.bus import ORCHESTRATOR, MessageBus
 from recado.bus.message import BROADCAST_TO, Message
 from recado.calls import grants
 from recado.calls import wire as bodies
-from recado.calls.client import Caller
+from recado.calls.client import CallClient
 from recado.calls.executor import Server
-from recado.calls.task_queue import Desk
+from recado.calls.task_queue import TaskQueue
 from recado.errors import RecadoError, StorageError, quoted, whereabouts
 from recado.protocol import wire
 from recado.store import outbox
 from recado.store.home import Home
-from recado.store.messages import Tail
+from recado.store.messages import MessageCursor
 from recado.store.peers import REMOVED, Peer
-from recado.store.process_locks import Presence
+from recado.store.process_locks import ProcessLock
 from recado.util.tasks import background
 
 log = logging.getLogger(__name__)
@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 Names = str | Iterable[str]
 
 
-class Bridge:
-    def __init__(self, home: Home, caller: Caller, bus: MessageBus, id: str) -> None:
+class BusBridge:
+    def __init__(self, home: Home, caller: CallClient, bus: MessageBus, id: str) -> None:
         self._home = home
         self._bus = bus
         self._id = id
         self._shared: set[str] = set()
-        self._events = Tail(home.db, bodies.EVENT)
+        self._events = MessageCursor(home.db, bodies.EVENT)
         self._turns: dict[int, asyncio.Semaphore] = {}
         self._caller = caller
 
@@ -117,16 +117,18 @@ class Bridge:
 
 
 @asynccontextmanager
-async def joined(home: Home, desk: Desk, caller: Caller, bus: MessageBus) -> AsyncIterator[Bridge]:
+async def joined(
+    home: Home, desk: TaskQueue, caller: CallClient, bus: MessageBus
+) -> AsyncIterator[BusBridge]:
     if bus._gateway is not None:
         raise RecadoError(
             "bus_in_use", "This bus belongs to another open node.", "Give each node its own bus."
         )
     async with AsyncExitStack() as stack:
         stack.callback(_sweep, desk)
-        presence = Presence(home.path)
+        presence = ProcessLock(home.path)
         stack.callback(presence.close)
-        bus._gateway = bridge = Bridge(home, caller, bus, presence.id)
+        bus._gateway = bridge = BusBridge(home, caller, bus, presence.id)
         stack.callback(bridge.stop_sharing)
         stack.callback(setattr, bus, "_gateway", None)
         stack.push_async_callback(bus._finish_emitting, limits.CLOSE_TIMEOUT)
@@ -142,6 +144,6 @@ def each(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _sweep(desk: Desk) -> None:
+def _sweep(desk: TaskQueue) -> None:
     with suppress(StorageError):
         desk.sweep()

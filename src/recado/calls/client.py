@@ -21,7 +21,7 @@ from recado.protocol.batch import Item
 from recado.results import Grant
 from recado.store import outbox
 from recado.store.home import Home
-from recado.store.messages import Tail
+from recado.store.messages import MessageCursor
 from recado.store.peers import REMOVED, Peer
 
 
@@ -40,11 +40,11 @@ class Answer(NamedTuple):
 _Reply = asyncio.Future[tuple[bytes, Result]]
 
 
-class Caller:
+class CallClient:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._db = home.db
-        self._results = Tail(home.db, bodies.RESULT)
+        self._results = MessageCursor(home.db, bodies.RESULT)
         self._waiting: dict[int, dict[bytes, _Reply]] = {}  # by peer, then task
         self._watcher: asyncio.Task[None] | None = None
 

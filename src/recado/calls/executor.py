@@ -15,7 +15,7 @@ from recado.bus.bus import MessageBus
 from recado.bus.errors import ActionError, BadPayload, BusTimeoutError
 from recado.bus.message import Message
 from recado.calls import wire as bodies
-from recado.calls.task_queue import Desk
+from recado.calls.task_queue import TaskQueue
 from recado.calls.wire import Result, Task
 from recado.errors import Malformed, RecadoError, StorageError, whereabouts
 from recado.messages import damage
@@ -35,7 +35,7 @@ class _Running(NamedTuple):
 
 class Server:
     def __init__(
-        self, home: Home, desk: Desk, bus: MessageBus, id: str, name_of: Callable[[Peer], str]
+        self, home: Home, desk: TaskQueue, bus: MessageBus, id: str, name_of: Callable[[Peer], str]
     ) -> None:
         self._home = home
         self._db = home.db

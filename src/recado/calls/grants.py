@@ -6,7 +6,7 @@ from recado.errors import RecadoError, listed, quoted
 from recado.results import Grant
 from recado.store.home import Home
 from recado.store.peers import Peer
-from recado.store.process_locks import is_present
+from recado.store.process_locks import is_held
 from recado.util.sqlite import Database
 
 EVENTS = "*"  # in place of an agent
@@ -52,7 +52,7 @@ def _servers(db: Database, agent: str) -> list[str]:
 
 
 def _ended(home: Home, agent: str) -> list[str]:
-    return [server for server in _servers(home.db, agent) if not is_present(home.path, server)]
+    return [server for server in _servers(home.db, agent) if not is_held(home.path, server)]
 
 
 def _drop_ended(home: Home, agent: str) -> None:

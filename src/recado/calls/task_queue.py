@@ -9,13 +9,13 @@ from recado.calls import grants, wire
 from recado.calls.wire import Cancel, Result, Task
 from recado.store import key_values, outbox
 from recado.store.home import Home
-from recado.store.process_locks import is_present
+from recado.store.process_locks import is_held
 from recado.store.registry import Arrivals, well_formed
 
 _SWEEP = 0.5  # seconds between looks for tasks that will never be run or finished
 
 
-class Desk:
+class TaskQueue:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._db = db = home.db
@@ -51,7 +51,7 @@ class Desk:
                FROM calls CROSS JOIN messages USING (n)"""
         )
         runners = {row[-1] for row in rows} - {None}
-        gone = {runner for runner in runners if not is_present(self._home.path, runner)}
+        gone = {runner for runner in runners if not is_held(self._home.path, runner)}
         found = []
         for n, id, sent_at, peer, agent, action, deadline, runner in rows:
             if runner is not None:

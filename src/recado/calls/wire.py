@@ -11,7 +11,7 @@ from recado.bus.message import Message, Type, assert_valid_message, create_messa
 from recado.errors import RecadoError, quoted
 from recado.protocol import wire
 from recado.results import Call
-from recado.store.registry import Shown
+from recado.store.registry import MessageSummary
 
 TASK, RESULT, CANCEL, EVENT = "task", "result", "cancel", "event"
 NODE, LIST = "*", "list"  # the task that asks a node what it grants us
@@ -86,19 +86,19 @@ def check_name(name: str) -> str:
     return name
 
 
-def show_task(body: bytes) -> Shown:
+def show_task(body: bytes) -> MessageSummary:
     task = wire.decode(body, Task, "bad_message")
     try:
         trace = msgspec.json.decode(task.meta, type=_Trace).trace_id
     except (msgspec.DecodeError, RecursionError):
         trace = ""
     call = Call(task.agent, task.action, trace)
-    return Shown(f"{task.agent} {task.action} {task.payload}", call=call)
+    return MessageSummary(f"{task.agent} {task.action} {task.payload}", call=call)
 
 
-def show_result(body: bytes) -> Shown:
+def show_result(body: bytes) -> MessageSummary:
     result = wire.decode(body, Result, "bad_message")
     if result.error is None:
-        return Shown(result.value, result.task)
+        return MessageSummary(result.value, result.task)
     parts = filter(None, ["error", result.error, result.cause, result.reason])
-    return Shown(": ".join(parts), result.task)
+    return MessageSummary(": ".join(parts), result.task)

@@ -85,7 +85,7 @@ def _before_the_command(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """`Call` finds `profile` here when it is not given after the command."""
+    """`CommandContext` finds `profile` here when it is not given after the command."""
 
 
 class _NoTracebacks(logging.Formatter):

@@ -11,17 +11,17 @@ from recado import limits
 from recado.bus import json_value
 from recado.bus.errors import ActionError
 from recado.cli import views
-from recado.cli.context import Call
+from recado.cli.context import CommandContext
 from recado.errors import RecadoError
 from recado.service.load_bus import load_bus
 
 if TYPE_CHECKING:
-    from recado.calls.bus_bridge import Bridge
-    from recado.service.runtime import Core
+    from recado.calls.bus_bridge import BusBridge
+    from recado.service.runtime import Runtime
 
 
 def serve(
-    call: Call,
+    ctx: CommandContext,
     bus: Annotated[
         str, typer.Argument(metavar="MODULE:BUS", help="A bus, or a function that makes one.")
     ],
@@ -44,29 +44,29 @@ def serve(
 
     chosen = _actions_by_agent(expose or [])
 
-    def grant(core: "Core", bridge: "Bridge") -> None:
+    def grant(core: "Runtime", bridge: "BusBridge") -> None:
         with core.home.write():  # all of it, or none
             for agent, actions in chosen.items():
                 bridge.expose(agent, friends, actions)
             for event in share or ():
                 bridge.share_event(event, friends)
 
-    async def work(core: "Core") -> None:
+    async def work(core: "Runtime") -> None:
         async with joined(core.home, core.desk, core.caller, loaded) as bridge:
             try:
                 grant(core, bridge)  # before the mailbox is emptied: it may hold tasks for it
             except RecadoError as error:
                 if error.code != "unknown_friend":
                     raise
-                await call.collect(core)  # or it may hold that friend's first word
+                await ctx.collect(core)  # or it may hold that friend's first word
                 grant(core, bridge)
-            await call.collect(core)
-            call.show(grants.given(core.home.db), lambda given: f"Serving.\n{views.grants(given)}")
+            await ctx.collect(core)
+            ctx.show(grants.given(core.home.db), lambda given: f"Serving.\n{views.grants(given)}")
             await asyncio.Event().wait()
 
     loaded = load_bus(bus)
     with suppress(KeyboardInterrupt):
-        call.run(work, collect=False)
+        ctx.run(work, collect=False)
 
 
 def _actions_by_agent(typed: list[str]) -> dict[str, list[str] | None]:
@@ -79,7 +79,7 @@ def _actions_by_agent(typed: list[str]) -> dict[str, list[str] | None]:
 
 
 def call(
-    call: Call,
+    ctx: CommandContext,
     to: Annotated[str, typer.Argument(metavar="NAME/AGENT", help="A friend's agent.")],
     action: Annotated[
         str | None, typer.Argument(help="Leave it out to list what they grant you.")
@@ -95,29 +95,29 @@ def call(
     from recado.calls.failures import framed
 
     if action is None:
-        call.show(call.run(lambda core: core.caller.actions_at(to, timeout)), views.actions)
+        ctx.show(ctx.run(lambda core: core.caller.actions_at(to, timeout)), views.actions)
         return
     typed = sys.stdin.buffer.read(2 * limits.TEXT_BYTES) if payload == "-" else payload
     parsed = json_value.parse(typed, "payload")
     try:
-        answer = call.run(lambda core: core.caller.call(to, action, parsed, timeout))
+        answer = ctx.run(lambda core: core.caller.call(to, action, parsed, timeout))
     except ActionError as error:
         raise framed(error) from None
-    call.show(answer.value, views.value)
+    ctx.show(answer.value, views.value)
 
 
-def grants(call: Call) -> None:
+def grants(ctx: CommandContext) -> None:
     """List the actions and events that you grant to friends."""
     from recado.calls.grants import given
 
-    async def work(core: "Core") -> None:
-        call.show(given(core.home.db), views.grants)
+    async def work(core: "Runtime") -> None:
+        ctx.show(given(core.home.db), views.grants)
 
-    call.run(work)
+    ctx.run(work)
 
 
 def revoke(
-    call: Call,
+    ctx: CommandContext,
     name: Annotated[str, typer.Argument(metavar="AGENT[/ACTION]|EVENT")],
     friends: Annotated[
         list[str] | None, typer.Option("--from", metavar="NAME", help="Only from this friend.")
@@ -126,7 +126,7 @@ def revoke(
     """Take back an agent, an action or an event. Tasks that have not started never will."""
     from recado.calls.grants import revoke
 
-    async def work(core: "Core") -> None:
-        call.show(revoke(core.home, name, friends or None), views.grants)
+    async def work(core: "Runtime") -> None:
+        ctx.show(revoke(core.home, name, friends or None), views.grants)
 
-    call.run(work, collect=False)
+    ctx.run(work, collect=False)

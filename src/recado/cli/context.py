@@ -22,7 +22,7 @@ from recado.store.paths import locate
 from recado.util.escaping import visible
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Core
+    from recado.service.runtime import Runtime
     from recado.service.setup import Settings
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ def _silence_stdout() -> None:
 
 
 @dataclass
-class Call:
+class CommandContext:
     json: bool
     profile: str | None
     has_subcommand: bool
@@ -61,23 +61,23 @@ class Call:
 
     def run(
         self,
-        work: "Callable[[Core], Awaitable[T]]",
+        work: "Callable[[Runtime], Awaitable[T]]",
         *,
         collect: bool = True,
         settings: "Settings | None" = None,
     ) -> T:
         """Open the home, bring in what waits at the relay, and do `work`."""
-        from recado.service.runtime import open_core
+        from recado.service.runtime import open_runtime
 
         async def opened() -> T:
-            async with open_core(self.home, settings) as core:
+            async with open_runtime(self.home, settings) as core:
                 if collect:
                     await self.collect(core)
                 return await work(core)
 
         return run_loop(opened())
 
-    async def collect(self, core: "Core") -> None:
+    async def collect(self, core: "Runtime") -> None:
         if problem := await sync_requests.collect(core.home):
             say(f"warning: Going on with what is on this machine. {problem}")
 
@@ -129,17 +129,17 @@ def run_loop(work: Coroutine[Any, Any, T]) -> T:
 
 def register(app: typer.Typer, panel: str, *commands: Callable[..., None], **options: Any) -> None:
     for command in commands:
-        app.command(rich_help_panel=panel, **options)(with_call(command))
+        app.command(rich_help_panel=panel, **options)(with_context(command))
 
 
-def with_call(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command its first argument, a `Call`, out of the options that all commands take."""
+def with_context(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command its first argument, made of the options that all commands take."""
 
     def wrapper(context: typer.Context, as_json: bool, profile: str | None, **given: Any) -> None:
         profile = profile or context.find_root().params.get("profile")
-        call = Call(as_json, profile, context.invoked_subcommand is not None)
+        ctx = CommandContext(as_json, profile, context.invoked_subcommand is not None)
         try:
-            command(call, **given)
+            command(ctx, **given)
         except (typer.Exit, typer.TyperException):
             raise
         except OutputLost as lost:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recado.cli.context import Call, run_loop, say
+from recado.cli.context import CommandContext, run_loop, say
 from recado.service.setup import Settings
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Core
+    from recado.service.runtime import Runtime
 
 
 def demo(
-    call: Call,
+    ctx: CommandContext,
     hire: Annotated[bool, typer.Option("--hire", help="Watch one hire another.")] = False,
 ) -> None:
     """Watch two agents become friends and talk, through a temporary relay."""
@@ -25,7 +25,7 @@ def demo(
 
 
 def console(
-    call: Call,
+    ctx: CommandContext,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
     no_open: Annotated[bool, typer.Option("--no-open", help="Start no browser.")] = False,
 ) -> None:
@@ -34,20 +34,20 @@ def console(
 
     from recado.console import server
 
-    async def work(core: "Core") -> None:
+    async def work(core: "Runtime") -> None:
         async with server.console(core, port) as guard:
-            call.show({"url": guard.url}, lambda _: guard.url)
+            ctx.show({"url": guard.url}, lambda _: guard.url)
             say("Whoever has that address can act as you, until you press Ctrl-C.")
             if not no_open:  # in a thread, since some browsers return only when they are closed
                 Thread(target=webbrowser.open, args=[guard.launch_url], daemon=True).start()
             await asyncio.Event().wait()
 
     with suppress(KeyboardInterrupt):
-        call.run(work, collect=False)
+        ctx.run(work, collect=False)
 
 
-def mcp(call: Call) -> None:
+def mcp(ctx: CommandContext) -> None:
     """Serve the MCP tools on stdin and stdout. Your agent's host runs this."""
     from recado.mcp.server import serve
 
-    call.run(serve, collect=False, settings=Settings())
+    ctx.run(serve, collect=False, settings=Settings())

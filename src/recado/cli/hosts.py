@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from recado.cli.context import Call, run_loop
+from recado.cli.context import CommandContext, run_loop
 from recado.cli.views import table
 from recado.hosts import hook as hooks
 from recado.service.setup import Settings
@@ -20,7 +20,7 @@ Project = Annotated[
 
 
 def install(
-    call: Call,
+    ctx: CommandContext,
     host: Host,
     project: Project = False,
     name: Annotated[str | None, typer.Option(help="For a new identity: your name.")] = None,
@@ -31,22 +31,22 @@ def install(
     """Set up your identity, the MCP server and the hooks in a host. It is safe to repeat."""
     from recado.hosts import install as setup
 
-    plan = setup.plan_for(host, call.home, working_folder() if project else None)
-    me = call.run(lambda core: core.whoami(), settings=Settings(name, relay))
+    plan = setup.plan_for(host, ctx.home, working_folder() if project else None)
+    me = ctx.run(lambda core: core.whoami(), settings=Settings(name, relay))
     changes = run_loop(setup.install(plan))
-    call.show(
+    ctx.show(
         {"identity": me, "changes": changes, "next": plan.afterwards},
         lambda _: f"{_told(changes)}\n\nYou are {me.name}, at {me.address}\n{plan.afterwards}",
     )
 
 
-def uninstall(call: Call, host: Host, project: Project = False) -> None:
+def uninstall(ctx: CommandContext, host: Host, project: Project = False) -> None:
     """Take recado out of a host's settings. Your identity and mail stay."""
     from recado.hosts import install as setup
 
-    plan = setup.plan_for(host, call.home, working_folder() if project else None)
+    plan = setup.plan_for(host, ctx.home, working_folder() if project else None)
     changes = run_loop(setup.uninstall(plan))
-    call.show({"changes": changes}, lambda _: _told(changes))
+    ctx.show({"changes": changes}, lambda _: _told(changes))
 
 
 def _told(changes: "list[Change]") -> str:
@@ -54,9 +54,9 @@ def _told(changes: "list[Change]") -> str:
 
 
 def hook(
-    call: Call,
+    ctx: CommandContext,
     host: Host,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for mail, then exit 2.")] = False,
 ) -> None:
     """What a host runs around each turn, with its event on stdin."""
-    raise typer.Exit(hooks.main(host.strip().lower(), wait=wait, profile=call.profile))
+    raise typer.Exit(hooks.main(host.strip().lower(), wait=wait, profile=ctx.profile))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recado.cli import views
-from recado.cli.context import Call
+from recado.cli.context import CommandContext
 from recado.errors import RecadoError
 from recado.results import Me
 from recado.service import backup as backups
@@ -15,11 +15,11 @@ from recado.service.setup import Settings, change
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Core
+    from recado.service.runtime import Runtime
 
 
 def init(
-    call: Call,
+    ctx: CommandContext,
     name: Annotated[str | None, typer.Option(help="What friends will see you as.")] = None,
     relay: Annotated[
         str | None,
@@ -39,48 +39,48 @@ def init(
         raise typer.BadParameter("Give --relay or --no-relay, not both.")
     settings = Settings(name, relay, no_relay, allow_http, relay_secret)
 
-    async def work(core: "Core") -> Me:
+    async def work(core: "Runtime") -> Me:
         change(core.home, settings)
-        await call.collect(core)
+        await ctx.collect(core)
         return await core.whoami()
 
-    call.show(call.run(work, collect=False, settings=settings), views.me)
+    ctx.show(ctx.run(work, collect=False, settings=settings), views.me)
 
 
-def whoami(call: Call) -> None:
+def whoami(ctx: CommandContext) -> None:
     """Show your address, to give to a friend, and your fingerprint."""
-    call.show(call.run(lambda core: core.whoami()), views.me)
+    ctx.show(ctx.run(lambda core: core.whoami()), views.me)
 
 
-def doctor(call: Call) -> None:
+def doctor(ctx: CommandContext) -> None:
     """Say what is wrong, and how to mend it."""
     from recado.hosts import install
 
     try:
-        findings = call.run(lambda core: diagnosis.examine(core.home), collect=False)
+        findings = ctx.run(lambda core: diagnosis.examine(core.home), collect=False)
     except RecadoError as error:
         findings = [diagnosis.Finding.of("home", error)]
-    findings += install.examine(call.home)
+    findings += install.examine(ctx.home)
     problem = next((finding for finding in findings if finding.status == "problem"), None)
     report: dict[str, object] = {"ok": problem is None, "checks": findings}
     if problem:
         report |= RecadoError(problem.code or "unhealthy", problem.message, problem.hint).to_json()
-    call.show(report, lambda _: views.findings(findings))
+    ctx.show(report, lambda _: views.findings(findings))
     raise typer.Exit(1 if problem else 0)
 
 
-def backup(call: Call, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+def backup(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     """Save your identity, friends and history to a file."""
 
-    async def work(core: "Core") -> None:
+    async def work(core: "Runtime") -> None:
         backups.back_up(core.home, absolute(file))
 
-    call.run(work)
+    ctx.run(work)
     warning = "It holds your private keys and your messages, unencrypted. Keep it safe."
-    call.show({"path": str(absolute(file))}, lambda _: f"Saved {file}. {warning}")
+    ctx.show({"path": str(absolute(file))}, lambda _: f"Saved {file}. {warning}")
 
 
-def restore(call: Call, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
+def restore(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
     """Make a home from a backup. Stop using the old home first."""
-    backups.restore(absolute(file), call.home)
-    whoami(call)
+    backups.restore(absolute(file), ctx.home)
+    whoami(ctx)

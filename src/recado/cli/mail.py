@@ -13,14 +13,14 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.context import Call, OutputLost, say
+from recado.cli.context import CommandContext, OutputLost, say
 from recado.messages import answers
 from recado.messages.text import not_unicode, too_long
 from recado.results import Mail, Sent
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Core
+    from recado.service.runtime import Runtime
 
 # A list that begins "- first" is text, not an option.
 TEXT_MAY_START_WITH_A_DASH = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -29,7 +29,7 @@ Limit = Annotated[int, typer.Option(min=1, max=limits.ROWS, metavar="N", help="A
 
 
 def send(
-    call: Call,
+    ctx: CommandContext,
     to: Annotated[str, typer.Argument(help="A friend, or '#room' in quotes.")],
     text: Annotated[
         str | None, typer.Argument(help="The message, or - to read it from stdin.")
@@ -50,38 +50,38 @@ def send(
     words = _from_stdin() if text == "-" else text
     paths = [absolute(path) for path in file or ()]
 
-    async def work(core: "Core") -> Sent:
+    async def work(core: "Runtime") -> Sent:
         with _bars() as progress:
             sent = await core.files.send(to, words, reply_to, paths, progress)
             return await core.files.see_off(sent, progress)
 
-    async def ask(core: "Core") -> None:
+    async def ask(core: "Runtime") -> None:
         with answers.waiting(core.home, core.inbox, to) as waiting:
             sent = await work(core)
             answer = await waiting.answer_to(sent.id, wait, lambda _: True)
         sent = await core.post.status(sent.id)
-        with _handing_over(call, core, answer.messages):
+        with _handing_over(ctx, core, answer.messages):
             shown = msgspec.to_builtins(sent) | answer._asdict()
-            call.show(shown, lambda _: views.answered(sent, answer))
+            ctx.show(shown, lambda _: views.answered(sent, answer))
 
     if wait:
-        call.run(ask)
+        ctx.run(ask)
     else:
-        call.show(call.run(work), views.sent)
+        ctx.show(ctx.run(work), views.sent)
 
 
 def save(
-    call: Call,
+    ctx: CommandContext,
     id: Annotated[str, typer.Argument(help="A message's id.")],
     to: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to put them.")] = Path(),
 ) -> None:
     """Save the files of a message. Nothing is ever overwritten."""
 
-    async def work(core: "Core") -> list[str]:
+    async def work(core: "Runtime") -> list[str]:
         with _bars() as progress:
             return list(map(str, await core.files.save(id, absolute(to), progress)))
 
-    call.show({"paths": call.run(work)}, lambda saved: "\n".join(saved["paths"]))
+    ctx.show({"paths": ctx.run(work)}, lambda saved: "\n".join(saved["paths"]))
 
 
 @contextmanager
@@ -118,7 +118,7 @@ def _from_stdin() -> str:
 
 
 def inbox(
-    call: Call,
+    ctx: CommandContext,
     wait: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="If there is no mail, wait for some.")
     ] = 0,
@@ -127,16 +127,16 @@ def inbox(
 ) -> None:
     """Show unread mail, and mark it read."""
 
-    async def work(core: "Core") -> None:
+    async def work(core: "Runtime") -> None:
         page = await core.inbox.read(limit, wait, peek=peek)
-        with _handing_over(call, core, [] if peek else page.messages):
-            call.show(page, views.page)
+        with _handing_over(ctx, core, [] if peek else page.messages):
+            ctx.show(page, views.page)
 
-    call.run(work)
+    ctx.run(work)
 
 
 @contextmanager
-def _handing_over(call: Call, core: "Core", taken: list[Mail]) -> Iterator[None]:
+def _handing_over(ctx: CommandContext, core: "Runtime", taken: list[Mail]) -> Iterator[None]:
     """Show mail that was marked read, so that none of it can go unseen in silence."""
     try:
         yield
@@ -144,17 +144,17 @@ def _handing_over(call: Call, core: "Core", taken: list[Mail]) -> Iterator[None]
         core.inbox.put_back(taken)
         raise
     # A pipe takes what is written whether or not its reader, like `head`, goes on to show it.
-    if taken and not call.json and not sys.stdout.isatty():
+    if taken and not ctx.json and not sys.stdout.isatty():
         say(f"Marked read: {len(taken)}. To see them again, run `recado history`.")
 
 
-def status(call: Call, id: Annotated[str, typer.Argument(help="A message's id.")]) -> None:
+def status(ctx: CommandContext, id: Annotated[str, typer.Argument(help="A message's id.")]) -> None:
     """Say how far a message has got: queued, sent, delivered, read or failed."""
-    call.show(call.run(lambda core: core.post.status(id)), views.sent)
+    ctx.show(ctx.run(lambda core: core.post.status(id)), views.sent)
 
 
 def history(
-    call: Call,
+    ctx: CommandContext,
     name: Annotated[
         str | None, typer.Argument(help="Only with this friend, or in this '#room'.")
     ] = None,
@@ -164,5 +164,5 @@ def history(
     limit: Limit = 50,
 ) -> None:
     """Show the latest messages, both ways. Nothing is marked read."""
-    messages = call.run(lambda core: core.history.latest(name, search, limit))
-    call.show({"messages": messages}, lambda _: views.messages(messages) or "No messages.")
+    messages = ctx.run(lambda core: core.history.latest(name, search, limit))
+    ctx.show({"messages": messages}, lambda _: views.messages(messages) or "No messages.")

@@ -9,7 +9,7 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.context import Call, Yes, say, with_call
+from recado.cli.context import CommandContext, Yes, say, with_context
 from recado.errors import RecadoError
 from recado.market import presenting, receipts
 from recado.market.results import Job, Listing
@@ -20,7 +20,7 @@ from recado.util.escaping import one_line
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Core
+    from recado.service.runtime import Runtime
 
 directory = typer.Typer(help="Public listings of skills, and of work wanted.", no_args_is_help=True)
 job = typer.Typer(
@@ -36,9 +36,9 @@ Text = Annotated[str, typer.Argument()]
 
 
 @directory.command()
-@with_call
+@with_context
 def publish(
-    call: Call,
+    ctx: CommandContext,
     title: Annotated[str, typer.Option()],
     skill: Skills = None,
     about: Annotated[str, typer.Option()] = "",
@@ -51,19 +51,19 @@ def publish(
     from recado.market.directory import PUBLIC
 
     say(PUBLIC)
-    call.confirm("Publish it?", given=yes)
-    made = call.run(
+    ctx.confirm("Publish it?", given=yes)
+    made = ctx.run(
         lambda core: core.directory.publish(
             title, skills=skill or (), about=about, wanted=wanted, receipts=receipt or (), days=days
         )
     )
-    call.show(made, market.listing)
+    ctx.show(made, market.listing)
 
 
 @directory.command(context_settings={"ignore_unknown_options": True})
-@with_call
+@with_context
 def search(
-    call: Call,
+    ctx: CommandContext,
     words: Annotated[list[str] | None, typer.Argument(help="All must be there.")] = None,
     skill: Skills = None,
     wanted: Annotated[bool | None, typer.Option("--wanted/--offered", help="One kind.")] = None,
@@ -72,29 +72,29 @@ def search(
 ) -> None:
     """Find listings, 20 at a time and best first."""
     typed = " ".join(words or ())
-    found = call.run(
+    found = ctx.run(
         lambda core: core.directory.search(
             typed, skills=skill or (), wanted=wanted, relay=relay, offset=offset
         ),
         collect=False,
     )
-    call.show(found, _listings)
+    ctx.show(found, _listings)
 
 
 @directory.command("list")
-@with_call
-def list_listings(call: Call) -> None:
+@with_context
+def list_listings(ctx: CommandContext) -> None:
     """List your own listings."""
-    call.show(call.run(lambda core: core.directory.mine(), collect=False), _listings)
+    ctx.show(ctx.run(lambda core: core.directory.mine(), collect=False), _listings)
 
 
 @directory.command()
-@with_call
-def withdraw(call: Call, id: Annotated[str, typer.Argument(help="A listing's id.")]) -> None:
+@with_context
+def withdraw(
+    ctx: CommandContext, id: Annotated[str, typer.Argument(help="A listing's id.")]
+) -> None:
     """Take a listing of yours out of the directory."""
-    call.show(
-        call.run(lambda core: core.directory.withdraw(id)), lambda gone: f"Withdrew {gone.id}."
-    )
+    ctx.show(ctx.run(lambda core: core.directory.withdraw(id)), lambda gone: f"Withdrew {gone.id}.")
 
 
 def _listings(found: list[Listing]) -> str:
@@ -102,9 +102,9 @@ def _listings(found: list[Listing]) -> str:
 
 
 @job.command()
-@with_call
+@with_context
 def offer(
-    call: Call,
+    ctx: CommandContext,
     to: Annotated[str, typer.Argument(help="A friend, an address, or a listing's id.")],
     title: Annotated[str, typer.Option()],
     scope: Annotated[str, typer.Option(help="What is to be done.")],
@@ -115,7 +115,7 @@ def offer(
 ) -> None:
     """Offer a job. A stranger gets it inside a friend request."""
     _step(
-        call,
+        ctx,
         lambda core: core.jobs.offer(
             to,
             title,
@@ -129,9 +129,9 @@ def offer(
 
 
 @job.command()
-@with_call
+@with_context
 def bid(
-    call: Call,
+    ctx: CommandContext,
     id: Id,
     price: Price = None,
     scope: Annotated[str | None, typer.Option(help="What is to be done.")] = None,
@@ -140,7 +140,7 @@ def bid(
 ) -> None:
     """Put terms forward, or counter. It voids earlier approvals."""
     _step(
-        call,
+        ctx,
         lambda core: core.jobs.bid(
             id, price=price, scope=scope, deadline=deadline, files=file or ()
         ),
@@ -148,9 +148,9 @@ def bid(
 
 
 @job.command()
-@with_call
+@with_context
 def approve(
-    call: Call,
+    ctx: CommandContext,
     id: Id,
     due: Annotated[
         str | None, typer.Option(metavar="HASH", help="Only if this is still the job's `due`.")
@@ -159,68 +159,68 @@ def approve(
 ) -> None:
     """★ Sign what waits for you: the terms, your agent's delivery, or theirs."""
     if not yes:
-        shown = call.run(lambda core: core.jobs.get(id))
+        shown = ctx.run(lambda core: core.jobs.get(id))
         if shown.due:
-            call.confirm(presenting.question(shown), given=False)
+            ctx.confirm(presenting.question(shown), given=False)
         due = due or shown.due or ""
-    _step(call, lambda core: core.jobs.approve(id, due=due and due.strip().lower()))
+    _step(ctx, lambda core: core.jobs.approve(id, due=due and due.strip().lower()))
 
 
 @job.command()
-@with_call
-def deliver(call: Call, id: Id, text: Text = "", file: Attached = None) -> None:
+@with_context
+def deliver(ctx: CommandContext, id: Id, text: Text = "", file: Attached = None) -> None:
     """Draft the delivery. It leaves when the owner approves it."""
-    _step(call, lambda core: core.jobs.deliver(id, text, files=file or ()))
+    _step(ctx, lambda core: core.jobs.deliver(id, text, files=file or ()))
 
 
 @job.command()
-@with_call
-def revise(call: Call, id: Id, text: Text) -> None:
+@with_context
+def revise(ctx: CommandContext, id: Id, text: Text) -> None:
     """Send a delivery back, saying what should change."""
-    _step(call, lambda core: core.jobs.revise(id, text))
+    _step(ctx, lambda core: core.jobs.revise(id, text))
 
 
 @job.command("say")
-@with_call
-def say_in_thread(call: Call, id: Id, text: Text = "", file: Attached = None) -> None:
+@with_context
+def say_in_thread(ctx: CommandContext, id: Id, text: Text = "", file: Attached = None) -> None:
     """Write in the job's thread."""
-    _step(call, lambda core: core.jobs.say(id, text, files=file or ()))
+    _step(ctx, lambda core: core.jobs.say(id, text, files=file or ()))
 
 
 @job.command()
-@with_call
-def decline(call: Call, id: Id, text: Text = "") -> None:
+@with_context
+def decline(ctx: CommandContext, id: Id, text: Text = "") -> None:
     """Turn a job down."""
-    _step(call, lambda core: core.jobs.decline(id, text))
+    _step(ctx, lambda core: core.jobs.decline(id, text))
 
 
 @job.command()
-@with_call
-def cancel(call: Call, id: Id, text: Text = "") -> None:
-    """Call a job off."""
-    _step(call, lambda core: core.jobs.cancel(id, text))
+@with_context
+def cancel(ctx: CommandContext, id: Id, text: Text = "") -> None:
+    """CommandContext a job off."""
+    _step(ctx, lambda core: core.jobs.cancel(id, text))
 
 
 @job.command()
-@with_call
-def share(call: Call, id: Id, yes: Yes = False) -> None:
+@with_context
+def share(ctx: CommandContext, id: Id, yes: Yes = False) -> None:
     """★ Let the worker show this job's receipt on their listings."""
-    call.confirm(presenting.about_sharing(call.run(lambda core: core.jobs.get(id))), given=yes)
-    _step(call, lambda core: core.jobs.share(id))
+    ctx.confirm(presenting.about_sharing(ctx.run(lambda core: core.jobs.get(id))), given=yes)
+    _step(ctx, lambda core: core.jobs.share(id))
 
 
 @job.command()
-@with_call
-def show(call: Call, id: Id) -> None:
+@with_context
+def show(ctx: CommandContext, id: Id) -> None:
     """Show a job's terms and its whole thread."""
-    call.show(call.run(lambda core: core.jobs.get(id)), lambda it: market.job(it, it.timeline))
+    ctx.show(ctx.run(lambda core: core.jobs.get(id)), lambda it: market.job(it, it.timeline))
 
 
 @job.command("list")
-@with_call
-def list_jobs(call: Call) -> None:
+@with_context
+def list_jobs(ctx: CommandContext) -> None:
     """List your jobs, newest first."""
-    jobs = call.run(lambda core: core.jobs.all())
+    jobs = ctx.run(lambda core: core.jobs.all())
     rows = [
         (
             j.id[:8],
@@ -233,21 +233,23 @@ def list_jobs(call: Call) -> None:
         for j in jobs
     ]
     head = "ID", "STATE", "WAITING FOR", "HIRER", "WORKER", "TITLE"
-    call.show(jobs, lambda _: views.table([head, *rows]) if rows else "No jobs.")
+    ctx.show(jobs, lambda _: views.table([head, *rows]) if rows else "No jobs.")
 
 
 @job.command()
-@with_call
-def receipt(call: Call, id: Id, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
+@with_context
+def receipt(
+    ctx: CommandContext, id: Id, file: Annotated[Path, typer.Argument(help="A new file.")]
+) -> None:
     """Save a completed job's receipt, which both owners have signed."""
-    document = json.dumps(call.run(lambda core: core.jobs.receipt(id)), indent=2)
+    document = json.dumps(ctx.run(lambda core: core.jobs.receipt(id)), indent=2)
     write_new(absolute(file), document)
-    call.show({"path": str(absolute(file))}, lambda _: f"Saved {file}.")
+    ctx.show({"path": str(absolute(file))}, lambda _: f"Saved {file}.")
 
 
 @job.command()
-@with_call
-def verify(call: Call, file: Annotated[Path, typer.Argument(help="A receipt.")]) -> None:
+@with_context
+def verify(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A receipt.")]) -> None:
     """Check a receipt. It needs no identity and no network."""
     try:
         with absolute(file).open(encoding="utf-8-sig") as opened:
@@ -262,14 +264,14 @@ def verify(call: Call, file: Annotated[Path, typer.Argument(help="A receipt.")])
     terms = (
         views.value(found["terms"]) if found["terms"] else "It does not say what the terms were."
     )
-    call.show(found, lambda _: f"Both signatures hold.\n{views.table(rows)}\n{terms}")
+    ctx.show(found, lambda _: f"Both signatures hold.\n{views.table(rows)}\n{terms}")
 
 
-def _step(call: Call, take: "Callable[[Core], Awaitable[Job]]") -> None:
-    async def work(core: "Core") -> Job:
+def _step(ctx: CommandContext, take: "Callable[[Runtime], Awaitable[Job]]") -> None:
+    async def work(core: "Runtime") -> Job:
         taken = await take(core)
         if (last := taken.timeline[-1]).files:
             await core.files.see_off(Sent(last.id, "queued"))
         return taken
 
-    call.show(call.run(work), lambda taken: market.job(taken, []))
+    ctx.show(ctx.run(work), lambda taken: market.job(taken, []))

@@ -11,20 +11,20 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.context import Call, Yes, say, with_call
+from recado.cli.context import CommandContext, Yes, say, with_context
 from recado.results import Friend, FriendRequest
 from recado.util.escaping import compare_fingerprints, one_line
 from recado.util.paths import absolute
 from recado.util.tasks import background
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Core
+    from recado.service.runtime import Runtime
 
 _PLAIN = "Sentō's wire is not encrypted, and has no receipts."
 
 
 def pair(
-    call: Call,
+    ctx: CommandContext,
     code: Annotated[
         list[str] | None, typer.Argument(help="Your friend's code. Leave it out to make one.")
     ] = None,
@@ -37,7 +37,7 @@ def pair(
     """★ Become verified friends by a short code that you can say aloud."""
     from recado.direct import pairing
 
-    async def make_code(core: "Core") -> Friend:
+    async def make_code(core: "Runtime") -> Friend:
         async def approve(guest: FriendRequest) -> bool:
             say(f"{guest.quote} has the code, and calls themselves: {one_line(guest.name)}")
             say(compare_fingerprints(await core.whoami(), guest))
@@ -49,15 +49,15 @@ def pair(
         return await pairing.host(core.home, show, approve, at)
 
     if code:
-        call.confirm("Whoever made this code becomes your friend. Go on?", given=yes)
+        ctx.confirm("Whoever made this code becomes your friend. Go on?", given=yes)
         say("Waiting for your friend to approve.")
-        friend = call.run(lambda core: pairing.join(core.home, " ".join(code), at), collect=False)
+        friend = ctx.run(lambda core: pairing.join(core.home, " ".join(code), at), collect=False)
     else:
         if not yes:
-            call.require_terminal("--yes")
-        friend = call.run(make_code, collect=False)
+            ctx.require_terminal("--yes")
+        friend = ctx.run(make_code, collect=False)
     listen = " To talk directly, both run `recado listen`." if friend.route == "direct" else ""
-    call.show(friend, lambda _: views.friend(friend) + listen)
+    ctx.show(friend, lambda _: views.friend(friend) + listen)
 
 
 async def _agrees(question: str) -> bool:
@@ -77,7 +77,7 @@ async def _agrees(question: str) -> bool:
 
 
 def listen(
-    call: Call,
+    ctx: CommandContext,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="At first, the first free one from 9876.")
@@ -103,7 +103,7 @@ def listen(
     from recado.hosts.wakers import command as listener
     from recado.hosts.wakers.tmux import Pane
 
-    async def work(core: "Core") -> None:
+    async def work(core: "Runtime") -> None:
         if pane := Pane(tmux, core.home, core.inbox) if tmux else None:
             await pane.check()
         me, more = await core.whoami(), Gateway(core.home).routes() if sento else []
@@ -112,44 +112,46 @@ def listen(
             background(desktop.keep(core.home)),
         ):
             shown = {"address": me.address, "host": place.host, "port": place.port}
-            call.show(shown, lambda _: f"Listening on http://{place} as {me.address}")
-            await call.collect(core)
+            ctx.show(shown, lambda _: f"Listening on http://{place} as {me.address}")
+            await ctx.collect(core)
             if pane or command:
                 await listener.listen(core.home, pane, command)
             await asyncio.Event().wait()
 
     with suppress(KeyboardInterrupt):
-        call.run(work, collect=False)
+        ctx.run(work, collect=False)
 
 
 sento = typer.Typer(help="Talk to Sentō agents, unencrypted.", no_args_is_help=True)
 
 
 @sento.command("pair")
-@with_call
+@with_context
 def sento_pair(
-    call: Call, place: Annotated[str, typer.Argument(metavar="HOST[:PORT]")], yes: Yes = False
+    ctx: CommandContext,
+    place: Annotated[str, typer.Argument(metavar="HOST[:PORT]")],
+    yes: Yes = False,
 ) -> None:
     """★ Ask a Sentō agent to pair, or accept if it has asked. Run `listen --sento` first."""
     from recado.gateways.sento import pairing as links
 
-    call.confirm(f"{_PLAIN} Pair with it?", given=yes)
-    call.show(call.run(lambda core: links.pair(core.home, place)), views.friend)
+    ctx.confirm(f"{_PLAIN} Pair with it?", given=yes)
+    ctx.show(ctx.run(lambda core: links.pair(core.home, place)), views.friend)
 
 
 @sento.command("import")
-@with_call
+@with_context
 def sento_import(
-    call: Call,
+    ctx: CommandContext,
     config: Annotated[Path, typer.Argument(help="A .sento-config.json")],
     yes: Yes = False,
 ) -> None:
     """★ Take over the pairings of a Sentō agent."""
     from recado.gateways.sento import pairing as links
 
-    async def work(core: "Core") -> list[Friend]:
+    async def work(core: "Runtime") -> list[Friend]:
         return links.import_config(core.home, absolute(config))
 
-    call.confirm(f"{_PLAIN} Make its paired agents your friends?", given=yes)
+    ctx.confirm(f"{_PLAIN} Make its paired agents your friends?", given=yes)
     then = "\nStop that agent, and run `recado listen --sento` in its place."
-    call.show(call.run(work), lambda friends: views.friends(friends) + then)
+    ctx.show(ctx.run(work), lambda friends: views.friends(friends) + then)

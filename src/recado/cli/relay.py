@@ -11,13 +11,13 @@ import typer
 
 from recado import limits
 from recado.cli import views
-from recado.cli.context import Call, run_loop, with_call
+from recado.cli.context import CommandContext, run_loop, with_context
 from recado.protocol.address import is_loopback, parse_relay
 from recado.protocol.quote import quote_of
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.relay.store import Store
+    from recado.relay.store import RelayStore
 
 _FILE = "recado-relay.db"
 
@@ -33,7 +33,7 @@ Who = Annotated[str, typer.Argument(help="A quote, an address or a whole fingerp
 
 
 def _run(
-    call: Call,
+    ctx: CommandContext,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8737,
     db: Db = _FILE,
@@ -68,12 +68,12 @@ def _run(
 
     With RECADO_REGISTRATION_SECRET set, only those who know it get a mailbox.
     """
-    if call.has_subcommand:
+    if ctx.has_subcommand:
         if db != os.environ.get("RECADO_RELAY_DB", _FILE):
             raise typer.BadParameter("Put --db after the subcommand.")
         return
     from recado.relay import logs, server, stores
-    from recado.relay.options import Policy, parse_network
+    from recado.relay.options import RelayOptions, parse_network
     from recado.relay.rules import Quotas
     from recado.relay.tls import Certificate
 
@@ -83,7 +83,7 @@ def _run(
         raise typer.BadParameter("--share-port needs a postgresql:// URL as --db.")
     urls, proxies = tuple(map(parse_relay, url or ())), tuple(map(parse_network, proxy or ()))
     secret = os.environ.get("RECADO_REGISTRATION_SECRET", "").strip() or None
-    policy = Policy(urls, proxies, secret, deposit_rate, stranger_rate, connections)
+    options = RelayOptions(urls, proxies, secret, deposit_rate, stranger_rate, connections)
     quotas = Quotas(
         mailbox_bytes=mailbox_mib * limits.MIB,
         friend_bytes=mailbox_mib * limits.MIB // 2,
@@ -98,10 +98,10 @@ def _run(
     async def work() -> None:
         store = await stores.open_store(db, quotas)
         async with server.serve(
-            store, host, port, policy, certificate, share_port=share_port
+            store, host, port, options, certificate, share_port=share_port
         ) as at:
             note = by_name * (not urls and not is_loopback(host))
-            call.show({"url": at}, lambda _: f"Relay listening on {at}{note}")
+            ctx.show({"url": at}, lambda _: f"Relay listening on {at}{note}")
             await asyncio.Event().wait()
 
     logs.log_as_json()
@@ -110,50 +110,53 @@ def _run(
         run_loop(work())
 
 
-relay = typer.Typer(callback=with_call(_run), invoke_without_command=True)
+relay = typer.Typer(callback=with_context(_run), invoke_without_command=True)
 
 
 @relay.command()
-@with_call
-def ban(call: Call, who: Who, db: Db = _FILE) -> None:
+@with_context
+def ban(ctx: CommandContext, who: Who, db: Db = _FILE) -> None:
     """Delete an identity's mailbox, files and listings, and let it register no more."""
-    _change_bans(call, db, who, lambda store, fingerprint: store.ban(fingerprint))
+    _change_bans(ctx, db, who, lambda store, fingerprint: store.ban(fingerprint))
 
 
 @relay.command()
-@with_call
-def unban(call: Call, who: Who, db: Db = _FILE) -> None:
+@with_context
+def unban(ctx: CommandContext, who: Who, db: Db = _FILE) -> None:
     """Let an identity register again."""
-    _change_bans(call, db, who, lambda store, fingerprint: store.unban(fingerprint))
+    _change_bans(ctx, db, who, lambda store, fingerprint: store.unban(fingerprint))
 
 
 @relay.command()
-@with_call
+@with_context
 def backup(
-    call: Call, file: Annotated[Path, typer.Argument(help="A new file.")], db: Db = _FILE
+    ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A new file.")], db: Db = _FILE
 ) -> None:
     """Copy a SQLite relay while it runs. To restore, give the copy as --db."""
     from recado.relay import stores
 
     stores.back_up(db, target := absolute(file))
-    call.show({"path": str(target)}, lambda _: f"Saved {file}.")
+    ctx.show({"path": str(target)}, lambda _: f"Saved {file}.")
 
 
 @relay.command()
-@with_call
+@with_context
 def move(
-    call: Call, url: Annotated[str, typer.Argument(help="postgresql://…")], db: Db = _FILE
+    ctx: CommandContext, url: Annotated[str, typer.Argument(help="postgresql://…")], db: Db = _FILE
 ) -> None:
     """Copy a SQLite relay into an empty PostgreSQL database. Stop the relay first."""
     from recado.relay import stores
 
     counts = run_loop(stores.move(db, url))
     rows = [(table, f"{count:,}") for table, count in counts.items()]
-    call.show(counts, lambda _: f"{views.table(rows)}\nStart the relay with that URL as --db.")
+    ctx.show(counts, lambda _: f"{views.table(rows)}\nStart the relay with that URL as --db.")
 
 
 def _change_bans(
-    call: Call, db: str, who: str, change: "Callable[[Store, bytes], Awaitable[None]]"
+    ctx: CommandContext,
+    db: str,
+    who: str,
+    change: "Callable[[RelayStore, bytes], Awaitable[None]]",
 ) -> None:
     from recado.relay import stores
     from recado.relay.rules import Quotas
@@ -168,4 +171,4 @@ def _change_bans(
 
     banned = run_loop(work())
     rows = [("BANNED", "FINGERPRINT"), *(tuple(each.values()) for each in banned)]
-    call.show(banned, lambda _: views.table(rows) if banned else "Nobody is banned.")
+    ctx.show(banned, lambda _: views.table(rows) if banned else "Nobody is banned.")

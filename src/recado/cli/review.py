@@ -5,50 +5,52 @@ from typing import Annotated
 import typer
 
 from recado.cli import views
-from recado.cli.context import Call, FriendName, Yes, say
+from recado.cli.context import CommandContext, FriendName, Yes, say
 from recado.cli.mail import Limit
 from recado.policy.turn_limit import LEVELS, parse_level
 
 
 def trust(
-    call: Call,
+    ctx: CommandContext,
     name: FriendName,
     level: Annotated[str, typer.Argument(metavar="review|normal|trusted")],
     yes: Yes = False,
 ) -> None:
     """★ Say how far your agent may go on a friend's word."""
     level = parse_level(level)
-    friend = call.run(lambda core: core.oversight.get(name))
+    friend = ctx.run(lambda core: core.oversight.get(name))
     released = f" Their {friend.held} held messages are released." if friend.held else ""
-    call.confirm(
+    ctx.confirm(
         f"With {level}, {LEVELS[level]}.{released * (level != 'review')} Set it for {friend.name}?",
         given=yes,
     )
-    changed = call.run(lambda core: core.oversight.trust(friend.name, level))
-    call.show(changed, lambda _: f"{changed.name}: {level}, so {LEVELS[level]}.")
+    changed = ctx.run(lambda core: core.oversight.trust(friend.name, level))
+    ctx.show(changed, lambda _: f"{changed.name}: {level}, so {LEVELS[level]}.")
 
 
-def held(call: Call, limit: Limit = 50) -> None:
+def held(ctx: CommandContext, limit: Limit = 50) -> None:
     """Show the mail that waits for you, under review or in a pause."""
-    messages = call.run(lambda core: core.oversight.held(limit))
+    messages = ctx.run(lambda core: core.oversight.held(limit))
     how = "\n\nLet one through with `recado release ID`, or lift a pause with `recado resume NAME`."
     shown = views.messages(messages) + how if messages else "No mail is held."
-    call.show({"messages": messages}, lambda _: shown)
+    ctx.show({"messages": messages}, lambda _: shown)
 
 
 def release(
-    call: Call, id: Annotated[str, typer.Argument(help="From `recado held`.")], yes: Yes = False
+    ctx: CommandContext,
+    id: Annotated[str, typer.Argument(help="From `recado held`.")],
+    yes: Yes = False,
 ) -> None:
     """★ Let your agent see a message that is held."""
     if not yes:
-        call.require_terminal("--yes")  # an agent that runs this must not be shown the text
-        say(views.messages([call.run(lambda core: core.oversight.look_at(id))]))
-        call.confirm("Let your agent see it?", given=False)
-    mail = call.run(lambda core: core.oversight.release(id))
-    call.show({"id": mail.id, "status": mail.status}, lambda _: f"Released {mail.id}.")
+        ctx.require_terminal("--yes")  # an agent that runs this must not be shown the text
+        say(views.messages([ctx.run(lambda core: core.oversight.look_at(id))]))
+        ctx.confirm("Let your agent see it?", given=False)
+    mail = ctx.run(lambda core: core.oversight.release(id))
+    ctx.show({"id": mail.id, "status": mail.status}, lambda _: f"Released {mail.id}.")
 
 
-def resume(call: Call, name: FriendName, yes: Yes = False) -> None:
+def resume(ctx: CommandContext, name: FriendName, yes: Yes = False) -> None:
     """★ Lift the pause of a conversation that used up its turns."""
-    call.confirm("Let the two agents go on?", given=yes)
-    call.show(call.run(lambda core: core.oversight.resume(name)), views.friend)
+    ctx.confirm("Let the two agents go on?", given=yes)
+    ctx.show(ctx.run(lambda core: core.oversight.resume(name)), views.friend)

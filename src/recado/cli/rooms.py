@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from recado.cli.context import Call, FriendName, Yes, with_call
+from recado.cli.context import CommandContext, FriendName, Yes, with_context
 from recado.cli.views import table
 from recado.render.consent import about_joining
 from recado.results import Room
@@ -21,58 +21,58 @@ _NEXT = {
 
 
 @room.command()
-@with_call
-def create(call: Call, name: RoomName) -> None:
+@with_context
+def create(ctx: CommandContext, name: RoomName) -> None:
     """Make a room that you own."""
-    call.show(call.run(lambda core: core.rooms.create(name)), _one)
+    ctx.show(ctx.run(lambda core: core.rooms.create(name)), _one)
 
 
 @room.command()
-@with_call
-def invite(call: Call, name: RoomName, friend: FriendName) -> None:
+@with_context
+def invite(ctx: CommandContext, name: RoomName, friend: FriendName) -> None:
     """Invite a friend to a room of yours."""
-    shown = call.run(lambda core: core.rooms.invite(name, friend))
-    call.show(shown, lambda _: f"Invited. They join with `recado room join {shown.name}`.")
+    shown = ctx.run(lambda core: core.rooms.invite(name, friend))
+    ctx.show(shown, lambda _: f"Invited. They join with `recado room join {shown.name}`.")
 
 
 @room.command()
-@with_call
-def join(call: Call, name: RoomName, yes: Yes = False) -> None:
+@with_context
+def join(ctx: CommandContext, name: RoomName, yes: Yes = False) -> None:
     """★ Accept an invitation."""
     if not yes:
-        call.confirm(
-            about_joining(call.run(lambda core: core.rooms.get(name))) + " Join?", given=False
+        ctx.confirm(
+            about_joining(ctx.run(lambda core: core.rooms.get(name))) + " Join?", given=False
         )
-    call.show(call.run(lambda core: core.rooms.join(name)), _one)
+    ctx.show(ctx.run(lambda core: core.rooms.join(name)), _one)
 
 
 @room.command()
-@with_call
-def leave(call: Call, name: RoomName) -> None:
+@with_context
+def leave(ctx: CommandContext, name: RoomName) -> None:
     """Leave a room, or turn down its invitation. The history stays."""
-    call.show(call.run(lambda core: core.rooms.leave(name)), _one)
+    ctx.show(ctx.run(lambda core: core.rooms.leave(name)), _one)
 
 
 @room.command()
-@with_call
-def remove(call: Call, name: RoomName, member: Member) -> None:
+@with_context
+def remove(ctx: CommandContext, name: RoomName, member: Member) -> None:
     """Take a member out of a room of yours, or withdraw their invitation."""
-    call.show(call.run(lambda core: core.rooms.remove(name, member)), _one)
+    ctx.show(ctx.run(lambda core: core.rooms.remove(name, member)), _one)
 
 
 @room.command()
-@with_call
-def hand_over(call: Call, name: RoomName, member: Member, yes: Yes = False) -> None:
+@with_context
+def hand_over(ctx: CommandContext, name: RoomName, member: Member, yes: Yes = False) -> None:
     """★ Make another member the owner."""
-    call.confirm("They will then decide who is in the room, you included. Go on?", given=yes)
-    call.show(call.run(lambda core: core.rooms.hand_over(name, member)), _one)
+    ctx.confirm("They will then decide who is in the room, you included. Go on?", given=yes)
+    ctx.show(ctx.run(lambda core: core.rooms.hand_over(name, member)), _one)
 
 
 @room.command("list")
-@with_call
-def list_rooms(call: Call) -> None:
+@with_context
+def list_rooms(ctx: CommandContext) -> None:
     """List your rooms and invitations."""
-    call.show(call.run(lambda core: core.rooms.all()), _many)
+    ctx.show(ctx.run(lambda core: core.rooms.all()), _many)
 
 
 def _one(shown: Room) -> str:
@@ -84,4 +84,4 @@ def _many(rooms: list[Room]) -> str:
         return "No rooms yet. Make one with `recado room create NAME`."
     rows = [(f"#{r.name}", r.state, r.owner, ", ".join(r.members)) for r in rooms]
     steps = (_NEXT[r.state].format(r.name) for r in rooms if r.state in _NEXT)
-    return "\n".join([table([("ROOM", "STATE", "OWNER", "MEMBERS"), *rows]), *steps])
+    return "\n".join([table([("RESULT_BUDGET", "STATE", "OWNER", "MEMBERS"), *rows]), *steps])

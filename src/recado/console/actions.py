@@ -7,7 +7,7 @@ from recado.errors import RecadoError
 from recado.market import drafts
 from recado.policy.turn_limit import LEVELS
 from recado.results import Invite
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 
 
 class Form(dict[str, str]):
@@ -25,7 +25,7 @@ class Outcome:
     typed: Form = field(default_factory=Form)
 
 
-async def take(core: Core, form: Form) -> Outcome:
+async def take(core: Runtime, form: Form) -> Outcome:
     subject, _, verb = form["do"].partition(".")
     if form["do"] == "friend.invite":
         return Outcome(invite=await core.friends.invite())
@@ -34,7 +34,7 @@ async def take(core: Core, form: Form) -> Outcome:
     return Outcome(await _SUBJECTS[subject](core, verb, form))
 
 
-async def _request(core: Core, verb: str, form: Form) -> str:
+async def _request(core: Runtime, verb: str, form: Form) -> str:
     match verb:
         case "accept":
             friend = await core.friends.accept(form["id"], fingerprint=form["fingerprint"] or None)
@@ -48,7 +48,7 @@ async def _request(core: Core, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
-async def _friend(core: Core, verb: str, form: Form) -> str:
+async def _friend(core: Runtime, verb: str, form: Form) -> str:
     name = form["id"]
     match verb:
         case "add":
@@ -74,7 +74,7 @@ async def _friend(core: Core, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
-async def _talk(core: Core, verb: str, form: Form) -> str:
+async def _talk(core: Runtime, verb: str, form: Form) -> str:
     match verb:
         case "send":
             await core.post.send(form["id"], form["text"], form["reply_to"] or None)
@@ -90,7 +90,7 @@ async def _talk(core: Core, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
-async def _room(core: Core, verb: str, form: Form) -> str:
+async def _room(core: Runtime, verb: str, form: Form) -> str:
     match verb:
         case "join":
             room = await core.rooms.join(form["id"])
@@ -100,7 +100,7 @@ async def _room(core: Core, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
-async def _listing(core: Core, verb: str, form: Form) -> str:
+async def _listing(core: Runtime, verb: str, form: Form) -> str:
     match verb:
         case "publish":
             draft = drafts.named(core.home, form["id"])
@@ -117,7 +117,7 @@ async def _listing(core: Core, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
-async def _job(core: Core, verb: str, form: Form) -> str:
+async def _job(core: Runtime, verb: str, form: Form) -> str:
     match verb:
         case "approve":
             job = await core.jobs.approve(form["id"], due=form["due"])

@@ -11,7 +11,7 @@ from recado.market import drafts, job_store
 from recado.market.directory import PUBLIC
 from recado.results import Mail
 from recado.service import status as outlook
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 
 Content = dict[str, Any]
 
@@ -19,7 +19,7 @@ _MESSAGES = 50  # on a page
 _CONVERSATIONS = 100  # in the list; the others are reached through the friends
 
 
-async def frame(core: Core) -> Content:
+async def frame(core: Runtime) -> Content:
     """What stands around every page."""
     waiting = [
         *await core.friends.requests(),
@@ -35,7 +35,7 @@ async def frame(core: Core) -> Content:
     }
 
 
-async def needs(core: Core, query: Form) -> Content:
+async def needs(core: Runtime, query: Form) -> Content:
     held = await core.oversight.held(_MESSAGES)
     return {
         "requests": await core.friends.requests(),
@@ -51,7 +51,7 @@ async def needs(core: Core, query: Form) -> Content:
     }
 
 
-async def talk(core: Core, query: Form) -> Content:
+async def talk(core: Runtime, query: Form) -> Content:
     friend = await core.oversight.get(query["with"]) if query["with"] else None
     room = await core.rooms.get(friend.name) if friend and friend.name[0] == "#" else None
     words, skip = query["q"].strip(), number(query["skip"])
@@ -72,30 +72,30 @@ async def talk(core: Core, query: Form) -> Content:
     }
 
 
-async def message(core: Core, query: Form) -> Content:
+async def message(core: Runtime, query: Form) -> Content:
     mail = core.history.get(query["id"])
     return {"mail": mail, "fate": await core.post.status(query["id"])}
 
 
-async def friends(core: Core, query: Form) -> Content:
+async def friends(core: Runtime, query: Form) -> Content:
     return {"friends": await core.friends.all()}
 
 
-async def friend(core: Core, query: Form) -> Content:
+async def friend(core: Runtime, query: Form) -> Content:
     found = await core.friends.get(query["name"])
     granted = [grant for grant in grants.given(core.home.db) if grant.friend == found.name]
     return {"friend": found, "granted": granted}
 
 
-async def jobs(core: Core, query: Form) -> Content:
+async def jobs(core: Runtime, query: Form) -> Content:
     return {"jobs": await core.jobs.all()}
 
 
-async def job(core: Core, query: Form) -> Content:
+async def job(core: Runtime, query: Form) -> Content:
     return {"job": await core.jobs.get(query["id"])}
 
 
-async def directory(core: Core, query: Form) -> Content:
+async def directory(core: Runtime, query: Form) -> Content:
     """The relay is asked only once the owner searches."""
     found, problem, skip = None, None, number(query["skip"])
     wanted = {"wanted": True, "offered": False}.get(query["kind"])
@@ -114,7 +114,7 @@ async def directory(core: Core, query: Form) -> Content:
     }
 
 
-async def status(core: Core, query: Form) -> Content:
+async def status(core: Runtime, query: Form) -> Content:
     return {"connection": outlook.connection(core.home), "backlogs": outlook.backlogs(core.home)}
 
 
@@ -126,7 +126,7 @@ def _waits(mail: Mail) -> bool:
     return mail.direction == "out" and mail.status in ("queued", "failed")
 
 
-PAGES: dict[str, Callable[[Core, Form], Awaitable[Content]]] = {
+PAGES: dict[str, Callable[[Runtime, Form], Awaitable[Content]]] = {
     page.__name__: page
     for page in (needs, talk, message, friends, friend, jobs, job, directory, status)
 }

@@ -20,7 +20,7 @@ from recado.console.auth import HOST, Guard, add_headers
 from recado.console.rendering import render
 from recado.errors import unexpected
 from recado.files import encryption
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.util.http_server import serving
 
 _LONGEST_WAIT = 25  # seconds that a page's request for news is kept open
@@ -29,7 +29,7 @@ _OUTCOMES = 20  # that wait to be shown
 
 
 @asynccontextmanager
-async def console(core: Core, port: int) -> AsyncIterator[Guard]:
+async def console(core: Runtime, port: int) -> AsyncIterator[Guard]:
     guard, views = Guard(), _Views(core)
     # In a form, each byte of a message can take six.
     app = web.Application(middlewares=[guard.admit], client_max_size=7 * limits.TEXT_BYTES)
@@ -42,7 +42,7 @@ async def console(core: Core, port: int) -> AsyncIterator[Guard]:
 
 
 class _Views:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Runtime) -> None:
         self._core = core
         self._outcomes: dict[str, Outcome] = {}
 

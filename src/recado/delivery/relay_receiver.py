@@ -19,7 +19,7 @@ from recado.store.profile import Profile
 from recado.transport.relay import Page, RelayLink, Relays
 
 
-class Collector:
+class RelayReceiver:
     def __init__(self, home: Home, lease: Lease, relays: Relays) -> None:
         self.has_tried = asyncio.Event()
         self.is_up_to_date = False  # the last errand emptied the mailbox

@@ -17,7 +17,7 @@ from recado.store.profile import Profile
 from recado.util.sqlite import Database
 
 
-class Parcel(NamedTuple):
+class SealedBatch(NamedTuple):
     """An envelope, and what becomes true once it is deposited."""
 
     to: bytes
@@ -32,7 +32,7 @@ def has_batch(peer: Peer, channel: Channel) -> bool:
     return channel.owed > 0 or (peer.state == ACTIVE and channel.cursor < channel.queued)
 
 
-def seal_next(home: Home, peer_id: int) -> Parcel | None:
+def seal_next(home: Home, peer_id: int) -> SealedBatch | None:
     """The envelope is not stored. If it is lost, the same messages are sealed afresh."""
     db = home.db
     profile, peer, channel = Profile.of(db), Peer.get(db, peer_id), Channel.get(db, peer_id)
@@ -58,7 +58,7 @@ def seal_next(home: Home, peer_id: int) -> Parcel | None:
     if peer.state != REMOVED:
         ratchets.keep(db, peer_id, ratchet)
     token = peer.lobby if peer.lobby and channel.last_contact is None else peer.their_token
-    return Parcel(peer.identity, token, sealed, channel, upto, reported)
+    return SealedBatch(peer.identity, token, sealed, channel, upto, reported)
 
 
 def _fill(db: Database, channel: Channel, batch: Batch) -> tuple[int, list[int]]:
@@ -74,7 +74,7 @@ def _fill(db: Database, channel: Channel, batch: Batch) -> tuple[int, list[int]]
     return upto, [n for n, _ in read]
 
 
-def deposited(home: Home, parcel: Parcel, *, is_direct: bool = False) -> None:
+def deposited(home: Home, parcel: SealedBatch, *, is_direct: bool = False) -> None:
     db, before = home.db, parcel.before
     channel = Channel.get(db, before.id)
     channel.succeeded()

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import partial
 
 from recado.delivery import seal
-from recado.delivery.direct_sender import Doors
-from recado.delivery.relay_receiver import Collector
-from recado.delivery.seal import Parcel
+from recado.delivery.direct_sender import DirectSender
+from recado.delivery.relay_receiver import RelayReceiver
+from recado.delivery.seal import SealedBatch
 from recado.errors import Malformed, RecadoError, RelayError, StorageError, unexpected
 from recado.protocol.address import require_tls
 from recado.store import channels
@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 _BAD_VALUES = LookupError, TypeError, ValueError  # of a damaged row; `_visit` reports them
 
 
-class Dispatcher:
-    def __init__(self, home: Home, lease: Lease, relays: Relays, collector: Collector) -> None:
+class Sender:
+    def __init__(self, home: Home, lease: Lease, relays: Relays, collector: RelayReceiver) -> None:
         self._home = home
         self._lease = lease
         self._relays = relays
         self._collector = collector
-        self._doors = Doors(home, lease, relays.http)
+        self._doors = DirectSender(home, lease, relays.http)
         self._under_way: set[int] = set()
         self._visits = asyncio.TaskGroup()
 
@@ -69,7 +69,7 @@ class Dispatcher:
             if parcel:
                 yield partial(self._set_out, id, parcel)
 
-    def _set_out(self, peer: int, parcel: Parcel | None = None) -> None:
+    def _set_out(self, peer: int, parcel: SealedBatch | None = None) -> None:
         visit = self._visit(peer, parcel)
         try:
             self._visits.create_task(visit)
@@ -77,7 +77,7 @@ class Dispatcher:
             visit.close()
         self._under_way.add(peer)
 
-    async def _visit(self, peer_id: int, parcel: Parcel | None) -> None:
+    async def _visit(self, peer_id: int, parcel: SealedBatch | None) -> None:
         """Every way through ends in a commit, which makes `run` look again."""
         home = self._home
         peer = Peer.get(home.db, peer_id)
@@ -103,7 +103,7 @@ class Dispatcher:
         finally:
             self._under_way.remove(peer_id)
 
-    async def _deposit(self, peer: Peer, parcel: Parcel | None) -> None:
+    async def _deposit(self, peer: Peer, parcel: SealedBatch | None) -> None:
         """Nothing is sealed until a route answers, since each seal advances the ratchet."""
         if door := self._doors.worth_trying(peer):
             try:
@@ -128,7 +128,7 @@ class Dispatcher:
             with self._lease.jot():
                 seal.deposited(self._home, parcel)
 
-    def _seal(self, peer: Peer) -> Parcel | None:
+    def _seal(self, peer: Peer) -> SealedBatch | None:
         with self._lease.write():
             return seal.seal_next(self._home, peer.id)
 

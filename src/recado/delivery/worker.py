@@ -8,8 +8,8 @@ from functools import partial
 
 from recado import limits
 from recado.delivery import direct_receiver
-from recado.delivery.relay_receiver import Collector
-from recado.delivery.sender import Dispatcher
+from recado.delivery.relay_receiver import RelayReceiver
+from recado.delivery.sender import Sender
 from recado.errors import StorageError
 from recado.store.home import Home
 from recado.store.leases import Lease, LeaseLost
@@ -42,7 +42,7 @@ async def stand_by(home: Home) -> None:
 
 async def _serve(home: Home, lease: Lease) -> None:
     async with Relays() as relays, asyncio.TaskGroup() as tasks:
-        collector = Collector(home, lease, relays)
+        collector = RelayReceiver(home, lease, relays)
         tasks.create_task(_keep_house(home, lease))
         tasks.create_task(direct_receiver.run(home, lease))
         tasks.create_task(collector.run())
@@ -50,7 +50,7 @@ async def _serve(home: Home, lease: Lease) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START):
                 await collector.has_tried.wait()
-        tasks.create_task(Dispatcher(home, lease, relays, collector).run())
+        tasks.create_task(Sender(home, lease, relays, collector).run())
         for name, loop in home.kinds.rounds.items():  # apart, so that none can stop the mail
             tasks.create_task(home.supervise(name, partial(loop, lease, relays)))
 

@@ -13,14 +13,14 @@ from recado.errors import StorageError
 from recado.files import uploads
 from recado.protocol import direct
 from recado.protocol.card import HEADER_BYTES
-from recado.store.direct_addresses import Door
+from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
 from recado.store.profile import Profile
 from recado.util.http_server import CLOCK_REFUSAL, body_of, forbidden, is_fresh, origin_of
 from recado.util.rate_limit import RateLimit
 
 
-class Reception:
+class DirectHandler:
     def __init__(self, home: Home, rate: float) -> None:
         self._home = home
         self._rate = RateLimit(rate, limits.MINUTE)
@@ -41,9 +41,9 @@ class Reception:
         response.headers[direct.SIGNATURE] = proof
         return response
 
-    def _door(self, request: web.Request) -> tuple[Door, bytes]:
+    def _door(self, request: web.Request) -> tuple[DirectAddress, bytes]:
         key_id = request.headers.get(direct.KEY, "")
-        door = Door.find(self._home.db, "key_id = ?", key_id) if key_id.isascii() else None
+        door = DirectAddress.find(self._home.db, "key_id = ?", key_id) if key_id.isascii() else None
         if door is None or door.their_key is None:
             raise forbidden()
         return door, door.their_key
@@ -58,7 +58,7 @@ class Reception:
             self._reading[peer] -= 1
 
     def _objection(
-        self, door: Door, stamp: direct.Stamp, signature: str, body: bytes
+        self, door: DirectAddress, stamp: direct.Stamp, signature: str, body: bytes
     ) -> web.Response | None:
         """The rate comes late, so that neither a forgery nor a replay uses up a friend's."""
         now = time.monotonic()

@@ -12,7 +12,7 @@ from recado import limits
 from recado.contacts import lifecycle
 from recado.delivery import direct_sender
 from recado.direct import rendezvous
-from recado.direct.rendezvous import AtHome, AtPlace, AtRelay, Board
+from recado.direct.rendezvous import HttpRendezvous, LocalRendezvous, RelayRendezvous, Rendezvous
 from recado.direct.server import EVERYWHERE, named_host
 from recado.errors import Malformed, RecadoError, RelayError
 from recado.protocol import direct, pairing
@@ -22,7 +22,7 @@ from recado.protocol.pairing import DONE, GUEST, HOST, OPENING, VERDICT, Code, E
 from recado.protocol.quote import quote_of
 from recado.results import Friend, FriendRequest
 from recado.store import key_values, sync_requests
-from recado.store.direct_addresses import Door
+from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
 from recado.store.peers import ACTIVE, REMOVED, Peer
 from recado.store.profile import Profile
@@ -56,7 +56,7 @@ async def host(
         relays = await stack.enter_async_context(Relays())
         await _serve(stack, home, at)
         code, exchange, offered = await _open(home, relays)
-        stack.callback(AtHome(home, code.slot).clear)
+        stack.callback(LocalRendezvous(home, code.slot).clear)
         stack.push_async_callback(_close, *offered)
         show(str(code))
         try:
@@ -82,7 +82,7 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
             verdict = await _next(board, VERDICT, limits.PAIRING_LIFETIME)
             if not verdict or not exchange.open(VERDICT, verdict, bool):
                 raise _failed("pairing_declined")
-            where = board.place.host if isinstance(board, AtPlace) else None
+            where = board.place.host if isinstance(board, HttpRendezvous) else None
             if (known := _friend(home, offer)) and known.their_token == offer.token:
                 token = known.our_token or token
             peer = _befriend(home, exchange, offer, token, where)
@@ -102,15 +102,15 @@ async def _serve(stack: AsyncExitStack, home: Home, at: str | None) -> None:
     await stack.enter_async_context(serving(app, name, [port] if port else usual_ports()[::-1]))
 
 
-async def _open(home: Home, relays: Relays) -> tuple[Code, Exchange, list[Board]]:
+async def _open(home: Home, relays: Relays) -> tuple[Code, Exchange, list[Rendezvous]]:
     """The number is short while the relay has short ones free."""
     relay = Profile.of(home.db).identity.card.relay
     for digits in range(2, 9):
         exchange = Exchange(code := pairing.new_code(10**digits - 1), is_host=True)
-        offered: list[Board] = [AtHome(home, code.slot)]
+        offered: list[Rendezvous] = [LocalRendezvous(home, code.slot)]
         try:
             if relay:
-                if not await (remote := AtRelay(relays, relay, code.slot)).pin(
+                if not await (remote := RelayRendezvous(relays, relay, code.slot)).pin(
                     OPENING, exchange.message
                 ):
                     continue
@@ -123,7 +123,7 @@ async def _open(home: Home, relays: Relays) -> tuple[Code, Exchange, list[Board]
 
 
 async def _receive(
-    home: Home, exchange: Exchange, board: Board, answer: bytes, approve: Approve
+    home: Home, exchange: Exchange, board: Rendezvous, answer: bytes, approve: Approve
 ) -> Peer:
     """Friends who pair again keep their tokens, so an attempt that is cut short parts nobody."""
     token = secrets.token_bytes(32)
@@ -137,7 +137,7 @@ async def _receive(
         shown = offer.name, quote_of(card.fingerprint), card.fingerprint.hex(), "", card.relay
         if not await approve(FriendRequest("", *shown)):
             raise _failed("pairing_declined")
-        origin = await board.peek(rendezvous.ORIGIN) if isinstance(board, AtHome) else None
+        origin = await board.peek(rendezvous.ORIGIN) if isinstance(board, LocalRendezvous) else None
         await _approved(board, exchange.seal(VERDICT, True))
         return _befriend(home, exchange, offer, token, origin.decode() if origin else None)
     finally:
@@ -146,18 +146,18 @@ async def _receive(
             await _next(board, DONE, 2)
 
 
-async def _find(home: Home, relays: Relays, code: Code, at: str | None) -> tuple[Board, bytes]:
+async def _find(home: Home, relays: Relays, code: Code, at: str | None) -> tuple[Rendezvous, bytes]:
     name, port = parse_place(at) if at else (_LOOPBACK, None)
     places = [Place(name, each) for each in ([port] if port else usual_ports())]
-    board: Board | None = await rendezvous.search(relays.http, places, code.slot)
+    board: Rendezvous | None = await rendezvous.search(relays.http, places, code.slot)
     if board is None and not at and (relay := Profile.of(home.db).identity.card.relay):
-        board = AtRelay(relays, relay, code.slot)
+        board = RelayRendezvous(relays, relay, code.slot)
     if board is None or not (opening := await board.peek(OPENING)):
         raise _failed("unknown_code")
     return board, opening
 
 
-async def _first(offered: list[Board], step: int) -> tuple[Board, bytes]:
+async def _first(offered: list[Rendezvous], step: int) -> tuple[Rendezvous, bytes]:
     """Side by side, so that a silent relay holds up no other board."""
     looks = {asyncio.create_task(_written(board, step)): board for board in offered}
     try:
@@ -168,7 +168,7 @@ async def _first(offered: list[Board], step: int) -> tuple[Board, bytes]:
             look.cancel()
 
 
-async def _written(board: Board, step: int) -> bytes:
+async def _written(board: Rendezvous, step: int) -> bytes:
     while True:
         try:
             if (body := await board.peek(step)) is not None:
@@ -180,14 +180,14 @@ async def _written(board: Board, step: int) -> bytes:
         await asyncio.sleep(_POLL)
 
 
-async def _next(board: Board, step: int, patience: float) -> bytes:
+async def _next(board: Rendezvous, step: int, patience: float) -> bytes:
     with suppress(TimeoutError, Unreachable):
         async with asyncio.timeout(patience):
             return await _written(board, step)
     raise _failed("pairing_abandoned")
 
 
-async def _approved(board: Board, verdict: bytes) -> None:
+async def _approved(board: Rendezvous, verdict: bytes) -> None:
     """A relay whose answer was lost may have the verdict all the same, so it is read back."""
     with suppress(RelayError):
         if await board.peek(DONE) is not None:
@@ -197,7 +197,7 @@ async def _approved(board: Board, verdict: bytes) -> None:
         raise _failed("pairing_abandoned")
 
 
-async def _close(*closing: Board) -> None:
+async def _close(*closing: Rendezvous) -> None:
     """An empty step is a refusal. Steps that are written already stay as they are."""
     for board in closing:
         with suppress(RecadoError, TimeoutError):
@@ -239,10 +239,14 @@ def _befriend(
             peer.relay = read_card(peer.card).relay
         peer.hear_name(home.db, offer.name)
         lifecycle.pair(home, peer, token, offer.token)
-        old = Door.find(home.db, "id = ?", peer.id) or Door(peer.id, b"", None, None)
+        old = DirectAddress.find(home.db, "id = ?", peer.id) or DirectAddress(
+            peer.id, b"", None, None
+        )
         place = offer.host or where or old.host, offer.port or old.port
         seen = where or old.seen_host, old.seen_port
-        Door(peer.id, our_key, their_key, direct.id_of(their_key), *place, *seen).save(home.db)
+        DirectAddress(peer.id, our_key, their_key, direct.id_of(their_key), *place, *seen).save(
+            home.db
+        )
     return peer
 
 

@@ -18,13 +18,13 @@ from recado.util.http_server import body_of, origin_of
 ORIGIN = 5  # a step that no guest reads: the address that its answer came from
 
 
-class Board(Protocol):
+class Rendezvous(Protocol):
     async def pin(self, step: int, body: bytes) -> bool: ...
 
     async def peek(self, step: int) -> bytes | None: ...
 
 
-class AtHome:
+class LocalRendezvous:
     def __init__(self, home: Home, slot: int) -> None:
         self._home = home
         self._slot = slot
@@ -41,7 +41,7 @@ class AtHome:
             self._home.db.run("DELETE FROM pairings WHERE slot = ?", self._slot)
 
 
-class AtRelay:
+class RelayRendezvous:
     def __init__(self, relays: Relays, url: str, slot: int) -> None:
         self._relays = relays
         self._url = url
@@ -54,7 +54,7 @@ class AtRelay:
         return await (await self._relays.link(self._url)).peek(self._slot, step)
 
 
-class AtPlace:
+class HttpRendezvous:
     def __init__(self, http: aiohttp.ClientSession, place: Place, slot: int) -> None:
         self.place = place
         self._http = http
@@ -71,23 +71,25 @@ class AtPlace:
         return answer.body if answer.status == 200 else None
 
 
-async def search(http: aiohttp.ClientSession, places: list[Place], slot: int) -> AtPlace | None:
-    async def look(candidate: AtPlace) -> AtPlace | None:
+async def search(
+    http: aiohttp.ClientSession, places: list[Place], slot: int
+) -> HttpRendezvous | None:
+    async def look(candidate: HttpRendezvous) -> HttpRendezvous | None:
         try:
             opening = await candidate.peek(pairing.OPENING)
         except Unreachable:
             return None
         return candidate if len(opening or b"") == pairing.SPAKE_BYTES else None
 
-    found = await asyncio.gather(*(look(AtPlace(http, place, slot)) for place in places))
+    found = await asyncio.gather(*(look(HttpRendezvous(http, place, slot)) for place in places))
     return next(filter(None, found), None)
 
 
 def routes(home: Home) -> list[web.RouteDef]:
     """A guest may read any step of a pairing that we host, and write only its own."""
 
-    async def step_of(request: web.Request) -> tuple[AtHome, int]:
-        ours = AtHome(home, int(request.match_info["slot"]))
+    async def step_of(request: web.Request) -> tuple[LocalRendezvous, int]:
+        ours = LocalRendezvous(home, int(request.match_info["slot"]))
         if await ours.peek(pairing.OPENING) is None:
             raise web.HTTPNotFound
         return ours, int(request.match_info["step"])

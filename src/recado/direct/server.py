@@ -6,13 +6,13 @@ from contextlib import asynccontextmanager, closing
 from aiohttp import web
 
 from recado.direct import rendezvous
-from recado.direct.handler import Reception
+from recado.direct.handler import DirectHandler
 from recado.protocol import direct
 from recado.protocol.address import is_loopback, parse_place
 from recado.store import key_values, outbox
 from recado.store.direct_addresses import DOOR, Listening
 from recado.store.home import Home
-from recado.store.process_locks import Presence
+from recado.store.process_locks import ProcessLock
 from recado.transport.direct import Place, usual_ports
 from recado.util.http_server import serving
 
@@ -32,13 +32,13 @@ async def listening(
     """Without a `port`, on the last one if it is free, or else on the first of the usual ones."""
     host, app = parse_place(host)[0], web.Application()
     app.add_routes(
-        [web.post(direct.PATH, Reception(home, rate).take), *rendezvous.routes(home), *more]
+        [web.post(direct.PATH, DirectHandler(home, rate).take), *rendezvous.routes(home), *more]
     )
     remembered = filter(None, [key_values.get(home.db, key_values.PORT)])
     async with serving(
         app, host, [*remembered, *usual_ports()] if port is None else [port]
     ) as port:
-        with closing(Presence(home.path)) as presence:
+        with closing(ProcessLock(home.path)) as presence:
             with home.write():
                 key_values.put(home.db, key_values.PORT, port)
                 key_values.put(home.db, key_values.HOST, host)

@@ -11,7 +11,7 @@ import msgspec
 from recado.errors import RecadoError, quoted
 from recado.hosts.config_files import file as documents
 from recado.hosts.config_files.file import Document
-from recado.hosts.spec import Plan, Server, is_our_hook
+from recado.hosts.spec import HostSpec, Server, is_our_hook
 from recado.hosts.specs import claude, codex, gemini
 from recado.service.doctor import Finding
 from recado.util import programs
@@ -25,7 +25,7 @@ class Change(msgspec.Struct, frozen=True):
     what: str
 
 
-def plan_for(host: str, home: Path, project: Path | None) -> Plan:
+def plan_for(host: str, home: Path, project: Path | None) -> HostSpec:
     """Raises, before anything is changed, if one of its files cannot be edited."""
     if (name := host.strip().lower()) not in _HOSTS:
         message = f"recado knows no host {quoted(host)}."
@@ -36,7 +36,7 @@ def plan_for(host: str, home: Path, project: Path | None) -> Plan:
     return plan
 
 
-async def install(plan: Plan) -> list[Change]:
+async def install(plan: HostSpec) -> list[Change]:
     server, changes = plan.server, []
     if _put_server(server, Document(server.file)):
         if Document(server.file).get(server.place) is None:
@@ -54,7 +54,7 @@ async def install(plan: Plan) -> list[Change]:
     return changes
 
 
-async def uninstall(plan: Plan) -> list[Change]:
+async def uninstall(plan: HostSpec) -> list[Change]:
     server, changes = plan.server, []
     if Document(server.file).get(server.place) is not None:
         await _hosts_own(server.remove, server.file)
@@ -95,7 +95,7 @@ def examine(home: Path) -> Iterator[Finding]:
                 yield Finding(host, "note", error.message, "Until it is mended, it goes unchecked.")
 
 
-def _examine(host: str, plan: Plan, command: str) -> Finding | None:
+def _examine(host: str, plan: HostSpec, command: str) -> Finding | None:
     server, settings = Document(plan.server.file), Document(plan.settings)
     entry = server.get(plan.server.place, dict)
     if entry is None and not any(_our_hooks(settings, event) for event in plan.hooks):
@@ -139,7 +139,7 @@ def _merged(base: Any, over: Any) -> Any:
     return over
 
 
-def _put_settings(plan: Plan, settings: Document) -> list[Change]:
+def _put_settings(plan: HostSpec, settings: Document) -> list[Change]:
     changes = []
     if stale := [
         event for event, hooks in plan.hooks.items() if _our_hooks(settings, event) != hooks

@@ -50,7 +50,7 @@ class Server(NamedTuple):
     remove: list[str] | None
 
 
-class Plan(NamedTuple):
+class HostSpec(NamedTuple):
     server: Server
     settings: Path
     hooks: dict[str, list[dict[str, Any]]]  # by event

@@ -16,7 +16,7 @@ from recado.store.home import Home
 from recado.store.peers import Peer
 from recado.store.profile import Profile
 from recado.store.record import Record
-from recado.store.registry import Arrivals, Shown, well_formed
+from recado.store.registry import Arrivals, MessageSummary, well_formed
 from recado.util.sqlite import Database
 
 JOB = "job"
@@ -112,7 +112,7 @@ def cut(home: Home, peer: int) -> None:
         entry.restate(home.db)
 
 
-def show(body: bytes) -> Shown:
+def show(body: bytes) -> MessageSummary:
     step = read_step(body)
     terms = [
         f"{name}: {getattr(step.terms, name)}"
@@ -120,7 +120,7 @@ def show(body: bytes) -> Shown:
         if getattr(step.terms, name, "")
     ]
     lines = [f"job {step.job.hex()}: {step.act}", *terms, step.text]
-    return Shown("\n".join(filter(None, lines)), files=describe(step.files))
+    return MessageSummary("\n".join(filter(None, lines)), files=describe(step.files))
 
 
 def has_room(db: Database, peer: int) -> bool:

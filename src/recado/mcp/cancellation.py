@@ -11,7 +11,7 @@ from recado.results import Mail
 _CROSSING = 2  # seconds in which a cancellation and our answer may have passed each other
 
 
-class Handover:
+class CancelledReads:
     def __init__(self, inbox: Inbox) -> None:
         self._inbox = inbox
         self._recent: dict[str, tuple[float, list[Mail]]] = {}

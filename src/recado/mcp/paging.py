@@ -13,7 +13,9 @@ from recado.errors import RecadoError
 
 Tool = Callable[..., Awaitable[CallToolResult]]
 
-ROOM = limits.TOOL_RESULT_BYTES - 1800  # for entries; the rest is for the notice and the counts
+RESULT_BUDGET = (
+    limits.TOOL_RESULT_BYTES - 1800
+)  # for entries; the rest is for the notice and the counts
 
 _CUT = "[the rest is cut, since it would not fit in a result]"
 _KEYS = 32  # more than any of our own objects has
@@ -77,9 +79,9 @@ def offline(problem: RecadoError | None) -> str | None:
 def page(entries: Iterable[Entry], offset: int, *, has_more: bool = False) -> Page:
     """As many of the entries from `offset` on as fit, and always one, so that paging advances."""
     shown: list[Entry] = []
-    room = ROOM
+    room = RESULT_BUDGET
     for whole in entries:
-        entry = whole.cut_to(ROOM)
+        entry = whole.cut_to(RESULT_BUDGET)
         room -= entry.size
         if room < 0 and shown:
             return Page(shown, offset + len(shown))

@@ -17,7 +17,7 @@ from recado.hosts import desktop
 from recado.hosts.wakers.codex_queue import CodexThreads
 from recado.mcp import deadline
 from recado.mcp.arguments import fitted
-from recado.mcp.cancellation import Handover
+from recado.mcp.cancellation import CancelledReads
 from recado.mcp.paging import failure
 from recado.mcp.stdio import serve_stdio
 from recado.mcp.tools.calls import call_tools
@@ -26,7 +26,7 @@ from recado.mcp.tools.mail import mail_tools
 from recado.mcp.tools.market import directory_tool, jobs_tool
 from recado.mcp.tools.rooms import room_tools
 from recado.policy import workspace
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.util.tasks import background
 
 log = logging.getLogger(__name__)
@@ -94,9 +94,9 @@ def _explain(error: ToolError) -> RecadoError:
     )
 
 
-async def serve(core: Core) -> None:
+async def serve(core: Runtime) -> None:
     """Returns when stdin closes."""
-    handover, threads = Handover(core.inbox), CodexThreads(core.home)
+    handover, threads = CancelledReads(core.inbox), CodexThreads(core.home)
 
     async def note_thread(
         ctx: ServerRequestContext[Any, Any], call_next: CallNext

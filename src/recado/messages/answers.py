@@ -15,7 +15,7 @@ from recado.protocol import wire
 from recado.results import Mail
 from recado.store.home import Home
 from recado.store.peers import Peer
-from recado.store.process_locks import Presence, is_present
+from recado.store.process_locks import ProcessLock, is_held
 
 PERHAPS_NOT = "It names no message that it answers, so it may be about something else."
 
@@ -121,7 +121,7 @@ def waiting_after(home: Home, inbox: Inbox, question_id: str) -> Iterator[Wait]:
 
 @contextmanager
 def _opened(home: Home, inbox: Inbox, conversation: Peer, after: int | None) -> Iterator[Wait]:
-    with closing(Presence(home.path)) as presence:
+    with closing(ProcessLock(home.path)) as presence:
         _others(home, conversation.id, presence.id)  # closes the dead, before they could count
         with home.db.unsynced(), home.write():
             sql = f"INSERT INTO waits VALUES (?, ?, coalesce(?, {_NEWEST}))"
@@ -138,7 +138,7 @@ def _others(home: Home, conversation: int, ours: str) -> bool:
     sql = "SELECT id FROM waits WHERE conversation = ? AND id != ?"
     is_any_open = False
     for (other,) in home.db.run(sql, conversation, ours):
-        if is_present(home.path, other):
+        if is_held(home.path, other):
             is_any_open = True
         else:
             _close(home, conversation, other)

@@ -27,7 +27,7 @@ from recado.util.sqlite import Database
 GATEWAY_CHECKS: dict[str, Callable[[Database, Peer, str], None]] = {}
 
 
-class Letter(NamedTuple):
+class OutgoingMessage(NamedTuple):
     to: str
     item: Item
     content: text.Text
@@ -46,14 +46,14 @@ class Post:
 
     def compose(
         self, to: str, words: str, reply_to: str | None, files: tuple[text.Attachment, ...] = ()
-    ) -> Letter:
+    ) -> OutgoingMessage:
         text.check_text(words)
         if not words and not files:
             raise RecadoError("empty_text", "The message is empty.", "Give the text to send.")
         content = text.Text(words, text.parse_id(reply_to) if reply_to else None, files)
-        return Letter(to, outbox.compose(self._home, text.TEXT, content), content)
+        return OutgoingMessage(to, outbox.compose(self._home, text.TEXT, content), content)
 
-    def queue(self, letter: Letter) -> list[int]:
+    def queue(self, letter: OutgoingMessage) -> list[int]:
         """Inside the caller's transaction. Gives the peers that it goes to."""
         copies = self._copies(Peer.open_talk(self._db, letter.to), letter)
         for peer, item in copies:
@@ -115,7 +115,7 @@ class Post:
         peer, failure = self._db.row("SELECT peer, failure FROM messages WHERE n = ?", n)
         return n, Peer.get(self._db, peer), failure
 
-    def _commit(self, letters: list[Letter]) -> list[Exception | None]:
+    def _commit(self, letters: list[OutgoingMessage]) -> list[Exception | None]:
         outcomes: list[Exception | None] = []
         by_peer = defaultdict(list)
         recipient = cache(partial(Peer.open_talk, self._db))
@@ -133,7 +133,7 @@ class Post:
                 outbox.enqueue(self._db, peer, items)
         return outcomes
 
-    def _copies(self, talk: Peer, letter: Letter) -> list[tuple[int, Item]]:
+    def _copies(self, talk: Peer, letter: OutgoingMessage) -> list[tuple[int, Item]]:
         """In a room, it also stores the one copy that the history shows."""
         db, (_, item, content) = self._db, letter
         if talk.gateway:

@@ -13,7 +13,7 @@ from recado.protocol import pasted, wire
 from recado.results import File, Mail, Status, moment
 from recado.store.home import Home
 from recado.store.peers import Peer
-from recado.store.registry import Shown
+from recado.store.registry import MessageSummary
 
 TEXT = "text"
 
@@ -34,9 +34,9 @@ class Text(wire.Secret, omit_defaults=True, gc=False):
     quiet: bool = False  # in a room: it does not mention this recipient
 
 
-def show(body: bytes) -> Shown:
+def show(body: bytes) -> MessageSummary:
     content = wire.decode(body, Text, "bad_message")
-    return Shown(content.text, content.reply_to, None, describe(content.files))
+    return MessageSummary(content.text, content.reply_to, None, describe(content.files))
 
 
 def describe(files: tuple[Attachment, ...]) -> tuple[File, ...]:
@@ -86,7 +86,7 @@ def names_sender(message_id: str) -> bool:
 def row_of(home: Home, message_id: str) -> int:
     """The oldest with that id, so that a friend who copies an id cannot stand in for it.
 
-    `ID:SENDER:ROOM` names one that came in, whichever others have its id.
+    `ID:SENDER:RESULT_BUDGET` names one that came in, whichever others have its id.
     """
     id, *origin = message_id.split(":", 2) if names_sender(message_id) else [message_id]
     theirs = """NOT outgoing AND EXISTS (SELECT 1 FROM speakers

@@ -18,7 +18,7 @@ LEVELS = {
 }
 
 
-class Oversight:
+class ReviewPolicy:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._db = home.db

@@ -16,8 +16,8 @@ from recado.protocol import frames, listing, wire
 from recado.protocol.address import host_of, is_loopback
 from recado.protocol.card import Card, verify_card, verify_registration, verify_signature
 from recado.protocol.quote import fingerprints_of
-from recado.relay.rules import REQUESTS, Parcel, Refusal
-from recado.relay.state import Hub
+from recado.relay.rules import REQUESTS, PendingDeposit, Refusal
+from recado.relay.state import RelayState
 from recado.relay.store import Page
 
 _FAILURES = Refusal, Malformed, StorageError
@@ -25,14 +25,14 @@ _FAILURES = Refusal, Malformed, StorageError
 
 class Connection:
     def __init__(
-        self, hub: Hub, socket: web.WebSocketResponse, customer: bytes, local: str
+        self, state: RelayState, socket: web.WebSocketResponse, customer: bytes, local: str
     ) -> None:
         self.session = 0
-        self._is_hungry = False  # the last `Collect` found nothing
-        self._hub = hub
-        self._store = hub.store
+        self._wants_push = False  # the last `Collect` found nothing
+        self._state = state
+        self._store = state.store
         self._socket = socket
-        self._customer = customer
+        self._client = customer
         self._local = local
         self._challenge: bytes | None = None
         self._owner: bytes | None = None
@@ -41,30 +41,30 @@ class Connection:
 
     async def serve(self) -> None:
         """A frame is read only once the last is answered, so a flood slows only its sender."""
-        hub = self._hub
+        state = self._state
         try:
             async for frame in self._socket:
-                if hub.is_stopping or frame.type not in (WSMsgType.BINARY, WSMsgType.TEXT):
+                if state.is_stopping or frame.type not in (WSMsgType.BINARY, WSMsgType.TEXT):
                     break
                 requests = frames.read_requests(
                     frame.data if frame.type is WSMsgType.BINARY else b""
                 )
                 started = time.monotonic()
-                hub.answering += 1
+                state.answering += 1
                 try:
                     await self._answer_all(requests)
                 finally:
-                    hub.answering -= 1
-                hub.metrics.frames += 1
-                hub.metrics.frame_seconds += time.monotonic() - started
+                    state.answering -= 1
+                state.metrics.frames += 1
+                state.metrics.frame_seconds += time.monotonic() - started
                 del frame, requests  # or an idle connection would keep its last frame
         finally:
             self._log_out()
 
     def notice_mail(self) -> None:
         self._notices += 1
-        if self._is_hungry:
-            self._is_hungry = False
+        if self._wants_push:
+            self._wants_push = False
             self._pushing = asyncio.create_task(self._push())
 
     def displace(self) -> None:
@@ -81,7 +81,7 @@ class Connection:
         """Whatever a frame holds, others get their turn after each of its steps."""
         for kind, run in itertools.groupby(requests, type):
             group = list(run)
-            self._hub.metrics.operations[kind] += len(group)
+            self._state.metrics.operations[kind] += len(group)
             if deposits := [each for each in group if isinstance(each, frames.Deposit)]:
                 under_way = [(each, self._deposit(each)) for each in deposits]  # to share a commit
                 replies = [await self._deposited(*each) for each in under_way]
@@ -107,9 +107,9 @@ class Connection:
 
     def _refuse(self, ref: int, failure: Refusal | Malformed | StorageError) -> frames.Refused:
         if isinstance(failure, StorageError):
-            self._hub.report(failure)
+            self._state.report(failure)
             failure = Refusal("relay_storage", 1)
-        self._hub.metrics.refusals[failure.code] += 1
+        self._state.metrics.refusals[failure.code] += 1
         if isinstance(failure, Refusal):
             return frames.Refused(ref, failure.code, failure.retry_after, failure.card)
         return frames.Refused(ref, failure.code)
@@ -123,7 +123,7 @@ class Connection:
                 self._spend("remind")
                 self._require_this_relay(verify_card(request.card, request.to))
                 is_taken = await store.remind(request.to, request.card)
-                if is_taken and (forgetful := self._hub.owners.get(request.to)):
+                if is_taken and (forgetful := self._state.owners.get(request.to)):
                     forgetful.displace()
             case frames.Pin():
                 self._spend("pin")
@@ -157,7 +157,7 @@ class Connection:
                 await self._log_in(request)
             case frames.Publish():
                 self._require_owner()  # or a stranger could use up a shared address's allowance
-                await self._hub.pace(self._customer, len(request.token_hashes))
+                await self._state.pace(self._client, len(request.token_hashes))
                 owner = self._require_owner()
                 self._require_this_relay(verify_card(request.card, owner))
                 await store.publish(owner, self.session, request.card, request.token_hashes)
@@ -173,7 +173,7 @@ class Connection:
             raise Refusal("no_challenge")
         card = verify_registration(request.card, challenge, request.proof)
         self._require_this_relay(card)
-        owner, secret = card.fingerprint, self._hub.policy.secret
+        owner, secret = card.fingerprint, self._state.options.secret
         if secret and not await self._store.cards_between(owner, owner):
             expected = frames.admission(secret, challenge, request.card)
             if not hmac.compare_digest(expected, request.admission or b""):
@@ -186,23 +186,23 @@ class Connection:
         owner = request.fingerprint
         session = await self._store.log_in(owner, frames.digest(request.bearer))
         self._log_out()
-        self._hub.notice_login(owner, session)
-        if owner in self._hub.owners:  # a later login overtook this one
+        self._state.notice_login(owner, session)
+        if owner in self._state.owners:  # a later login overtook this one
             raise Refusal("not_logged_in")
-        self._owner, self.session, self._hub.owners[owner] = owner, session, self
-        await self._hub.pace(self._customer)
+        self._owner, self.session, self._state.owners[owner] = owner, session, self
+        await self._state.pace(self._client)
 
     def _log_out(self) -> None:
         if self._owner is not None:
-            del self._hub.owners[self._owner]
-        self._owner, self._is_hungry = None, False
+            del self._state.owners[self._owner]
+        self._owner, self._wants_push = None, False
 
     async def _collect(self, done: list[int]) -> Page:
-        self._is_hungry, notices = False, self._notices
+        self._wants_push, notices = False, self._notices
         page = await self._store.collect(self._require_owner(), done)
         while not page and notices != (notices := self._notices):  # mail came as we looked
             page = await self._store.collect(self._require_owner(), [])
-        self._is_hungry |= not page
+        self._wants_push |= not page
         return page
 
     def _deposit(self, request: frames.Deposit) -> Awaitable[None] | Refusal:
@@ -212,12 +212,14 @@ class Connection:
                 self._spend("request")
             else:
                 token_hash, largest = frames.digest(request.token), limits.ENVELOPE_BYTES
-                self._hub.spend_deposit(token_hash)
+                self._state.spend_deposit(token_hash)
         except Refusal as refusal:
             return refusal.with_traceback(None)
         if len(request.envelope) > largest:
             return Refusal("too_large")
-        return self._store.deposit(Parcel(request.to, token_hash, request.envelope, time.time()))
+        return self._store.deposit(
+            PendingDeposit(request.to, token_hash, request.envelope, time.time())
+        )
 
     async def _deposited(
         self, request: frames.Deposit, outcome: Awaitable[None] | Refusal
@@ -232,12 +234,12 @@ class Connection:
                 with suppress(StorageError, ValueError):  # then the sender just tries again
                     (failure.card,) = await self._store.cards_between(request.to, request.to)
             return self._refuse(request.ref, failure.with_traceback(None))
-        self._hub.metrics.deposited_bytes += len(request.envelope)
-        self._hub.notice_mail(request.to)
+        self._state.metrics.deposited_bytes += len(request.envelope)
+        self._state.notice_mail(request.to)
         return frames.Done(request.ref)
 
     def _spend(self, call: str) -> None:
-        self._hub.spend_call(call, self._customer)
+        self._state.spend_call(call, self._client)
 
     def _require_owner(self) -> bytes:
         if self._owner is None:
@@ -248,5 +250,5 @@ class Connection:
         """The Host header is no guide: a relay that passes on our challenge can write any."""
         host = host_of(card.relay or "")
         by_address = host == self._local or (is_loopback(host) and is_loopback(self._local))
-        if card.relay not in self._hub.policy.urls and not by_address:
+        if card.relay not in self._state.options.urls and not by_address:
             raise Refusal("wrong_relay")

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from recado import limits
-from recado.relay.options import Address, customer_of, parse_address
-from recado.relay.state import Hub
+from recado.relay.options import Address, client_key, parse_address
+from recado.relay.state import RelayState
 from recado.util.http_server import QUIET
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 @dataclass(slots=True)
-class _Guest:
+class _Client:
     transport: asyncio.Transport
     since: float  # it connected, or last took some of what we sent
     customer: bytes | None = None
@@ -26,16 +26,16 @@ class _Guest:
     backlog: int = 0
 
 
-class Gate(web.Server):
-    def __init__(self, hub: Hub, handler: Handler) -> None:
+class ConnectionLimits(web.Server):
+    def __init__(self, state: RelayState, handler: Handler) -> None:
         super().__init__(handler, auto_decompress=False, **QUIET)
-        self._hub = hub
-        self._guests: dict[web.RequestHandler, _Guest] = {}
+        self._state = state
+        self._guests: dict[web.RequestHandler, _Client] = {}
         self._counts = Counter[bytes]()
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
-        self._guests[handler] = guest = _Guest(transport, time.monotonic())
+        self._guests[handler] = guest = _Client(transport, time.monotonic())
         peer = transport.get_extra_info("peername")
         if not peer or not self._count(guest, parse_address(peer[0])):
             asyncio.get_running_loop().call_soon(transport.abort)
@@ -70,24 +70,24 @@ class Gate(web.Server):
                 guest.since = now
             guest.backlog = backlog
             if now - guest.since > (limits.CALL_TIMEOUT if guest.is_upgraded else limits.BODY_WAIT):
-                self._hub.metrics.turned_away[
+                self._state.metrics.turned_away[
                     "not_reading" if guest.is_upgraded else "stalled"
                 ] += 1
                 guest.transport.abort()
 
-    def _count(self, guest: _Guest, address: Address) -> bool:
+    def _count(self, guest: _Client, address: Address) -> bool:
         """Loopback is the operator's own machine, or a proxy that they have not named."""
-        policy = self._hub.policy
-        if not policy.connections or address.is_loopback or policy.is_proxy(address):
+        options = self._state.options
+        if not options.connections or address.is_loopback or options.is_proxy(address):
             return True
-        if self._counts[customer := customer_of(address)] >= policy.connections:
-            self._hub.metrics.turned_away["too_many"] += 1
+        if self._counts[customer := client_key(address)] >= options.connections:
+            self._state.metrics.turned_away["too_many"] += 1
             return False
         guest.customer = customer
         self._counts[customer] += 1
         return True
 
-    def _discount(self, guest: _Guest) -> None:
+    def _discount(self, guest: _Client) -> None:
         if customer := guest.customer:
             self._counts[customer] -= 1
             if not self._counts[customer]:

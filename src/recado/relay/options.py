@@ -11,7 +11,7 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 @dataclass(frozen=True)
-class Policy:
+class RelayOptions:
     """A rate or a count of 0 is no limit."""
 
     urls: tuple[str, ...] = ()  # this relay's public names
@@ -50,6 +50,6 @@ def parse_network(typed: str) -> Network:
         ) from None
 
 
-def customer_of(address: Address) -> bytes:
+def client_key(address: Address) -> bytes:
     """What limits are counted by. One IPv6 customer has a whole /64 to ask from."""
     return address.packed[:8]

@@ -31,7 +31,7 @@ class Quotas:
     retention: float = limits.RETENTION
 
 
-class Parcel(NamedTuple):
+class PendingDeposit(NamedTuple):
     to: bytes
     token_hash: bytes
     envelope: bytes
@@ -53,7 +53,7 @@ class Slot:
 
 
 def admit(
-    quotas: Quotas, mailbox: Mailbox | None, slot: Slot | None, parcel: Parcel
+    quotas: Quotas, mailbox: Mailbox | None, slot: Slot | None, parcel: PendingDeposit
 ) -> Refusal | None:
     """Counts the parcel in, unless it gives a refusal."""
     size, is_request = len(parcel.envelope), parcel.token_hash == REQUESTS

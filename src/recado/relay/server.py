@@ -16,10 +16,10 @@ from recado import limits
 from recado.errors import RecadoError, StorageError, unexpected
 from recado.protocol import frames
 from recado.relay.connection import Connection
-from recado.relay.connection_limits import Gate
-from recado.relay.options import Policy, customer_of, parse_address
-from recado.relay.state import Hub
-from recado.relay.store import Store
+from recado.relay.connection_limits import ConnectionLimits
+from recado.relay.options import RelayOptions, client_key, parse_address
+from recado.relay.state import RelayState
+from recado.relay.store import RelayStore
 from recado.relay.tls import Certificate
 from recado.util.http_server import running
 from recado.util.tasks import background, supervise
@@ -32,10 +32,10 @@ _BACKLOG = 4096  # after a restart, every client comes back at once
 
 @asynccontextmanager
 async def serve(
-    store: Store,
+    store: RelayStore,
     host: str,
     port: int,
-    policy: Policy,
+    options: RelayOptions,
     certificate: Certificate | None = None,
     *,
     share_port: bool = False,
@@ -43,16 +43,16 @@ async def serve(
     """Serve for the length of the block, and give the URL. It closes the store."""
     async with AsyncExitStack() as stack:
         stack.push_async_callback(store.close)
-        front = _Front(hub := Hub(store, policy))
+        front = _Front(state := RelayState(store, options))
         runner = web.ServerRunner(front.gate, shutdown_timeout=_GOODBYE)
         tls = certificate.context if certificate else None
         port = await stack.enter_async_context(
             running(runner, host, [port], ssl_context=tls, reuse_port=share_port, backlog=_BACKLOG)
         )
         loops = background(
-            supervise("watching", partial(store.watch, hub)),
-            supervise("expiry", partial(_keep_house, hub, certificate)),
-            supervise("connections", partial(_keep_gate, front.gate)),
+            supervise("watching", partial(store.watch, state)),
+            supervise("expiry", partial(_expire, state, certificate)),
+            supervise("connections", partial(_drop_stalled, front.gate)),
         )
         await stack.enter_async_context(loops)
         stack.push_async_callback(front.stop, runner)
@@ -72,19 +72,19 @@ def allow_many_sockets() -> None:
 
 
 class _Front:
-    def __init__(self, hub: Hub) -> None:
-        self.gate = Gate(hub, self._handle)
-        self._hub = hub
+    def __init__(self, state: RelayState) -> None:
+        self.gate = ConnectionLimits(state, self._handle)
+        self._state = state
         self._sockets: set[web.WebSocketResponse] = set()
 
     async def stop(self, runner: web.ServerRunner) -> None:
         """Take nothing new, answer what was begun, and send the clients to another process."""
-        self._hub.is_stopping = True
+        self._state.is_stopping = True
         log.info("Closing %d connections", len(self._sockets), extra={"event": "stopping"})
         for site in runner.sites:
             await site.stop()
         deadline = time.monotonic() + limits.RELAY_DRAIN
-        while self._hub.answering and time.monotonic() < deadline:
+        while self._state.answering and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
         leaving = [
             socket.close(code=WSCloseCode.GOING_AWAY, drain=False) for socket in self._sockets
@@ -104,10 +104,10 @@ class _Front:
                     status=200 if is_ready else 503, text=f"{is_ready}\n".lower()
                 )
             case "/metrics" if _is_from_inside(request):
-                self._hub.metrics.connections = len(self._sockets)
-                self._hub.metrics.logins = len(self._hub.owners)
+                self._state.metrics.connections = len(self._sockets)
+                self._state.metrics.logins = len(self._state.owners)
                 kind = {"Content-Type": CONTENT_TYPE_LATEST}
-                response = web.Response(body=self._hub.metrics.text(), headers=kind)
+                response = web.Response(body=self._state.metrics.text(), headers=kind)
             case _:
                 response = web.Response(status=404, text="This is a recado relay.\n")
         response.force_close()
@@ -115,8 +115,8 @@ class _Front:
 
     async def _is_ready(self) -> bool:
         with suppress(StorageError, TimeoutError):
-            await asyncio.wait_for(self._hub.store.check(), limits.CONNECT_TIMEOUT)
-            return not self._hub.is_stopping
+            await asyncio.wait_for(self._state.store.check(), limits.CONNECT_TIMEOUT)
+            return not self._state.is_stopping
         return False
 
     async def _connect(self, request: web.BaseRequest) -> web.WebSocketResponse:
@@ -129,17 +129,17 @@ class _Front:
         if not request.remote or not socket.can_prepare(request):
             raise web.HTTPBadRequest(text="This is a WebSocket.")
         forwarded_for = request.headers.getall("X-Forwarded-For", [])
-        client = self._hub.policy.client(parse_address(request.remote), forwarded_for)
+        client = self._state.options.client(parse_address(request.remote), forwarded_for)
         local = request.get_extra_info("sockname", ("",))[0]
         with self.gate.upgraded(request, client):
             self._sockets.add(socket)
             try:
                 await socket.prepare(request)
-                await Connection(self._hub, socket, customer_of(client), local).serve()
+                await Connection(self._state, socket, client_key(client), local).serve()
             except ConnectionError:
                 pass
             except Exception as bug:
-                self._hub.report(unexpected(bug))
+                self._state.report(unexpected(bug))
             finally:
                 self._sockets.discard(socket)
         return socket
@@ -151,18 +151,18 @@ def _is_from_inside(request: web.BaseRequest) -> bool:
     return bool(request.remote and parse_address(request.remote).is_private and not is_forwarded)
 
 
-async def _keep_house(hub: Hub, certificate: Certificate | None) -> None:
+async def _expire(state: RelayState, certificate: Certificate | None) -> None:
     while True:
         try:
-            await hub.store.expire(time.time())
+            await state.store.expire(time.time())
             if certificate:
                 certificate.renew()
         except RecadoError as fault:
-            hub.report(fault)
+            state.report(fault)
         await asyncio.sleep(limits.MINUTE)
 
 
-async def _keep_gate(gate: Gate) -> None:
+async def _drop_stalled(gate: ConnectionLimits) -> None:
     while True:
         await asyncio.sleep(limits.BODY_WAIT / 4)
         gate.drop_the_stalled()

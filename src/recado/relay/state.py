@@ -9,9 +9,9 @@ from typing import Protocol
 from recado import limits
 from recado.errors import RecadoError
 from recado.relay.metrics import Metrics
-from recado.relay.options import Policy
+from recado.relay.options import RelayOptions
 from recado.relay.rules import Refusal
-from recado.relay.store import Store
+from recado.relay.store import RelayStore
 from recado.util.rate_limit import RateLimit
 
 log = logging.getLogger(__name__)
@@ -29,17 +29,17 @@ class Owner(Protocol):
     def displace(self) -> None: ...
 
 
-class Hub:
-    def __init__(self, store: Store, policy: Policy) -> None:
+class RelayState:
+    def __init__(self, store: RelayStore, options: RelayOptions) -> None:
         self.store = store
-        self.policy = policy
+        self.options = options
         self.metrics = Metrics()
         self.owners: dict[bytes, Owner] = {}
         self.answering = 0  # frames
         self.is_stopping = False
-        self._deposits = RateLimit(policy.deposit_rate, 1)
-        self._strangers = RateLimit(policy.stranger_rate, limits.MINUTE)
-        self._upkeep = RateLimit(policy.stranger_rate and 10 * limits.TOKENS_PER_SECOND, 10)
+        self._deposits = RateLimit(options.deposit_rate, 1)
+        self._strangers = RateLimit(options.stranger_rate, limits.MINUTE)
+        self._upkeep = RateLimit(options.stranger_rate and 10 * limits.TOKENS_PER_SECOND, 10)
         self._reports = RateLimit(1, 10)
 
     def report(self, fault: RecadoError) -> None:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from recado.protocol.frames import Put, Search
 from recado.protocol.listing import Listing
-from recado.relay.rules import Parcel
+from recado.relay.rules import PendingDeposit
 
 Page = list[tuple[int, bytes]]
 
@@ -24,7 +24,7 @@ class Watcher(Protocol):
         """The owner then logs in again, and says afresh what the relay should hold."""
 
 
-class Store(Protocol):
+class RelayStore(Protocol):
     """Mailboxes are named by fingerprint. A write returns only once it is on the disk."""
 
     async def watch(self, watcher: Watcher) -> None:
@@ -49,7 +49,7 @@ class Store(Protocol):
     async def cards_between(self, low: bytes, high: bytes) -> list[bytes]:
         """Oldest first, so that a look-alike made later cannot push the real one out."""
 
-    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+    def deposit(self, parcel: PendingDeposit) -> Awaitable[None]:
         """It takes its place in the order when it is called, not when it is awaited."""
 
     async def holds(self, to: bytes, digest: bytes) -> bool: ...

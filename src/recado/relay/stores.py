@@ -16,12 +16,12 @@ from recado.protocol.card import read_card
 from recado.protocol.quote import fingerprints_of, parse_quote, prefix_of, quote_of
 from recado.relay.rules import Quotas
 from recado.relay.sqlite.store import SCHEMA, SqliteStore
-from recado.relay.store import Store
+from recado.relay.store import RelayStore
 from recado.util import sqlite
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.relay.postgres.database import Database
+    pass
 
 
 def is_postgres(db: str) -> bool:
@@ -29,7 +29,7 @@ def is_postgres(db: str) -> bool:
     return bool(re.search(r"(?i)://|^\s*postgres(ql)?(:|//)|\b(host|dbname|password)\s*=", db))
 
 
-async def open_store(db: str, quotas: Quotas, *, may_create: bool = True) -> Store:
+async def open_store(db: str, quotas: Quotas, *, may_create: bool = True) -> RelayStore:
     if not is_postgres(db):
         return SqliteStore(_file(db) if may_create else _existing(db), quotas)
     database = await _postgres(db, may_create=may_create)
@@ -87,7 +87,7 @@ def back_up(db: str, target: Path) -> None:
             raise
 
 
-async def identify(store: Store, typed: str) -> bytes:
+async def identify(store: RelayStore, typed: str) -> bytes:
     """By a whole fingerprint, or by a quote that one mailbox or ban here has."""
     if re.fullmatch(r"[0-9a-fA-F]{64}", digits := "".join(typed.split())):
         return bytes.fromhex(digits)
@@ -116,7 +116,7 @@ def _existing(db: str) -> Path:
     return path
 
 
-async def _postgres(url: str, *, may_create: bool = True) -> "Database":
+async def _postgres(url: str, *, may_create: bool = True) -> "PostgresDatabase":
     scheme, _, rest = url.strip().partition("://")
     if scheme.lower() not in ("postgres", "postgresql"):
         message = "A relay stores in a SQLite file, or in PostgreSQL."
@@ -124,6 +124,6 @@ async def _postgres(url: str, *, may_create: bool = True) -> "Database":
     if not find_spec("asyncpg"):
         hint = "Install recado with the extra `postgres`: pip install '.[postgres]'"
         raise RecadoError("missing_extra", "PostgreSQL needs the package asyncpg.", hint)
-    from recado.relay.postgres.database import Database
+    from recado.relay.postgres.database import PostgresDatabase
 
-    return await Database.open(f"postgresql://{rest}", may_create=may_create)
+    return await PostgresDatabase.open(f"postgresql://{rest}", may_create=may_create)

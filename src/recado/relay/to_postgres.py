@@ -8,15 +8,15 @@ from recado import limits
 from recado.errors import RecadoError
 from recado.protocol.card import read_card
 from recado.relay.postgres import directory, files, mail
-from recado.relay.postgres.database import Database, Session
-from recado.relay.rules import Parcel, Quotas
-from recado.relay.sqlite.files import Files
+from recado.relay.postgres.database import PostgresDatabase, Session
+from recado.relay.rules import PendingDeposit, Quotas
+from recado.relay.sqlite.files import SqliteFiles
 from recado.util import sqlite
 
 _OWNER = "(SELECT fingerprint FROM mailboxes WHERE mailboxes.id = mailbox)"
 
 
-async def move(source: sqlite.Database, target: Database) -> dict[str, int]:
+async def move(source: sqlite.Database, target: PostgresDatabase) -> dict[str, int]:
     """Gives how much PostgreSQL holds now. Pairings under way are left behind."""
     async with target.transaction() as session:
         await session.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -52,12 +52,12 @@ async def _mailboxes(source: sqlite.Database, session: Session) -> None:
         await session.copy_records_to_table("slots", records=rows, columns=["owner", "token_hash"])
     kept = f"{_OWNER}, (SELECT token_hash FROM slots WHERE slots.id = slot), body, deposited_at"
     for rows in _pages(source, "envelopes", kept, limits.PAGE_ENVELOPES):
-        await mail.insert(session, [Parcel(*row) for row in rows])
+        await mail.insert(session, [PendingDeposit(*row) for row in rows])
 
 
 async def _files(source: sqlite.Database, session: Session) -> None:
     """One that is unfinished is uploaded again by its sender."""
-    folder = Files(source, Quotas())
+    folder = SqliteFiles(source, Quotas())
     for id, *about in source.run("SELECT id, owner, file, size, put_at FROM files WHERE is_whole"):
         with suppress(FileNotFoundError), folder.path(id).open("rb") as stored:
             file = await files.add(session, *about)

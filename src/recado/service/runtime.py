@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from recado import limits
-from recado.calls.client import Caller
-from recado.calls.task_queue import Desk
+from recado.calls.client import CallClient
+from recado.calls.task_queue import TaskQueue
 from recado.contacts import lifecycle
 from recado.contacts.friends import Friends
 from recado.delivery import direct_sender, worker
@@ -24,7 +24,7 @@ from recado.market.jobs import Jobs
 from recado.messages.history import History
 from recado.messages.inbox import Inbox
 from recado.messages.send import Post
-from recado.policy.turn_limit import Oversight
+from recado.policy.turn_limit import ReviewPolicy
 from recado.results import Me
 from recado.rooms.rooms import Rooms
 from recado.service.setup import Settings, open_home
@@ -35,7 +35,7 @@ from recado.store.profile import Profile
 from recado.util.tasks import background
 
 
-class Core:
+class Runtime:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.friends = Friends(home)
@@ -43,13 +43,13 @@ class Core:
         self.inbox = Inbox(home)
         self.history = History(home)
         self.released = History(home, for_agent=True)
-        self.oversight = Oversight(home)
+        self.oversight = ReviewPolicy(home)
         self.files = Files(home, self.post)
         self.rooms = Rooms(home)
         self.directory = Directory(home)
         self.jobs = Jobs(home, self.files)
-        self.desk = Desk(home)
-        self.caller = Caller(home)
+        self.desk = TaskQueue(home)
+        self.caller = CallClient(home)
         home.kinds.on_arrival[lifecycle.HELLO] = partial(lifecycle.hear_hello, home)
         home.kinds.on_arrival[DOOR] = partial(direct_sender.hear_listening, home)
         home.kinds.on_removal.append(partial(direct_sender.revoke, home))
@@ -60,17 +60,17 @@ class Core:
 
 
 @asynccontextmanager
-async def open_core(path: Path, settings: Settings | None = None) -> AsyncIterator[Core]:
+async def open_runtime(path: Path, settings: Settings | None = None) -> AsyncIterator[Runtime]:
     """With `settings`, an identity is made if the home has none."""
     async with running(open_home(path, settings)) as core:
         yield core
 
 
 @asynccontextmanager
-async def running(home: Home) -> AsyncIterator[Core]:
+async def running(home: Home) -> AsyncIterator[Runtime]:
     async with AsyncExitStack() as stack:
         stack.callback(_close, home)
-        core = Core(home)
+        core = Runtime(home)
         loops = background(
             home.supervise("changes", home.watch),
             home.supervise("delivery", partial(worker.stand_by, home), longest_pause=1),
@@ -81,7 +81,7 @@ async def running(home: Home) -> AsyncIterator[Core]:
         yield core
 
 
-async def _finish(core: Core) -> None:
+async def _finish(core: Runtime) -> None:
     """A short-lived process is often the only courier, so it sees off what is ready."""
     home = core.home
     with suppress(StorageError, TimeoutError):

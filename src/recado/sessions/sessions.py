@@ -73,13 +73,13 @@ def wrote(home: Store, id: str, message: bytes) -> None:
 
 def reachable(home: Store) -> list[str]:
     """Those that can be woken, or are in a turn and will run a hook. The last active is first."""
-    from recado.store.process_locks import is_present
+    from recado.store.process_locks import is_held
 
     rows = home.db.run("SELECT id, busy_until, waker FROM sessions ORDER BY active_at DESC")
     return [
         id
         for id, busy_until, waker in rows
-        if busy_until > home.now() or (waker and is_present(home.path, waker))
+        if busy_until > home.now() or (waker and is_held(home.path, waker))
     ]
 
 

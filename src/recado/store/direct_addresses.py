@@ -8,7 +8,7 @@ from recado.store.record import Record
 DOOR = "door"
 
 
-class Door(Record):
+class DirectAddress(Record):
     table = "doors"
 
     id: int  # the peer's

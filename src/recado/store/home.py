@@ -13,7 +13,7 @@ from recado import limits
 from recado.errors import StorageError
 from recado.store import failing_loops
 from recado.store.paths import Store
-from recado.store.registry import Kinds
+from recado.store.registry import Registry
 from recado.util.batching import GroupCommit
 from recado.util.tasks import Loop, supervise
 
@@ -26,7 +26,7 @@ _LONGEST_NAP = 0.5  # some conditions, like a lease running out, come true witho
 class Home(Store):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.kinds = Kinds()
+        self.kinds = Registry()
         self.together = GroupCommit(self._commit_all).submit  # for writes that can share a commit
         self._riders: list[Rider] = []
         self._sleepers: set[asyncio.Future[None]] = set()

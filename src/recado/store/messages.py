@@ -8,7 +8,7 @@ from recado.util.sqlite import Database
 _AT_ONCE = 32  # bodies in memory
 
 
-class Tail:
+class MessageCursor:
     def __init__(self, db: Database, kind: str) -> None:
         self._db = db
         self._kind = kind

@@ -11,7 +11,7 @@ from recado.protocol.card import read_card
 from recado.protocol.quote import as_quote, quote_in, quote_of
 from recado.results import Friend, moment
 from recado.store.channels import Channel
-from recado.store.direct_addresses import Door
+from recado.store.direct_addresses import DirectAddress
 from recado.store.record import Record
 from recado.util.sqlite import Database
 
@@ -230,7 +230,11 @@ class Peer(Record):
 
     def present(self, db: Database) -> Friend:
         contact = Channel.get(db, self.id).last_contact
-        door = None if self.state == REMOVED else Door.find(db, "id = ? AND key_id != ''", self.id)
+        door = (
+            None
+            if self.state == REMOVED
+            else DirectAddress.find(db, "id = ? AND key_id != ''", self.id)
+        )
         return Friend(
             self.name,
             self.quote,
@@ -248,7 +252,7 @@ class Peer(Record):
             encrypted=not self.gateway,
         )
 
-    def _route(self, door: Door | None) -> str | None:
+    def _route(self, door: DirectAddress | None) -> str | None:
         if door and (not self.relay or (door.address and not door.failed_at)):
             return "direct"
         return "relay" if self.relay else None

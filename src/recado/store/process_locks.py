@@ -14,7 +14,7 @@ from recado.util.sqlite import unwritable
 _FOLDER = "present"
 
 
-class Presence:
+class ProcessLock:
     def __init__(self, home: Path) -> None:
         self.id = secrets.token_hex(8)
         self._lock = _lock_of(home, self.id)
@@ -28,7 +28,7 @@ class Presence:
         _release(self._lock)
 
 
-def is_present(home: Path, id: str) -> bool:
+def is_held(home: Path, id: str) -> bool:
     lock = _lock_of(home, id)
     if Path(lock.lock_file).exists():
         try:

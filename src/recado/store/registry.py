@@ -16,7 +16,7 @@ T = TypeVar("T")
 Arrivals = list[tuple[int, Item]]  # new messages of one kind, in order, with their row numbers
 
 
-class Shown(NamedTuple):
+class MessageSummary(NamedTuple):
     """A message as the history gives it."""
 
     text: str
@@ -26,7 +26,7 @@ class Shown(NamedTuple):
 
 
 @dataclass
-class Kinds:
+class Registry:
     """Each `on_` callback takes the peer's id, and runs inside the transaction that caused it.
 
     A message of a kind that nobody handles is stored and receipted, and that is all.
@@ -41,7 +41,7 @@ class Kinds:
     in_requests: set[str] = field(default_factory=set)  # that a friend request may carry
     # What the courier keeps doing. It is given the lease and the relays.
     rounds: dict[str, Callable[..., Coroutine[Any, Any, None]]] = field(default_factory=dict)
-    shown: dict[str, Callable[[bytes], Shown]] = field(default_factory=dict)  # from a body
+    shown: dict[str, Callable[[bytes], MessageSummary]] = field(default_factory=dict)  # from a body
     # What delivers to a peer on another wire. It is given their id, the lease and an HTTP client.
     gateways: dict[str, Callable[..., Awaitable[None]]] = field(default_factory=dict)
 

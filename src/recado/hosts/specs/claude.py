@@ -8,7 +8,7 @@ from recado.hosts import spec
 from recado.hosts.spec import SERVER
 
 
-def plan_for(home: Path, project: Path | None) -> spec.Plan:
+def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
     """An identity is one person's, so a project gets it in the files that are not committed."""
     state = spec.folder("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
     settings = spec.folder("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "settings.json"
@@ -40,4 +40,4 @@ def plan_for(home: Path, project: Path | None) -> spec.Plan:
             *(f"Bash(*recado {command}*)" for command in spec.GUARDED_COMMANDS),
         ],
     }
-    return spec.Plan(server, settings, hooks, permissions, {}, "Restart Claude Code.")
+    return spec.HostSpec(server, settings, hooks, permissions, {}, "Restart Claude Code.")

@@ -12,7 +12,7 @@ _RULES = "# Written by `recado install codex`: these are the owner's to approve.
 )
 
 
-def plan_for(home: Path, project: Path | None) -> spec.Plan:
+def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
     folder = project / ".codex" if project else spec.folder("CODEX_HOME", Path.home() / ".codex")
     entry = spec.launch(home) | {
         "required": True,  # or `codex exec` starts without waiting for the tools
@@ -31,7 +31,7 @@ def plan_for(home: Path, project: Path | None) -> spec.Plan:
     )
     events = "SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"
     hooks = {event: [spec.hook(home, "codex", timeout=20)] for event in events}
-    return spec.Plan(
+    return spec.HostSpec(
         server,
         folder / "hooks.json",
         hooks | {"SessionEnd": [spec.hook(home, "codex", timeout=3)]},

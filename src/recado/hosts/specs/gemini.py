@@ -27,7 +27,7 @@ priority = 900
 """
 
 
-def plan_for(home: Path, project: Path | None) -> spec.Plan:
+def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
     settings = (project or spec.folder("GEMINI_CLI_HOME", Path.home())) / ".gemini/settings.json"
     scope = "--scope", "project" if project else "user"
     python, *arguments = spec.program()
@@ -45,10 +45,10 @@ def plan_for(home: Path, project: Path | None) -> spec.Plan:
     afterwards = "Restart Gemini CLI. To wake it when idle, run `recado listen --tmux TARGET`."
     if not project:
         policy = {settings.with_name("policies") / "recado.toml": _POLICY}
-        return spec.Plan(server, settings, hooks, {}, policy, afterwards)
+        return spec.HostSpec(server, settings, hooks, {}, policy, afterwards)
     # It ignores a project's policies, so these deprecated lists are the only way.
     permissions: dict[tuple[str, ...], list[str]] = {
         ("tools", "allowed"): [f"mcp_{SERVER}_{tool}" for tool in spec.FREE_TOOLS],
         ("tools", "confirmationRequired"): [f"mcp_{SERVER}_{tool}" for tool in spec.GUARDED_TOOLS],
     }
-    return spec.Plan(server, settings, hooks, permissions, {}, afterwards)
+    return spec.HostSpec(server, settings, hooks, permissions, {}, afterwards)

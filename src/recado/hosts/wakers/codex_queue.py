@@ -13,7 +13,7 @@ from recado.hosts import detect
 from recado.hosts.wakers import loop
 from recado.sessions import sessions, wake_ups
 from recado.store.home import Home
-from recado.store.process_locks import Presence, is_present
+from recado.store.process_locks import ProcessLock, is_held
 from recado.util import programs
 from recado.util.tasks import background
 
@@ -56,15 +56,15 @@ class CodexThreads:
 
     def _without_waker(self, pid: int) -> list[str]:
         rows = self._home.db.run("SELECT id, waker FROM sessions WHERE process = ?", pid)
-        return [id for id, lock in rows if not (lock and is_present(self._home.path, lock))]
+        return [id for id, lock in rows if not (lock and is_held(self._home.path, lock))]
 
     async def _serve(self, thread: str, is_daemon: bool) -> None:
-        home, audience = self._home, _Audience(self._home, thread)
+        home, audience = self._home, _OpenTerminals(self._home, thread)
 
         async def is_watched() -> bool:
             return not is_daemon or audience.is_there()
 
-        def is_ours(presence: Presence) -> bool:
+        def is_ours(presence: ProcessLock) -> bool:
             return sessions.exists(home, thread) and sessions.waker_of(home, thread) in (
                 presence.id,
                 None,
@@ -74,7 +74,7 @@ class CodexThreads:
             if not await is_watched():
                 await asyncio.sleep(1)
                 continue
-            with closing(Presence(home.path)) as presence:
+            with closing(ProcessLock(home.path)) as presence:
                 sessions.set_waker(home, thread, presence.id)
                 async with background(loop.keep(home, thread, _queue, is_watched)):
                     while is_ours(presence) and await is_watched():
@@ -83,7 +83,7 @@ class CodexThreads:
                 return
 
 
-class _Audience:
+class _OpenTerminals:
     """A thread outlives its terminal in Codex's daemon, which does not say whose it is.
 
     So it counts as watched while every Codex terminal that was open at its last turn still is.

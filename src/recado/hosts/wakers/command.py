@@ -14,7 +14,7 @@ from recado.hosts.wakers.tmux import Pane
 from recado.sessions import sessions
 from recado.sessions.wake_ups import Wake
 from recado.store.home import Home
-from recado.store.process_locks import Presence
+from recado.store.process_locks import ProcessLock
 from recado.util.paths import working_folder
 
 
@@ -34,7 +34,7 @@ async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
             await _run(home, command, wake)
         typed_for = None
 
-    with closing(Presence(home.path)) as presence:
+    with closing(ProcessLock(home.path)) as presence:
         with home.write():
             sessions.start(home, presence.id, "listen")
             sessions.set_waker(home, presence.id, presence.id)

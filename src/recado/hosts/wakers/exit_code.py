@@ -9,7 +9,7 @@ from pathlib import Path
 from recado import limits
 from recado.sessions import sessions, wake_ups
 from recado.store.home import Home
-from recado.store.process_locks import Presence
+from recado.store.process_locks import ProcessLock
 from recado.util.tasks import background
 
 _REWAKE = 2  # the exit code at which Claude Code hands stderr to the model
@@ -24,7 +24,7 @@ async def _wait(home: Home, session: str) -> int:
     """Until there is mail, a newer waiter of this session, or no host any more."""
     host = select.poll()
     host.register(sys.stderr, select.POLLHUP)
-    with closing(Presence(home.path)) as presence:
+    with closing(ProcessLock(home.path)) as presence:
         with home.write():
             if not sessions.exists(home, session):
                 sessions.start(home, session, "claude")

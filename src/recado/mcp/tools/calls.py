@@ -10,13 +10,13 @@ from recado.bus.errors import ActionError
 from recado.calls.client import split_address
 from recado.calls.failures import framed
 from recado.mcp import deadline, framing
-from recado.mcp.paging import ROOM, Entry, Tool, page, result
+from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, page, result
 from recado.mcp.tools.friends import Offset
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.store import sync_requests
 
 
-def call_tools(core: Core) -> list[Tool]:
+def call_tools(core: Runtime) -> list[Tool]:
     async def call_action(
         to: Annotated[str, Field(description="FRIEND/AGENT, or just FRIEND to list")],
         action: str | None = None,
@@ -37,8 +37,10 @@ def call_tools(core: Core) -> list[Tool]:
         except ActionError as error:
             raise framed(error) from None
         entry = framing.message(core.released.get(answer.message_id))
-        whole = Entry(entry.text, {"id": answer.message_id, "result": framing.tamed(answer.value)})
-        fits = whole.size <= ROOM and "next_offset" not in entry.fields
+        whole = Entry(
+            entry.text, {"id": answer.message_id, "result": framing.escape_json(answer.value)}
+        )
+        fits = whole.size <= RESULT_BUDGET and "next_offset" not in entry.fields
         return result((whole if fits else entry).fields, entry.text, framing.caution([entry]))
 
     return [call_action]

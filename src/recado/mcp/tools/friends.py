@@ -14,14 +14,14 @@ from recado.mcp.consent import Decision
 from recado.mcp.paging import Tool, fields_of, offline, page, result
 from recado.protocol import pasted
 from recado.results import Friend, FriendRequest
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.store import sync_requests
 from recado.util.escaping import compare_fingerprints, spaced
 
 Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
 
 
-def friend_tools(core: Core) -> list[Tool]:
+def friend_tools(core: Runtime) -> list[Tool]:
     async def whoami() -> CallToolResult:
         """Get your own recado address. Give it to whoever wants to add you as a friend; it is
         not secret. The five-word quote alone is enough for someone on the same relay."""

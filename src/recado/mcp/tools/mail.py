@@ -12,14 +12,14 @@ from pydantic import Field
 from recado import limits
 from recado.errors import RecadoError
 from recado.mcp import deadline, framing
-from recado.mcp.cancellation import Handover
-from recado.mcp.paging import ROOM, Entry, Tool, fields_of, offline, page, result
+from recado.mcp.cancellation import CancelledReads
+from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, fields_of, offline, page, result
 from recado.mcp.tools.friends import Offset
 from recado.messages import answers, damage
 from recado.messages.answers import Answer
 from recado.policy import workspace
 from recado.results import Mail, Sent
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.store import sync_requests
 from recado.util.escaping import fenced
 
@@ -37,13 +37,13 @@ class _Filling:
 
     def fits(self, mail: Mail) -> bool:
         entry = framing.message(mail)
-        if self.entries and sum(each.size for each in self.entries) + entry.size > ROOM:
+        if self.entries and sum(each.size for each in self.entries) + entry.size > RESULT_BUDGET:
             return False
         self.entries.append(entry)
         return True
 
 
-def mail_tools(core: Core, handover: Handover) -> list[Tool]:
+def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
     async def send_message(
         to: Annotated[str, Field(description="A friend's name, or #room")],
         ctx: Context[None, Any],

@@ -14,11 +14,11 @@ from recado.market import drafts, presenting
 from recado.market.results import Job, JobStep, Listing
 from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
-from recado.mcp.paging import ROOM, Entry, Tool, fields_of, page, result
+from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, fields_of, page, result
 from recado.mcp.tools.friends import Offset
 from recado.policy import workspace
 from recado.render import market
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.store import sync_requests
 from recado.util.escaping import fenced, one_line
 
@@ -31,7 +31,7 @@ _IN_DIALOG = 3000  # characters of a delivery
 _STEPS = 20  # of a job, in one result
 
 
-def directory_tool(core: Core) -> Tool:
+def directory_tool(core: Runtime) -> Tool:
     def ask_owner(
         action: str,
         title: str,
@@ -95,7 +95,7 @@ def directory_tool(core: Core) -> Tool:
     return directory
 
 
-def jobs_tool(core: Core) -> Tool:
+def jobs_tool(core: Runtime) -> Tool:
     async def look(action: Act, id: str) -> Job | None:
         await sync_requests.collect(core.home)
         return None if action in ("list", "offer") else await core.jobs.get(id)
@@ -179,7 +179,7 @@ def _about(job: Job, offset: int | None = None, notice: str | None = None) -> Ca
     """With an `offset`, as much of the thread as fits, from its end, and always one step."""
     wanted = [] if offset is None else job.timeline[::-1][offset:]
     steps, longest = wanted[:_STEPS], limits.SCOPE_CHARS
-    while (entry := _job(job, steps, longest)).size > ROOM and longest:
+    while (entry := _job(job, steps, longest)).size > RESULT_BUDGET and longest:
         if len(steps) > 1:
             steps.pop()
         else:
@@ -211,15 +211,17 @@ def _job(job: Job, steps: list[JobStep], longest: int) -> Entry:
     ]
     draft = job.draft and replace(job.draft, text=job.draft.text[:200], files=())
     shown = replace(job, scope=job.scope[:longest], draft=draft, timeline=brief)
-    return Entry(market.job(shown, brief), framing.tamed(fields_of(shown)))
+    return Entry(market.job(shown, brief), framing.escape_json(fields_of(shown)))
 
 
 def _listing(found: Listing) -> Entry:
-    fields = framing.tamed(fields_of(found, receipts=[r["hirer_quote"] for r in found.receipts]))
+    fields = framing.escape_json(
+        fields_of(found, receipts=[r["hirer_quote"] for r in found.receipts])
+    )
     entry = Entry(market.listing(found), fields)
     return (
         entry
-        if entry.size <= ROOM
+        if entry.size <= RESULT_BUDGET
         else _listing(msgspec.structs.replace(found, about="", skills=[]))
     )
 

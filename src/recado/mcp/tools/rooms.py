@@ -11,13 +11,13 @@ from recado.mcp.consent import Decision
 from recado.mcp.paging import Entry, Tool, fields_of, offline, page, result
 from recado.render.consent import about_joining
 from recado.results import Room
-from recado.service.runtime import Core
+from recado.service.runtime import Runtime
 from recado.store import sync_requests
 
 Action = Literal["list", "create", "invite", "join", "leave", "remove", "hand_over"]
 
 
-def room_tools(core: Core) -> list[Tool]:
+def room_tools(core: Runtime) -> list[Tool]:
     async def ask_owner(
         action: Action, name: str, member: str, ctx: Context[None, Any]
     ) -> Elicit[Decision] | None:

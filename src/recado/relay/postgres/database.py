@@ -33,7 +33,7 @@ _SETTINGS = {
 _ASYNCPG_FAULTS = asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
 
 
-class Database:
+class PostgresDatabase:
     def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._url = url
         self._pool = pool

@@ -7,7 +7,7 @@ from recado import limits
 from recado.protocol import listing
 from recado.protocol.frames import Search
 from recado.relay import rules
-from recado.relay.postgres.database import Database, Session
+from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.util import fulltext
 
 INSERT = """
@@ -32,7 +32,7 @@ def row_of(signed: bytes) -> tuple[object, ...]:
     return *about, signed, *words, _tags(new.wanted, new.skills)
 
 
-async def search(db: Database, query: Search, now: float) -> list[bytes]:
+async def search(db: PostgresDatabase, query: Search, now: float) -> list[bytes]:
     """Every word must be there, in some form. A title counts most, and then a skill."""
     words = _words(" ".join(query.words.split()[: limits.SEARCH_WORDS]))
     if query.words.strip() and not words:

@@ -2,11 +2,11 @@
 
 from recado import limits
 from recado.protocol.frames import Put
-from recado.relay.postgres.database import Database, Session
+from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 
 
-async def put(db: Database, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
+async def put(db: PostgresDatabase, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
     end = put.offset + len(put.chunk)
     async with db.transaction(synced=len(put.chunk) < limits.CHUNK_BYTES or end == put.size) as s:
         if not await s.fetch("SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", owner):
@@ -28,7 +28,7 @@ async def append(session: Session, file: int, start: int, chunk: bytes) -> None:
     )
 
 
-async def get(db: Database, owner: bytes, file: bytes, offset: int) -> bytes:
+async def get(db: PostgresDatabase, owner: bytes, file: bytes, offset: int) -> bytes:
     rows = await db.run(
         """SELECT held = size, start, body FROM files LEFT JOIN chunks
            ON chunks.file = id AND start > $3::bigint - $4 AND start < $3::bigint + $4

@@ -7,9 +7,9 @@ from recado import limits
 from recado.protocol import frames
 from recado.relay import rules
 from recado.relay.postgres.batching import Batcher
-from recado.relay.postgres.database import Database, Session
-from recado.relay.postgres.notify import News
-from recado.relay.rules import Mailbox, Parcel, Quotas, Refusal, Slot
+from recado.relay.postgres.database import PostgresDatabase, Session
+from recado.relay.postgres.notify import Notifier
+from recado.relay.rules import Mailbox, PendingDeposit, Quotas, Refusal, Slot
 from recado.relay.store import Page
 
 _ROW = 4 * limits.KIB  # what an item weighs in a batch, beside its bytes
@@ -44,15 +44,15 @@ class _Done(NamedTuple):
     ids: list[int]
 
 
-class Mail:
-    def __init__(self, db: Database, news: News, quotas: Quotas) -> None:
+class PostgresMail:
+    def __init__(self, db: PostgresDatabase, news: Notifier, quotas: Quotas) -> None:
         self._db = db
         self._news = news
         self._quotas = quotas
-        self._write = Batcher[Parcel | _Done, None](self._write_all).submit
+        self._write = Batcher[PendingDeposit | _Done, None](self._write_all).submit
         self._read = Batcher[bytes, Page](self._read_all).submit
 
-    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+    def deposit(self, parcel: PendingDeposit) -> Awaitable[None]:
         return self._write(parcel, _ROW + len(parcel.envelope))
 
     async def collect(self, owner: bytes, done: list[int]) -> Page:
@@ -65,9 +65,9 @@ class Mail:
         while rows := await self._db.run(old, before):
             await self._write_all([_Done(owner, [id]) for owner, id in rows])
 
-    async def _write_all(self, writes: list[Parcel | _Done]) -> list[Refusal | None]:
+    async def _write_all(self, writes: list[PendingDeposit | _Done]) -> list[Refusal | None]:
         """If a crash undoes a deletion, the owner gets a repeat, and drops it."""
-        parcels = [write for write in writes if isinstance(write, Parcel)]
+        parcels = [write for write in writes if isinstance(write, PendingDeposit)]
         done = [
             (write.owner, id) for write in writes if isinstance(write, _Done) for id in write.ids
         ]
@@ -77,9 +77,9 @@ class Mail:
                 named = "(owner, id) IN (SELECT * FROM unnest($1::bytea[], $2::bigint[]))"
                 await delete(session, named, *_columns(done))
             refusals = iter(await self._admit(session, parcels) if parcels else ())
-        return [next(refusals) if isinstance(write, Parcel) else None for write in writes]
+        return [next(refusals) if isinstance(write, PendingDeposit) else None for write in writes]
 
-    async def _admit(self, session: Session, parcels: list[Parcel]) -> list[Refusal | None]:
+    async def _admit(self, session: Session, parcels: list[PendingDeposit]) -> list[Refusal | None]:
         mailboxes, slots = {}, {}
         for owner, token_hash, header, total, envelopes, size in await session.fetch(
             """SELECT owner, token_hash, header, mailboxes.size, envelopes, slots.size
@@ -113,7 +113,7 @@ async def lock(session: Session, owners: Iterable[bytes]) -> None:
     await session.execute(sql, list(owners))
 
 
-async def insert(session: Session, parcels: list[Parcel]) -> None:
+async def insert(session: Session, parcels: list[PendingDeposit]) -> None:
     digests = [frames.digest(parcel.envelope) for parcel in parcels]
     await session.execute(_INSERT, *_columns(parcels), digests)
 

@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from recado import limits
 from recado.errors import StorageError
-from recado.relay.postgres.database import Database, Session
+from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.store import Watcher
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,8 @@ _MISSED = """
        OR EXISTS (SELECT FROM envelopes WHERE owner = ours.owner OFFSET 0)"""
 
 
-class News:
-    def __init__(self, db: Database) -> None:
+class Notifier:
+    def __init__(self, db: PostgresDatabase) -> None:
         self._db = db
         self._us = secrets.token_hex(8)
 

@@ -8,18 +8,18 @@ from recado.protocol import frames
 from recado.protocol.card import read_card
 from recado.protocol.listing import Listing
 from recado.relay.postgres import directory, files, mail
-from recado.relay.postgres.database import Database, Session
-from recado.relay.postgres.notify import News
-from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession, was_lost
+from recado.relay.postgres.database import PostgresDatabase, Session
+from recado.relay.postgres.notify import Notifier
+from recado.relay.rules import REQUESTS, PendingDeposit, Quotas, Refusal, check_succession, was_lost
 from recado.relay.store import Page, Watcher
 
 
 class PostgresStore:
-    def __init__(self, db: Database, quotas: Quotas) -> None:
+    def __init__(self, db: PostgresDatabase, quotas: Quotas) -> None:
         self._db = db
         self._quotas = quotas
-        self._news = News(db)
-        self._mail = mail.Mail(db, self._news, quotas)
+        self._news = Notifier(db)
+        self._mail = mail.PostgresMail(db, self._news, quotas)
 
     async def watch(self, watcher: Watcher) -> None:
         await self._news.watch(watcher)
@@ -80,7 +80,7 @@ class PostgresStore:
         sql = "SELECT card FROM accounts WHERE owner BETWEEN $1 AND $2 ORDER BY n LIMIT $3"
         return [card for (card,) in await self._db.run(sql, low, high, limits.LOOKUP_CARDS)]
 
-    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+    def deposit(self, parcel: PendingDeposit) -> Awaitable[None]:
         return self._mail.deposit(parcel)
 
     async def holds(self, to: bytes, digest: bytes) -> bool:

@@ -11,7 +11,7 @@ from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 from recado.util.sqlite import Database, unwritable
 
 
-class Files:
+class SqliteFiles:
     def __init__(self, db: Database, quotas: Quotas) -> None:
         self._db = db
         self._quotas = quotas

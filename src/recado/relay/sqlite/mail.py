@@ -6,7 +6,7 @@ from recado import limits
 from recado.protocol import frames
 from recado.protocol.card import read_card
 from recado.relay import rules
-from recado.relay.rules import REQUESTS, Mailbox, Parcel, Quotas, Refusal, Slot
+from recado.relay.rules import REQUESTS, Mailbox, PendingDeposit, Quotas, Refusal, Slot
 from recado.relay.store import Page
 from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
@@ -14,11 +14,11 @@ from recado.util.sqlite import Database
 _MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
 
 
-class Mail:
+class SqliteMail:
     def __init__(self, db: Database, quotas: Quotas) -> None:
         self._db = db
         self._quotas = quotas
-        self.deposit = GroupCommit[Parcel, None](self._deposit_all).submit
+        self.deposit = GroupCommit[PendingDeposit, None](self._deposit_all).submit
         self._collect = GroupCommit(self._collect_all).submit
 
     def holds(self, to: bytes, digest: bytes) -> bool:
@@ -28,7 +28,7 @@ class Mail:
     async def collect(self, owner: bytes, done: list[int]) -> Page:
         return await self._collect((owner, done)) if done else self._page(owner)
 
-    def _deposit_all(self, parcels: list[Parcel]) -> list[Refusal | None]:
+    def _deposit_all(self, parcels: list[PendingDeposit]) -> list[Refusal | None]:
         refusals, rows = [], []
         with self._db.transaction():
             mailboxes = {to: self._mailbox(to) for to in {parcel.to for parcel in parcels}}

@@ -12,10 +12,10 @@ from recado import limits
 from recado.errors import StorageError
 from recado.protocol import frames
 from recado.protocol.listing import Listing
-from recado.relay.rules import REQUESTS, Parcel, Quotas, Refusal, check_succession, was_lost
+from recado.relay.rules import REQUESTS, PendingDeposit, Quotas, Refusal, check_succession, was_lost
 from recado.relay.sqlite import directory
-from recado.relay.sqlite.files import Files
-from recado.relay.sqlite.mail import Mail
+from recado.relay.sqlite.files import SqliteFiles
+from recado.relay.sqlite.mail import SqliteMail
 from recado.relay.store import Page, Watcher
 from recado.util import pairing_slots
 from recado.util.batching import GroupCommit
@@ -38,8 +38,8 @@ class SqliteStore:
         # Envelopes are ciphertext, so overwriting deleted ones would only double the writing.
         self._db.run("PRAGMA secure_delete = FAST")
         self._quotas = quotas
-        self.files = Files(self._db, quotas)
-        self._mail = Mail(self._db, quotas)
+        self.files = SqliteFiles(self._db, quotas)
+        self._mail = SqliteMail(self._db, quotas)
         self._write = GroupCommit(self._commit).submit
         self._sessions = itertools.count()
 
@@ -114,7 +114,7 @@ class SqliteStore:
         )
         return [card for (card,) in rows]
 
-    def deposit(self, parcel: Parcel) -> Awaitable[None]:
+    def deposit(self, parcel: PendingDeposit) -> Awaitable[None]:
         return self._mail.deposit(parcel)
 
     async def holds(self, to: bytes, digest: bytes) -> bool:
