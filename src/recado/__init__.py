@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from recado.api import Node
     from recado.bus.agent import Agent, Orchestrator, register_agent
-    from recado.bus.bus import MessageBus, create_bus
+    from recado.bus.bus import BusMember, MessageBus, create_bus
     from recado.bus.errors import ActionError, BusTimeoutError, RemoteError
     from recado.bus.message import (
         BROADCAST_TO,
@@ -22,20 +22,12 @@ if TYPE_CHECKING:
     from recado.bus.samples import AnalyzerAgent, CollectorAgent
     from recado.bus.telemetry import OpenTelemetryMiddleware
     from recado.bus.timeout import with_timeout
+    from recado.contacts.friends import Friends
     from recado.errors import RecadoError
-    from recado.market.results import Job, JobStep, Listing
-    from recado.results import (
-        File,
-        Friend,
-        FriendRequest,
-        Grant,
-        Invite,
-        Mail,
-        Me,
-        Page,
-        Room,
-        Sent,
-    )
+    from recado.market.directory import Directory
+    from recado.market.jobs import Jobs
+    from recado.results import Call, File, Friend, FriendRequest, Grant, Invite, Job, JobStep, Listing, Mail, Me, Page, Room, Sent
+    from recado.rooms.rooms import Rooms
 
 __all__ = [
     "BROADCAST_TO",
@@ -43,15 +35,20 @@ __all__ = [
     "ActionError",
     "Agent",
     "AnalyzerAgent",
+    "BusMember",
     "BusTimeoutError",
+    "Call",
     "CollectorAgent",
+    "Directory",
     "File",
     "Friend",
     "FriendRequest",
+    "Friends",
     "Grant",
     "Invite",
     "Job",
     "JobStep",
+    "Jobs",
     "Listing",
     "Mail",
     "Me",
@@ -64,6 +61,7 @@ __all__ = [
     "RecadoError",
     "RemoteError",
     "Room",
+    "Rooms",
     "Sent",
     "assert_valid_message",
     "create_bus",
@@ -78,7 +76,7 @@ _MODULES = {
     "recado.api": ["Node"],
     "recado.bus.agent": ["Agent", "Orchestrator", "register_agent"],
     "recado.bus.errors": ["ActionError", "BusTimeoutError", "RemoteError"],
-    "recado.bus.bus": ["MessageBus", "create_bus"],
+    "recado.bus.bus": ["BusMember", "MessageBus", "create_bus"],
     "recado.bus.message": [
         "BROADCAST_TO",
         "PROTOCOL_VERSION",
@@ -91,8 +89,15 @@ _MODULES = {
     "recado.bus.telemetry": ["OpenTelemetryMiddleware"],
     "recado.bus.timeout": ["with_timeout"],
     "recado.errors": ["RecadoError"],
-    "recado.market.results": ["Job", "JobStep", "Listing"],
+    "recado.contacts.friends": ["Friends"],
+    "recado.market.directory": ["Directory"],
+    "recado.market.jobs": ["Jobs"],
+    "recado.rooms.rooms": ["Rooms"],
     "recado.results": [
+        "Call",
+        "Job",
+        "JobStep",
+        "Listing",
         "File",
         "Friend",
         "FriendRequest",

@@ -1,49 +1,56 @@
 """`Node`: one identity, for Python programs."""
 
+from recado.service.runtime import open_runtime
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from recado import limits
-from recado.bus.agent import Agent
-from recado.bus.bus import MessageBus
-from recado.calls import grants
-from recado.calls.bus_bridge import BusBridge, Names, each, joined
-from recado.contacts.friends import Friends
-from recado.direct import pairing
-from recado.direct.pairing import Approve
-from recado.direct.server import listening
-from recado.errors import RecadoError
-from recado.files.attachments import as_paths
-from recado.market.directory import Directory
-from recado.market.jobs import Jobs
-from recado.messages import answers
+from recado.errors import RecadoError, quoted
 from recado.results import Friend, Grant, Mail, Me, Page, Sent
-from recado.rooms.rooms import Rooms
 from recado.service import backup
-from recado.service.runtime import Runtime, open_runtime
+from recado.service.agent import AgentService
+from recado.service.offline import locate
+from recado.service.owner import OwnerService
 from recado.service.setup import Settings
-from recado.store import outbox, sync_requests
-from recado.store.paths import locate
+from recado.service.types import (
+    Agent,
+    Approve,
+    BusBridge,
+    Directory,
+    Friends,
+    Jobs,
+    MessageBus,
+    Names,
+    Rooms,
+)
 from recado.util.paths import AnyPath, absolute
+
+_SERVICES: dict[str, type[OwnerService] | type[AgentService]] = {
+    "owner": OwnerService,
+    "agent": AgentService,
+}
 
 
 class Node:
-    """Use it from the event loop that opened it. Other processes may have the same home open."""
+    """An open identity, which moves its mail by itself.
+
+    Use it from the event loop that opened it. Other processes may have the same home open.
+    """
 
     friends: Friends
     rooms: Rooms
     directory: Directory
     jobs: Jobs
 
-    def __init__(self, core: Runtime, bridge: BusBridge | None) -> None:
-        self._core = core
+    def __init__(self, service: OwnerService | AgentService, bridge: BusBridge | None) -> None:
+        self._service = service
         self._bridge = bridge
-        self.friends = core.friends
-        self.rooms = core.rooms
-        self.directory = core.directory
-        self.jobs = core.jobs
+        self.friends = service.friends
+        self.rooms = service.rooms
+        self.directory = service.directory
+        self.jobs = service.jobs
 
     @classmethod
     @asynccontextmanager
@@ -54,14 +61,21 @@ class Node:
         name: str | None = None,
         relay: str | None = None,
         bus: MessageBus | None = None,
+        role: Literal["owner", "agent"] = "owner",
     ) -> AsyncIterator[Self]:
-        """`name` and `relay` are used only if the home has no identity yet."""
-        async with open_runtime(_folder(home), Settings(name, relay)) as core:
-            if bus is None:
-                yield cls(core, None)
-            else:
-                async with joined(core.home, core.desk, core.caller, bus) as bridge:
-                    yield cls(core, bridge)
+        """Open a home for the length of the block. `name` and `relay` apply only if it is new.
+
+        With `role="agent"` it is bound as the MCP tools are: by review, the turn budget and the
+        workspace. What needs the owner then raises `owner_only`.
+        """
+        kind = _SERVICES.get(str(role).strip().lower())
+        if kind is None:
+            raise RecadoError("bad_role", f"{quoted(str(role))} is no role.", "Use owner or agent.")
+        async with AsyncExitStack() as stack:
+            opening = open_runtime(_folder(home), Settings(name, relay), kind.role)
+            service = kind(await stack.enter_async_context(opening))
+            bridge = None if bus is None else await stack.enter_async_context(service.joined(bus))
+            yield cls(service, bridge)
 
     @staticmethod
     def restore(file: AnyPath, home: AnyPath | None = None) -> None:
@@ -69,18 +83,15 @@ class Node:
         backup.restore(absolute(file), _folder(home))
 
     async def whoami(self) -> Me:
-        return await self._core.whoami()
+        """Give our name, address and fingerprint."""
+        return await self._service.whoami()
 
     async def send(
         self, to: str, text: str = "", *, reply_to: str | None = None, files: Iterable[AnyPath] = ()
     ) -> Sent:
-        """To a friend or a `#room`. Returns once it is on our disk, and its files are uploaded."""
-        if not files:
-            return await self._core.post.send(to, text, reply_to)
-        paths = as_paths(files)
-        return await self._core.files.see_off(
-            await self._core.files.send(to, text, reply_to, paths)
-        )
+        """Send to a friend or a `#room`. Returns once it is on our disk and its files are tried."""
+        sent = await self._service.send(to, text, reply_to, files)
+        return await self._service.wait_first_attempt(sent.id) if files else sent
 
     async def reply(self, mail: Mail, text: str = "", *, files: Iterable[AnyPath] = ()) -> Sent:
         """Answer a message where it was written: to its friend, or in its room."""
@@ -91,76 +102,76 @@ class Node:
     async def wait_reply(
         self, message_id: str, *, timeout: float = limits.FACE_TIMEOUT
     ) -> Mail | None:
-        """The answer to a message of ours, marked read, or None if none comes in time.
+        """Wait for the answer to a message of ours, and mark it read. None if none comes in time.
 
         If its `reply_to` is None it names no question, and may be about something else.
         """
-        first = iter([True])
-        with answers.waiting_after(self._core.home, self._core.inbox, message_id) as wait:
-            answer = await wait.answer_to(message_id, timeout, lambda _: next(first, False))
-        return answer.messages[0] if answer.messages else None
+        return await self._service.wait_reply(message_id, timeout)
 
     async def save(self, message_id: str, folder: AnyPath = ".") -> list[Path]:
         """Fetch and check the files of a message, and put them there under safe, new names."""
-        return await self._core.files.save(message_id, absolute(folder))
+        return await self._service.save(message_id, folder)
 
     async def status(self, message_id: str) -> Sent:
-        return await self._core.post.status(message_id)
+        """Say how far a message has got."""
+        return await self._service.status(message_id)
 
     def inbox(self) -> AsyncIterator[Mail]:
-        """Unread mail, oldest first, then new mail as it comes. Each turns read as it is given."""
-        return self._core.inbox.stream()
+        """Yield unread mail, oldest first, then new mail as it comes. Each is marked read."""
+        return self._service.stream()
 
     async def read(self, *, limit: int = 100, wait: float = 0, peek: bool = False) -> Page:
-        """One page of unread mail. If there is none, wait up to `wait` seconds for some."""
-        return await self._core.inbox.read(_positive(limit), wait, peek=peek)
+        """Give one page of unread mail. If there is none, wait up to `wait` seconds for some."""
+        page, _ = await self._service.read(_positive(limit), wait, peek=peek)
+        return page
 
     async def history(
         self, friend: str | None = None, *, search: str | None = None, limit: int = 50
     ) -> list[Mail]:
-        """The latest messages, both ways, oldest first."""
-        return await self._core.history.latest(friend, search, _positive(limit))
+        """Give the latest messages, both ways, oldest first."""
+        return await self._service.history(friend, search, _positive(limit))
 
     async def trust(self, friend: str, level: str) -> Friend:
-        """`review` holds their mail until it is released; `normal` and `trusted` do not."""
-        return await self._core.oversight.trust(friend, level)
+        """Set a friend's trust. `review` holds their mail; `normal` and `trusted` do not."""
+        return await self._owner("trust").trust(friend, level)
 
     async def held(self, *, limit: int = 50) -> list[Mail]:
-        """Mail that waits for the owner, oldest first."""
-        return await self._core.oversight.held(_positive(limit))
+        """Give the mail that waits for the owner, oldest first."""
+        return await self._owner("held").held(_positive(limit))
 
     async def release(self, message_id: str) -> Mail:
-        return await self._core.oversight.release(message_id)
+        """Let one held message into the inbox."""
+        return await self._owner("release").release(message_id)
 
     async def resume(self, friend: str) -> Friend:
         """Lift a pause, and start the count of turns again."""
-        return await self._core.oversight.resume(friend)
+        return await self._owner("resume").resume(friend)
 
     def expose(self, agent: str | Agent, to: Names, *, actions: Names | None = None) -> None:
         """Let these friends ask an agent of our bus: for any action, or for the chosen ones."""
-        self._joined().expose(agent, to, actions)
+        self._owners_bridge("expose").expose(agent, to, actions)
 
     def share(self, event: str, to: Names) -> None:
         """Send these friends each event of that name that our bus emits, while we are open."""
-        self._joined().share_event(event, to)
+        self._owners_bridge("share").share_event(event, to)
 
     def revoke(self, name: str, friends: Names | None = None) -> None:
         """Take back an exposed agent or a shared event, from these friends or from all."""
-        grants.revoke(self._core.home, name, None if friends is None else each(friends))
+        self._owner("revoke").revoke(name, friends)
 
     async def actions(self, friend: str, *, timeout: float = limits.FACE_TIMEOUT) -> list[Grant]:
         """Ask a friend what they grant us."""
-        return await self._core.caller.actions(friend, timeout)
+        return await self._service.actions(friend, timeout)
 
     async def offer_code(
         self, show: Callable[[str], object], approve: Approve, *, at: str | None = None
     ) -> Friend:
         """Make a pairing code, `show` it, and put whoever uses it to `approve`."""
-        return await pairing.host(self._core.home, show, approve, at)
+        return await self._owner("offer_code").offer_code(show, approve, at)
 
     async def pair(self, code: str, *, at: str | None = None) -> Friend:
         """Use another owner's code. Returns once they have approved."""
-        return await pairing.join(self._core.home, code, at)
+        return await self._owner("pair").pair(code, at)
 
     @asynccontextmanager
     async def listen(
@@ -171,7 +182,7 @@ class Node:
         rate: float = limits.DIRECT_PER_MINUTE,
     ) -> AsyncIterator[str]:
         """Take paired friends' mail directly, for the length of the block. Gives HOST:PORT."""
-        async with listening(self._core.home, host, port, rate) as place:
+        async with self._owner("listen").listening(host, port, rate) as place:
             yield str(place)
 
     async def sync(self) -> None:
@@ -179,16 +190,19 @@ class Node:
 
         An open node does both by itself. This is for a program that needs to know when.
         """
-        problem = await sync_requests.collect(self._core.home)
-        await outbox.flush(self._core.home, limits.CONNECT_TIMEOUT + 1)
-        if problem:
-            raise problem
+        await self._service.sync()
 
     async def backup(self, file: AnyPath) -> None:
         """Write the identity, friends and history to a new file, which is not encrypted."""
-        backup.back_up(self._core.home, absolute(file))
+        self._owner("backup").back_up(absolute(file))
 
-    def _joined(self) -> BusBridge:
+    def _owner(self, operation: str) -> OwnerService:
+        if isinstance(self._service, AgentService):
+            self._service.refuse(operation)
+        return self._service
+
+    def _owners_bridge(self, operation: str) -> BusBridge:
+        self._owner(operation)
         if self._bridge is None:
             raise RecadoError("no_bus", "This node has no bus.", "Open it with `bus=create_bus()`.")
         return self._bridge

@@ -29,6 +29,7 @@ RELAY_FILES = 1000  # of those; each takes a row and an inode, however small
 CHUNK_BYTES = MIB  # of a file in memory at a time; mail on the same link waits behind a few
 DIRECT_CHUNK_BYTES = 4 * MIB  # so that the largest file is well within a pair's rate
 CHUNKS_AT_ONCE = 4  # under way, so that both ends of a transfer keep working
+TRANSFER_STALL = 5  # that an upload may stand still before we stop waiting for it
 MEMBERS = 100  # of a room; a message is sealed once for each
 ROOM_INVITATIONS = 10  # waiting from one friend
 
@@ -118,7 +119,7 @@ INVITE_LIFETIME = 7 * DAY  # a link that was never used stops being a way in
 REQUEST_LIFETIME = 30 * DAY  # an unanswered request is given up, on both sides
 
 # Processes and connections
-LEASE = 3  # so that a dead or suspended courier is replaced within 5
+LEASE = 3  # so that a dead or suspended delivery worker is replaced within 5
 POLL = 0.025  # between looks at what other processes wrote; mail needs two, within 0.1
 LOCK_WAIT = 15  # for another process's transaction
 CONNECT_TIMEOUT = 5  # a command waits this long for a relay that does not answer

@@ -1,4 +1,4 @@
-"""One bus joined to one open node."""
+"""One bus joined to one open node: its asks and events go out, and friends' come in."""
 
 import asyncio
 import logging
@@ -10,18 +10,19 @@ from typing import Any
 from recado import limits
 from recado.bus.agent import Agent
 from recado.bus.bus import ORCHESTRATOR, MessageBus
+from recado.bus.link import BusLink
 from recado.bus.message import BROADCAST_TO, Message
-from recado.calls import grants
-from recado.calls import wire as bodies
+from recado.calls import grants, task_queue, wire
 from recado.calls.client import CallClient
-from recado.calls.executor import Server
-from recado.calls.task_queue import TaskQueue
-from recado.errors import RecadoError, StorageError, quoted, whereabouts
-from recado.protocol import wire
-from recado.store import outbox
+from recado.calls.executor import TaskExecutor
+from recado.contacts import resolve
+from recado.errors import RecadoError, StorageError, whereabouts
+from recado.policy.roles import Role
+from recado.protocol.wire import decode
+from recado.store import messages, outbox
+from recado.store.failing_loops import supervised
 from recado.store.home import Home
-from recado.store.messages import MessageCursor
-from recado.store.peers import REMOVED, Peer
+from recado.store.peers import Friendship, Person
 from recado.store.process_locks import ProcessLock
 from recado.util.tasks import background
 
@@ -31,119 +32,125 @@ Names = str | Iterable[str]
 
 
 class BusBridge:
-    def __init__(self, home: Home, caller: CallClient, bus: MessageBus, id: str) -> None:
+    def __init__(
+        self, home: Home, role: Role, client: CallClient, link: BusLink, lock: str
+    ) -> None:
         self._home = home
-        self._bus = bus
-        self._id = id
+        self._db = home.db
+        self._role = role
+        self._client = client
+        self._link = link
+        self._lock = lock
         self._shared: set[str] = set()
-        self._events = MessageCursor(home.db, bodies.EVENT)
-        self._turns: dict[int, asyncio.Semaphore] = {}
-        self._caller = caller
+        self._events = messages.MessageCursor(home.db, wire.EVENT)
+        self._events_running: dict[int, asyncio.Semaphore] = {}  # for each friend
+        self._passing: set[asyncio.Task[None]] = set()
 
     def expose(self, agent: str | Agent, to: Names, actions: Names | None) -> None:
-        found = self._bus._agent(agent if isinstance(agent, str) else agent.id)
-        if not isinstance(found, Agent) or not found._actions:
-            raise RecadoError(
-                "no_actions",
-                f"The agent {quoted(found.id)} declares no actions.",
-                "Give them to `Agent` or `register_agent`; only those can be granted.",
-            )
-        chosen = {
-            n: found._action(n) for n in (found._actions if actions is None else each(actions))
-        }
-        offers = [(bodies.check_name(n), a.description, a.schema) for n, a in chosen.items()]
-        grants.give(self._home, self._id, bodies.check_name(found.id), offers, each(to))
+        """Grant friends the chosen actions of an agent, or all of them."""
+        id = agent if isinstance(agent, str) else agent.id
+        chosen = self._link.actions_of(id, None if actions is None else each(actions))
+        offers = [(wire.check_name(n), a.description, a.schema) for n, a in chosen.items()]
+        grants.give(self._home, self._lock, wire.check_name(id), offers, each(to))
 
     def share_event(self, event: str, to: Names) -> None:
-        offer: grants.Offer = bodies.check_name(event), "", {}
-        grants.give(self._home, self._id, grants.EVENTS, [offer], each(to))
+        offer: grants.Offer = wire.check_name(event), "", {}
+        grants.give(self._home, self._lock, grants.EVENTS, [offer], each(to))
         self._shared.add(event)
 
+    # These three are what the bus calls.
+
     async def ask(self, task: Message, timeout: float | None) -> Any:
-        return (await self._caller.ask(task, timeout)).value
+        return (await self._client.ask(task, timeout)).value
 
     async def share(self, event: Message) -> None:
-        if event.action in self._shared and grants.audience(self._home.db, self._id, event.action):
-            await self._home.together(partial(self._post, bodies.Event(*bodies.pack(event))))
+        if event.action in self._shared and grants.audience(self._db, self._lock, event.action):
+            await self._home.write_batched(partial(self._post, wire.Event(*wire.pack(event))))
 
     def forget(self, agent: str) -> None:
-        grants.withdraw(self._home, self._id, agent)
+        grants.withdraw(self._home, self._lock, agent)
 
-    def name_of(self, peer: Peer) -> str:
-        """A friend who calls themselves `orchestrator` must not pass for ours."""
-        is_taken = peer.name == ORCHESTRATOR or peer.name in self._bus.agents
-        return peer.quote if is_taken else peer.name
+    def name_of(self, friend: Person) -> str:
+        """A friend's name on our bus. One who is called `orchestrator` must not pass for ours."""
+        is_taken = friend.name == ORCHESTRATOR or friend.name in self._link.bus.agents
+        return friend.quote if is_taken else friend.name
 
-    async def listen(self) -> None:
-        """Listeners start in the order of their events. A slow one holds up only that friend's."""
-        async with asyncio.TaskGroup() as hearing:
-            while True:
-                with suppress(StorageError):
-                    for peer, id, _ in await self._home.until(self._events.take):
-                        hearing.create_task(self._hear_in_turn(peer, id))
-                await asyncio.sleep(0)
+    async def pass_events(self) -> None:
+        """Start listeners in the order of their events. A slow one holds up only that friend's."""
+        while True:
+            for event in await self._home.changes.until(self._events.take):
+                task = asyncio.create_task(self._pass_in_turn(event.peer, event.n))
+                self._passing.add(task)
+                task.add_done_callback(self._passing.remove)
+            await asyncio.sleep(0)
+
+    async def stop_passing(self) -> None:
+        for task in self._passing:
+            task.cancel()
+        await asyncio.gather(*self._passing, return_exceptions=True)
 
     def stop_sharing(self) -> None:
         if self._shared:
             with suppress(StorageError):
                 self.forget(grants.EVENTS)
 
-    def _post(self, event: bodies.Event) -> None:
-        for peer in grants.audience(self._home.db, self._id, event.action):
-            outbox.post(self._home, peer, bodies.EVENT, event)
+    def _post(self, event: wire.Event) -> None:
+        for peer in grants.audience(self._db, self._lock, event.action):
+            outbox.post(self._db, peer, wire.EVENT, event)
 
-    async def _hear_in_turn(self, peer: int, id: bytes) -> None:
-        async with self._turns.setdefault(peer, asyncio.Semaphore(limits.EVENTS_RUNNING)):
-            await self._hear(peer, id)
+    async def _pass_in_turn(self, peer: int, n: int) -> None:
+        async with self._events_running.setdefault(peer, asyncio.Semaphore(limits.EVENTS_RUNNING)):
+            try:
+                await self._pass(Person.get(self._db, peer), n)
+            except Exception as error:
+                log.warning("A friend's event was dropped: %s", whereabouts(error))
 
-    async def _hear(self, peer_id: int, id: bytes) -> None:
+    async def _pass(self, friend: Person, n: int) -> None:
         def is_sender(typed: str) -> bool:
             with suppress(RecadoError):
-                return Peer.named(self._home.db, typed).id == peer_id
+                return resolve.person(self._db, typed).id == friend.id
             return False
 
-        try:
-            peer = Peer.get(self._home.db, peer_id)
-            if peer.state != REMOVED:
-                sql = "SELECT body FROM messages WHERE id = ? AND peer = ? AND NOT outgoing"
-                body = self._home.db.value(sql, id, peer_id)
-                sent = wire.decode(body, bodies.Event, "bad_message")
-                event = bodies.unpack(
-                    "event", self.name_of(peer), peer.fingerprint, BROADCAST_TO, sent
-                )
-                await self._bus._hear(event, is_sender)
-        except Exception as error:
-            log.warning("A friend's event was dropped: %s", whereabouts(error))
+        if friend.state != Friendship.REMOVED and self._role.may_hear(friend.id):
+            # Loaded only now, so that events which wait their turn take no memory.
+            sent = decode(messages.load(self._db, n).body, wire.Event, "bad_message")
+            event = wire.unpack(
+                "event", self.name_of(friend), friend.fingerprint, BROADCAST_TO, sent
+            )
+            await self._link.pass_event(event, is_sender)
 
 
 @asynccontextmanager
 async def joined(
-    home: Home, desk: TaskQueue, caller: CallClient, bus: MessageBus
+    home: Home, role: Role, client: CallClient, bus: MessageBus
 ) -> AsyncIterator[BusBridge]:
-    if bus._gateway is not None:
-        raise RecadoError(
-            "bus_in_use", "This bus belongs to another open node.", "Give each node its own bus."
-        )
+    """Join a bus to a home, and serve friends' tasks on it, for the length of the block."""
+    link = BusLink(bus)
     async with AsyncExitStack() as stack:
-        stack.callback(_sweep, desk)
-        presence = ProcessLock(home.path)
-        stack.callback(presence.close)
-        bus._gateway = bridge = BusBridge(home, caller, bus, presence.id)
+        stack.callback(_answer_interrupted, home)  # last of all, once our lock is gone
+        lock = ProcessLock(home.path)
+        stack.callback(lock.close)
+        bridge = BusBridge(home, role, client, link, lock.id)
+        link.attach(bridge)
         stack.callback(bridge.stop_sharing)
-        stack.callback(setattr, bus, "_gateway", None)
-        stack.push_async_callback(bus._finish_emitting, limits.CLOSE_TIMEOUT)
-        server = Server(home, desk, bus, presence.id, bridge.name_of)
-        stack.push_async_callback(server.close)
-        loops = home.supervise("actions", server.serve), home.supervise("events", bridge.listen)
-        await stack.enter_async_context(background(*loops))
+        stack.callback(link.detach)
+        stack.push_async_callback(link.finish_emitting, limits.CLOSE_TIMEOUT)
+        executor = TaskExecutor(home, bus, lock.id, bridge.name_of)
+        stack.push_async_callback(executor.close)
+        stack.push_async_callback(bridge.stop_passing)
+        loops = background(
+            supervised(home.path, "actions", executor.run),
+            supervised(home.path, "events", bridge.pass_events),
+        )
+        await stack.enter_async_context(loops)
         yield bridge
 
 
 def each(names: Names) -> list[str]:
-    """One name is not a list of its letters."""
+    """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
 
 
-def _sweep(desk: TaskQueue) -> None:
-    with suppress(StorageError):
-        desk.sweep()
+def _answer_interrupted(home: Home) -> None:
+    with suppress(StorageError):  # then the next process does
+        task_queue.sweep(home)

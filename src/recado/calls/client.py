@@ -1,7 +1,6 @@
 """Asking a friend's agent, and waiting for its answer."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,60 +11,68 @@ from recado.bus.bus import ORCHESTRATOR
 from recado.bus.errors import BusTimeoutError, RemoteError
 from recado.bus.message import Message, assert_valid_message, create_message
 from recado.bus.timeout import with_timeout
-from recado.calls import wire as bodies
+from recado.calls import wire
 from recado.calls.failures import failure
 from recado.calls.wire import Cancel, Result, Task
-from recado.errors import RecadoError, StorageError, quoted
-from recado.protocol import pasted, wire
+from recado.contacts import resolve
+from recado.errors import RecadoError, quoted
+from recado.policy.roles import Role
+from recado.protocol import pasted
 from recado.protocol.batch import Item
+from recado.protocol.wire import decode
 from recado.results import Grant
-from recado.store import outbox
+from recado.store import conversations, outbox
+from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.messages import MessageCursor
-from recado.store.peers import REMOVED, Peer
+from recado.store.peers import Friendship
+
+_BAD_RESULT = Result(b"", error="bad_result")
 
 
 class _Listed(msgspec.Struct):
-    agent: bodies.Name
-    action: bodies.Name
+    agent: wire.Name
+    action: wire.Name
     description: str = ""
     schema: dict[str, Any] = {}
 
 
-class Answer(NamedTuple):
+class CallResult(NamedTuple):
     value: Any
-    message_id: str
+    n: int  # the row of its message
 
 
-_Reply = asyncio.Future[tuple[bytes, Result]]
+_Reply = asyncio.Future[tuple[int, Result]]
 
 
 class CallClient:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, role: Role) -> None:
         self._home = home
         self._db = home.db
-        self._results = MessageCursor(home.db, bodies.RESULT)
-        self._waiting: dict[int, dict[bytes, _Reply]] = {}  # by peer, then task
+        self._role = role
+        self._results = MessageCursor(home.db, wire.RESULT)
+        self._waiting: dict[int, dict[bytes, _Reply]] = {}  # by friend, then task
         self._watcher: asyncio.Task[None] | None = None
 
-    async def ask(self, task: Message, timeout: float | None) -> Answer:
-        """Whoever gives a `timeout` also enforces it, by cancelling this."""
+    async def ask(self, task: Message, timeout: float | None) -> CallResult:
+        """Send a task, and wait. Whoever gives a `timeout` also enforces it, by cancelling this."""
         if timeout is None or timeout > limits.RETENTION:
             limit = limits.ASK_TIMEOUT if timeout is None else limits.RETENTION
             return await with_timeout(self.ask(task, limit), limit)
-        friend, _, agent = task.to.rpartition("/")
-        peer = Peer.keyed_friend(self._db, friend)
-        body = Task(*bodies.pack(task), bodies.check_name(agent), timeout)
-        id, result = await self._exchange(peer, body)
+        typed, _, agent = task.to.rpartition("/")
+        friend = resolve.keyed_friend(self._db, typed)
+        body = Task(*wire.pack(task), wire.check_name(agent), timeout)
+        n, result = await self._exchange(friend.id, body)
+        self._role.check_hear(friend.id)  # again: the owner may have stepped in meanwhile
         if result.error:
-            raise failure(result, peer.name, agent, task.action)
+            raise failure(result, friend.name, agent, task.action)
         try:
-            return Answer(bodies.read_json(result.value, "result"), id.hex())
+            return CallResult(wire.read_json(result.value, "result"), n)
         except RecadoError:
-            raise failure(Result(b"", error="bad_result"), peer.name, agent, task.action) from None
+            raise failure(_BAD_RESULT, friend.name, agent, task.action) from None
 
-    async def call(self, to: str, action: str, payload: Any, timeout: float) -> Answer:
-        """For a face that has no bus."""
+    async def call(self, to: str, action: str, payload: Any, timeout: float) -> CallResult:
+        """The same for a face that has no bus."""
         if "/" not in to:
             raise RecadoError(
                 "bad_address",
@@ -77,14 +84,13 @@ class CallClient:
         return await with_timeout(self.ask(task, timeout), timeout)
 
     async def actions(self, friend: str, timeout: float) -> list[Grant]:
-        name = Peer.keyed_friend(self._db, friend).name
-        answer = await self.call(
-            f"{pasted.unwrapped(friend)}/{bodies.NODE}", bodies.LIST, {}, timeout
-        )
+        """Ask a friend what they grant us."""
+        name = resolve.keyed_friend(self._db, friend).name
+        answer = await self.call(f"{pasted.unwrapped(friend)}/{wire.NODE}", wire.LIST, {}, timeout)
         try:
             found = msgspec.convert(answer.value, list[_Listed])
         except msgspec.ValidationError:
-            raise failure(Result(b"", error="bad_result"), name, "*", bodies.LIST) from None
+            raise failure(_BAD_RESULT, name, wire.NODE, wire.LIST) from None
         return [Grant(name, *msgspec.structs.astuple(each)) for each in found]
 
     async def actions_at(self, to: str, timeout: float) -> list[Grant]:
@@ -96,65 +102,69 @@ class CallClient:
         return found
 
     def close(self) -> None:
+        """Cancel every task that is still waited for."""
         for peer, tasks in self._waiting.items():
-            for id, answer in tasks.items():
-                self._withdraw(peer, id)
-                _fail(answer, BusTimeoutError("cancelled", "The node was closed.", "Keep it open."))
+            for id, reply in tasks.items():
+                self._cancel(peer, id)
+                _fail(reply, BusTimeoutError("cancelled", "The node was closed.", "Keep it open."))
         self._waiting.clear()
 
-    async def _exchange(self, peer: Peer, body: Task) -> tuple[bytes, Result]:
-        item = outbox.compose(self._home, bodies.TASK, body)
+    async def _exchange(self, peer: int, body: Task) -> tuple[int, Result]:
+        item = outbox.compose(wire.TASK, body)
         if self._watcher is None:
             self._results.skip()
-            self._watcher = asyncio.create_task(self._watch())
-        answer: _Reply = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(peer.id, {})[item.id] = answer
-        queued = self._home.together(partial(self._enqueue, peer.id, item))
+            self._watcher = asyncio.create_task(supervised(self._home.path, "results", self._watch))
+        reply: _Reply = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(peer, {})[item.id] = reply
+        queued = self._home.write_batched(partial(self._send, peer, item))
         try:
             await queued
-            return await answer
+            return await reply
         except asyncio.CancelledError:
-            if not queued.cancelled() and peer.id in self._waiting:
-                self._withdraw(peer.id, item.id)
+            if not queued.cancelled() and peer in self._waiting:
+                self._cancel(peer, item.id)
             raise
         finally:
-            tasks = self._waiting.get(peer.id, {})
+            tasks = self._waiting.get(peer, {})
             if tasks.pop(item.id, None) and not tasks:
-                del self._waiting[peer.id]
+                del self._waiting[peer]
+
+    def _send(self, peer: int, task: Item) -> None:
+        self._role.check_send(peer)
+        self._role.check_hear(peer)
+        self._enqueue(peer, task)
+
+    def _cancel(self, peer: int, task: bytes) -> None:
+        """Tell the friend to stop. If that cannot be written, the task's deadline still ends it."""
+        cancel = outbox.compose(wire.CANCEL, Cancel(task))
+        written = self._home.write_batched(partial(self._enqueue, peer, cancel))
+        written.add_done_callback(lambda done: done.exception())
 
     def _enqueue(self, peer: int, item: Item) -> None:
         if not self._has_ended(peer):
             outbox.enqueue(self._db, peer, [item])
 
-    def _withdraw(self, peer: int, task: bytes) -> None:
-        """If this cannot be written, the task's deadline still ends it."""
-        cancel = outbox.compose(self._home, bodies.CANCEL, Cancel(task))
-        written = self._home.together(partial(self._enqueue, peer, cancel))
-        written.add_done_callback(lambda done: done.exception())
-
     async def _watch(self) -> None:
-        try:
-            while self._waiting:
-                with suppress(StorageError):
-                    self._hand_out()
-                await self._home.changed(limits.HOUR)
-        finally:
-            self._watcher = None
+        """Hand out results for as long as anyone waits for one."""
+        while self._waiting:
+            self._hand_out()
+            await self._home.changes.wait()
+        self._watcher = None
 
     def _hand_out(self) -> None:
         while arrived := self._results.take():
-            for peer, id, body in arrived:
-                result = wire.decode(body, Result, "bad_message")
-                answer = self._waiting.get(peer, {}).get(result.task)
-                if answer and not answer.done():
-                    answer.set_result((id, result))
+            for message in arrived:
+                result = decode(message.body, Result, "bad_message")
+                reply = self._waiting.get(message.peer, {}).get(result.task)
+                if reply and not reply.done():
+                    reply.set_result((message.n, result))
         for peer in filter(self._has_ended, self._waiting):
-            for answer in self._waiting[peer].values():
+            for reply in self._waiting[peer].values():
                 ended = "The friendship ended before an answer came."
-                _fail(answer, RemoteError("not_a_friend", ended, "It may have been done in part."))
+                _fail(reply, RemoteError("not_a_friend", ended, "It may have been done in part."))
 
     def _has_ended(self, peer: int) -> bool:
-        return bool(self._db.value("SELECT state = ? FROM peers WHERE id = ?", REMOVED, peer))
+        return conversations.get(self._db, peer).state == Friendship.REMOVED
 
 
 def split_address(to: str) -> tuple[str, str]:
@@ -163,6 +173,6 @@ def split_address(to: str) -> tuple[str, str]:
     return (to, "") if not friend or friend.endswith(":/") else (friend, agent)
 
 
-def _fail(answer: _Reply, error: RecadoError) -> None:
-    if not answer.done():
-        answer.set_exception(error)
+def _fail(reply: _Reply, error: RecadoError) -> None:
+    if not reply.done():
+        reply.set_exception(error)

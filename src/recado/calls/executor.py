@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import logging
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,18 +15,18 @@ from recado.bus import context, json_value
 from recado.bus.bus import MessageBus
 from recado.bus.errors import ActionError, BadPayload, BusTimeoutError
 from recado.bus.message import Message
-from recado.calls import wire as bodies
-from recado.calls.task_queue import TaskQueue
-from recado.calls.wire import Result, Task
-from recado.errors import Malformed, RecadoError, StorageError, whereabouts
-from recado.messages import damage
+from recado.calls import task_queue
+from recado.calls.task_queue import QueuedTask
+from recado.calls.wire import Result, Task, unpack
+from recado.errors import RecadoError, StorageError, whereabouts
 from recado.protocol import wire
+from recado.store import messages
 from recado.store.home import Home
-from recado.store.peers import Peer
+from recado.store.peers import Person
 
 log = logging.getLogger(__name__)
 
-_LAST_WORDS = 1  # seconds that a closing node gives its cancelled actions
+_GRACE = 1  # seconds that a closing node gives its cancelled actions
 
 
 class _Running(NamedTuple):
@@ -33,15 +34,14 @@ class _Running(NamedTuple):
     work: asyncio.Task[None]
 
 
-class Server:
+class TaskExecutor:
     def __init__(
-        self, home: Home, desk: TaskQueue, bus: MessageBus, id: str, name_of: Callable[[Peer], str]
+        self, home: Home, bus: MessageBus, lock: str, name_of: Callable[[Person], str]
     ) -> None:
         self._home = home
         self._db = home.db
-        self._desk = desk
         self._bus = bus
-        self._id = id
+        self._lock = lock
         self._name_of = name_of
         self._running: dict[int, _Running] = {}
         self._is_open = True
@@ -49,37 +49,41 @@ class Server:
         self._context.run(context.handling.set, None)
         self._context.run(context.serving_loop.set, asyncio.get_running_loop())
 
-    async def serve(self) -> None:
+    async def run(self) -> None:
         """Start and stop tasks, until cancelled. Those that run go on if this fails."""
-        self._desk.sweep()  # before anything that waited for us is started
-        with self._home.riding(self._claim):
+        task_queue.sweep(self._home)  # before anything that waited for us is started
+        with self._home.before_commit(self._claim):
             while True:
-                self._stop_the_unwanted()
+                self._stop_the_cancelled()
                 if self._next():
-                    with self._home.write():
-                        pass  # `_claim` rides on it
-                await self._home.changed(limits.HOUR)
+                    self._home.run_commit_steps()
+                await self._home.changes.wait()
 
-    def _stop_the_unwanted(self) -> None:
+    async def close(self) -> None:
+        """Cancel what runs. What is still claimed after this is reported as interrupted."""
+        for patience in (_GRACE, 0):  # the second time lets go of threads
+            if works := [running.work for running in self._running.values()]:
+                for work in works:
+                    work.cancel()
+                await asyncio.wait(works, timeout=patience)
+            self._is_open = False
+
+    def _stop_the_cancelled(self) -> None:
         if self._running:
-            wanted = {n for (n,) in self._db.run("SELECT n FROM calls WHERE runner = ?", self._id)}
-            for n in self._running.keys() - wanted:
-                if not (work := self._running[n].work).cancelling():
+            for n in self._running.keys() - task_queue.claimed_by(self._db, self._lock):
+                work = self._running[n].work
+                if not work.cancelling():
                     work.cancel()
 
     def _claim(self) -> Iterator[Callable[[], None]]:
         for n, peer in self._next():
-            self._db.run("UPDATE calls SET runner = ? WHERE n = ?", self._id, n)
+            task_queue.claim(self._db, n, self._lock)
             yield partial(self._start, n, peer)
 
     def _next(self) -> list[tuple[int, int]]:
-        waiting = self._db.run(
-            """SELECT n, peer FROM calls CROSS JOIN grants USING (peer, agent, action)
-               WHERE runner IS NULL AND deadline > ? AND server = ? ORDER BY n""",
-            *(self._home.now(), self._id),
-        )
+        """The tasks to start now, within each friend's share."""
         load, chosen = Counter(running.peer for running in self._running.values()), []
-        for n, peer in waiting:
+        for n, peer in task_queue.claimable(self._db, self._lock):
             if load[peer] < limits.CALLS_RUNNING:
                 load[peer] += 1
                 chosen.append((n, peer))
@@ -88,49 +92,45 @@ class Server:
     def _start(self, n: int, peer: int) -> None:
         def ended(_: object) -> None:
             del self._running[n]
-            self._home.notify()
+            self._home.changes.notify()
 
-        work = asyncio.create_task(self._run(n), context=self._context.copy())
+        work = asyncio.create_task(self._run_and_answer(n), context=self._context.copy())
         work.add_done_callback(ended)
         self._running[n] = _Running(peer, work)
 
-    async def _run(self, n: int) -> None:
-        row = self._db.row(
-            """SELECT id, calls.peer, deadline, body, checksum
-               FROM calls CROSS JOIN messages USING (n) WHERE n = ?""",
-            n,
-        )
-        if row is None:  # cancelled since the claim
+    async def _run_and_answer(self, n: int) -> None:
+        queued = task_queue.find(self._db, n)
+        if queued is None:  # cancelled since the claim
             return
-        id, peer, deadline, body, checksum = row
+        id, _ = messages.ids_and_times(self._db, [n])[n]
         try:
-            damage.verify(id, body, checksum)
-            task = wire.decode(body, Task, "bad_message")
-            result = await self._perform(id, Peer.get(self._db, peer), task, deadline)
+            result = await self._perform(id, queued)
         except (asyncio.CancelledError, StorageError):
             result = Result(id, error="interrupted")
-        except (damage.Damaged, Malformed):
-            result = Result(id, error="invalid_message")
         while self._is_open:
             try:
-                await self._home.together(lambda: self._desk.answer(n, result))
+                await self._home.write_batched(partial(task_queue.answer, self._db, n, result))
                 return
             except StorageError:
                 await asyncio.sleep(1)
 
-    async def _perform(self, id: bytes, peer: Peer, task: Task, deadline: float) -> Result:
+    async def _perform(self, id: bytes, queued: QueuedTask) -> Result:
+        friend = Person.get(self._db, queued.peer)
         try:
-            message = bodies.unpack("task", self._name_of(peer), peer.fingerprint, task.agent, task)
+            task = wire.decode(messages.load(self._db, queued.n).body, Task, "bad_message")
+            message = unpack("task", self._name_of(friend), friend.fingerprint, task.agent, task)
+        except StorageError:
+            raise
         except RecadoError:
             return Result(id, error="invalid_message")
         if task.agent not in self._bus.agents:
             return Result(id, error="unknown_agent")
         try:
-            value = await self._bus.send(message, timeout=deadline - self._home.now())
+            value = await self._bus.send(message, timeout=queued.deadline - time.time())
         except (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            if isinstance(error, BusTimeoutError) and deadline - self._home.now() < 0.01:
+            if isinstance(error, BusTimeoutError) and queued.deadline - time.time() < 0.01:
                 return Result(id, error="expired")
             return _failure(id, message, error)
         try:
@@ -139,17 +139,9 @@ class Server:
             log.warning("The result of %s %s was not sent: %s", task.agent, task.action, error.code)
             return Result(id, error="bad_result")
 
-    async def close(self) -> None:
-        """What is still claimed after this is reported as interrupted, as after a crash."""
-        for patience in (_LAST_WORDS, 0):  # the second time lets go of threads
-            if works := [running.work for running in self._running.values()]:
-                for work in works:
-                    work.cancel()
-                await asyncio.wait(works, timeout=patience)
-            self._is_open = False
-
 
 def _failure(id: bytes, task: Message, error: BaseException) -> Result:
+    """An action's exception as a result. Only its own ActionError's words reach the friend."""
     is_nested = isinstance(error, BadPayload) and error.task is not task  # of an agent behind it
     if isinstance(error, ActionError) and error.friend is None and not is_nested:
         reason = str(error.message)[: limits.REFUSAL_CHARS].encode(errors="replace").decode()

@@ -29,6 +29,7 @@ _UNKNOWN = "{friend} answered with an error that this recado does not know.", "U
 
 
 def failure(result: Result, friend: str, agent: str, action: str) -> RecadoError:
+    """The exception for a result that is an error."""
     if result.error == "refused":
         refusal = ActionError(result.reason, result.cause or "action_refused")
         refusal.friend = friend
@@ -46,5 +47,5 @@ def failure(result: Result, friend: str, agent: str, action: str) -> RecadoError
 
 
 def framed(error: ActionError) -> RecadoError:
-    """For a terminal or a model, where a friend's code and words must not pass for ours."""
+    """A friend's refusal for a terminal or a model, where their words must not pass for ours."""
     return RecadoError("action_refused", f"{str(error)[: limits.REFUSAL_CHARS]}\n", error.hint)

@@ -2,10 +2,11 @@
 
 import msgspec
 
+from recado.contacts import resolve
 from recado.errors import RecadoError, listed, quoted
 from recado.results import Grant
 from recado.store.home import Home
-from recado.store.peers import Peer
+from recado.store.peers import Person
 from recado.store.process_locks import is_held
 from recado.util.sqlite import Database
 
@@ -15,10 +16,10 @@ Offer = tuple[str, str, dict[str, object]]  # an action, its description and its
 
 
 def give(home: Home, server: str, agent: str, offers: list[Offer], friends: list[str]) -> None:
-    """It replaces what these friends had of this agent, and what an ended process gave anyone."""
+    """Grant actions, in place of what these friends had of this agent or ended processes gave."""
     db = home.db
     with home.write():
-        peers = [Peer.keyed_friend(db, friend).id for friend in friends]
+        peers = [resolve.keyed_friend(db, friend).id for friend in friends]
         _drop_ended(home, agent)
         if agent != EVENTS:
             earlier = [(peer, agent, server) for peer in peers]
@@ -39,7 +40,7 @@ def withdraw(home: Home, server: str, agent: str) -> None:
 
 
 def drop_superseded(home: Home) -> None:
-    """For a restart in which the new process began before the old one ended."""
+    """Drop an ended process's grants where a newer process, begun before it ended, has its own."""
     shared = "SELECT agent FROM grants GROUP BY agent HAVING count(DISTINCT server) > 1"
     for (agent,) in home.db.run(shared):
         if 0 < len(_ended(home, agent)) < len(_servers(home.db, agent)):
@@ -72,30 +73,39 @@ def revoke(home: Home, name: str, friends: list[str] | None) -> list[Grant]:
                 f"Nobody is granted {quoted(name)}.",
                 f"Granted now: {listed(known) or 'nothing'}.",
             )
-        for peer in [None] if friends is None else [Peer.named(db, f).id for f in friends]:
+        for peer in [None] if friends is None else [resolve.person(db, f).id for f in friends]:
             db.run(f"DELETE FROM grants WHERE {matching} AND peer = coalesce(?, peer)", name, peer)
     return given(db)
 
 
 def given(db: Database, peer: int | None = None) -> list[Grant]:
+    """What one friend is granted, or what all are, by name."""
     rows = db.run(
-        """SELECT name, agent, action, description, schema FROM grants JOIN peers ON id = peer
-           WHERE peer = coalesce(?, peer) GROUP BY name_key, agent, action""",
+        """SELECT peer, agent, action, description, schema FROM grants
+           WHERE peer = coalesce(?, peer) GROUP BY peer, agent, action""",
         peer,
     )
+    friends = {id: Person.get(db, id) for id in {row[0] for row in rows}}
     return [
-        Grant(f, agent, action, about, msgspec.json.decode(s))
-        for f, agent, action, about, s in rows
+        Grant(friends[id].name, agent, action, description, msgspec.json.decode(schema))
+        for id, agent, action, description, schema in sorted(
+            rows, key=lambda row: friends[row[0]].name_key
+        )
     ]
 
 
+def on_removal(home: Home, peer: int) -> None:
+    home.db.run("DELETE FROM grants WHERE peer = ?", peer)
+
+
 def refusal(db: Database, peer: int, agent: str, action: str) -> str | None:
-    """It depends on this friend's grants alone, so it tells nothing of what else exists."""
+    """Why a friend may not ask for this, by their own grants alone: it tells of no others."""
     sql = "SELECT max(action = ?) FROM grants WHERE peer = ? AND agent = ? AND agent != ?"
     found = db.value(sql, action, peer, agent, EVENTS)
     return None if found else "unknown_agent" if found is None else "unknown_action"
 
 
 def audience(db: Database, server: str, event: str) -> list[int]:
+    """The friends whom one process shares an event with."""
     sql = "SELECT peer FROM grants WHERE agent = ? AND action = ? AND server = ?"
     return [peer for (peer,) in db.run(sql, EVENTS, event, server)]

@@ -1,120 +1,160 @@
-"""Friends' tasks, from their arrival to their one answer. Every process of a home keeps it."""
+"""Friends' tasks, from their arrival to their one answer. Every process of a home tends it."""
 
 import asyncio
+import time
+from typing import NamedTuple
 
 import msgspec
 
 from recado import limits
 from recado.calls import grants, wire
-from recado.calls.wire import Cancel, Result, Task
-from recado.store import key_values, outbox
+from recado.calls.wire import Cancel, Event, Result, Task
+from recado.store import key_values, messages, outbox
+from recado.store.arrivals import Arrivals, well_formed
 from recado.store.home import Home
 from recado.store.process_locks import is_held
-from recado.store.registry import Arrivals, well_formed
+from recado.store.registry import Kind, Registry
+from recado.util.sqlite import Database
 
 _SWEEP = 0.5  # seconds between looks for tasks that will never be run or finished
 
 
-class TaskQueue:
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._db = db = home.db
-        home.kinds.on_arrival |= {
-            wire.TASK: self._admit,
-            wire.CANCEL: self._cancel,
-            wire.RESULT: lambda _, arrivals: well_formed(db, arrivals, Result),
-            wire.EVENT: lambda _, arrivals: well_formed(db, arrivals, wire.Event),
-        }
-        home.kinds.shown |= {wire.TASK: wire.show_task, wire.RESULT: wire.show_result}
-        home.kinds.on_removal.append(self._forget)
+class QueuedTask(NamedTuple):
+    n: int  # the row of its message
+    peer: int
+    agent: str
+    action: str
+    deadline: float
+    runner: str | None  # the lock of the process that has claimed it
 
-    def answer(self, n: int, result: Result) -> None:
-        """Nothing is sent if the task was cancelled or answered meanwhile."""
-        if peer := self._db.value("DELETE FROM calls WHERE n = ? RETURNING peer", n):
-            outbox.post(self._home, peer, wire.RESULT, result)
 
-    async def keep(self) -> None:
-        while True:
-            self.sweep()
-            await asyncio.sleep(_SWEEP)
+def register(registry: Registry) -> None:
+    registry.add_kinds(
+        Kind(wire.TASK, _on_task, wire.summarize_task),
+        Kind(wire.CANCEL, _on_cancel),
+        # These two are only checked here. Whichever process waits for one then finds it.
+        Kind(
+            wire.RESULT,
+            lambda home, _, new: well_formed(home.db, new, Result),
+            wire.summarize_result,
+        ),
+        Kind(wire.EVENT, lambda home, _, new: well_formed(home.db, new, Event)),
+    )
+    registry.on_removal += [grants.on_removal, _on_removal]
 
-    def sweep(self) -> None:
-        grants.drop_superseded(self._home)
-        if self._hopeless():
-            with self._home.write():
-                for n, id, error in self._hopeless():
-                    self.answer(n, Result(id, error=error))
 
-    def _hopeless(self) -> list[tuple[int, bytes, str]]:
-        rows = self._db.run(
-            """SELECT n, id, sent_at, calls.peer, agent, action, deadline, runner
-               FROM calls CROSS JOIN messages USING (n)"""
-        )
-        runners = {row[-1] for row in rows} - {None}
-        gone = {runner for runner in runners if not is_held(self._home.path, runner)}
-        found = []
-        for n, id, sent_at, peer, agent, action, deadline, runner in rows:
-            if runner is not None:
-                error = "interrupted" if runner in gone else None
-            else:
-                error = self._objection(peer, agent, action, sent_at, deadline)
-            if error:
-                found.append((n, id, error))
-        return found
+def find(db: Database, n: int) -> QueuedTask | None:
+    row = db.row("SELECT n, peer, agent, action, deadline, runner FROM calls WHERE n = ?", n)
+    return QueuedTask(*row) if row else None
 
-    def _objection(
-        self, peer: int, agent: str, action: str, sent_at: int, deadline: float
-    ) -> str | None:
-        if sent_at / 1000 < (key_values.get(self._db, key_values.RESTORED_AT) or 0):
-            return "interrupted"  # the home that was lost may have run it
-        if deadline <= self._home.now():
-            return "expired"
-        return grants.refusal(self._db, peer, agent, action)
 
-    def _admit(self, peer: int, arrivals: Arrivals) -> None:
-        db, now = self._db, self._home.now()
-        room = limits.CALLS_WAITING - db.value("SELECT count(*) FROM calls WHERE peer = ?", peer)
-        for n, item, task in well_formed(db, arrivals, Task):
-            # A caller's clock that runs ahead must not lengthen its time.
-            deadline = min(item.sent_at / 1000, now) + task.timeout
-            if (task.agent, task.action) == (wire.NODE, wire.LIST):
-                result = self._listing(peer, item.id)
-            elif error := self._objection(peer, task.agent, task.action, item.sent_at, deadline):
-                result = Result(item.id, error=error)
-            elif room <= 0:
-                result = Result(item.id, error="busy")
-            else:
-                row = n, peer, task.agent, task.action, deadline
-                db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, NULL)", *row)
-                room -= 1
-                continue
-            outbox.post(self._home, peer, wire.RESULT, result)
+def claimable(db: Database, runner: str) -> list[tuple[int, int]]:
+    """The row and the friend of each waiting task that this process has exposed, oldest first."""
+    return db.run(
+        """SELECT n, peer FROM calls CROSS JOIN grants USING (peer, agent, action)
+           WHERE runner IS NULL AND deadline > ? AND server = ? ORDER BY n""",
+        *(time.time(), runner),
+    )
 
-    def _listing(self, peer: int, task: bytes) -> Result:
-        """Without `friend`: what we call them is our own business."""
-        listing = msgspec.json.encode(
-            [
-                {
-                    "agent": g.agent,
-                    "action": g.action,
-                    "description": g.description,
-                    "schema": g.schema,
-                }
-                for g in grants.given(self._db, peer)
-                if g.agent != grants.EVENTS
-            ]
-        )
-        if len(listing) > limits.TEXT_BYTES:
-            return Result(task, error="bad_result")
-        return Result(task, listing.decode())
 
-    def _cancel(self, peer: int, arrivals: Arrivals) -> None:
-        self._db.run_many(
-            """DELETE FROM calls WHERE n =
-               (SELECT n FROM messages WHERE id = ? AND peer = ? AND outgoing = 0)""",
-            [(cancel.task, peer) for _, _, cancel in well_formed(self._db, arrivals, Cancel)],
-        )
+def claim(db: Database, n: int, runner: str) -> None:
+    db.run("UPDATE calls SET runner = ? WHERE n = ?", runner, n)
 
-    def _forget(self, peer: int) -> None:
-        self._db.run("DELETE FROM grants WHERE peer = ?", peer)
-        self._db.run("DELETE FROM calls WHERE peer = ?", peer)
+
+def claimed_by(db: Database, runner: str) -> set[int]:
+    return {n for (n,) in db.run("SELECT n FROM calls WHERE runner = ?", runner)}
+
+
+def answer(db: Database, n: int, result: Result) -> None:
+    """Send a task's result, unless it was cancelled or answered meanwhile."""
+    if peer := db.value("DELETE FROM calls WHERE n = ? RETURNING peer", n):
+        outbox.post(db, peer, wire.RESULT, result)
+
+
+async def run_sweeps(home: Home) -> None:
+    while True:
+        sweep(home)
+        await asyncio.sleep(_SWEEP)
+
+
+def sweep(home: Home) -> None:
+    """Answer the tasks that will never be run, or whose process has ended."""
+    grants.drop_superseded(home)
+    if _hopeless(home):
+        with home.write():
+            for n, result in _hopeless(home):
+                answer(home.db, n, result)
+
+
+def _hopeless(home: Home) -> list[tuple[int, Result]]:
+    rows = home.db.run("SELECT n, peer, agent, action, deadline, runner FROM calls")
+    if not rows:
+        return []
+    tasks = [QueuedTask(*row) for row in rows]
+    ids_and_times = messages.ids_and_times(home.db, [task.n for task in tasks])
+    runners = {task.runner for task in tasks if task.runner}
+    ended = {runner for runner in runners if not is_held(home.path, runner)}
+    found = []
+    for task in tasks:
+        id, sent_at = ids_and_times[task.n]
+        if task.runner is None:
+            error = _objection(home.db, task, sent_at)
+        else:
+            error = "interrupted" if task.runner in ended else None
+        if error:
+            found.append((task.n, Result(id, error=error)))
+    return found
+
+
+def _objection(db: Database, task: QueuedTask, sent_at: int) -> str | None:
+    """The error for a task that must not be started, if it must not."""
+    if sent_at / 1000 < (key_values.get(db, key_values.RESTORED_AT) or 0):
+        return "interrupted"  # the home that was lost may have run it
+    if task.deadline <= time.time():
+        return "expired"
+    return grants.refusal(db, task.peer, task.agent, task.action)
+
+
+def _on_task(home: Home, peer: int, arrivals: Arrivals) -> None:
+    db = home.db
+    room = limits.CALLS_WAITING - db.value("SELECT count(*) FROM calls WHERE peer = ?", peer)
+    for n, item, body in well_formed(db, arrivals, Task):
+        # A caller's clock that runs ahead must not lengthen its time.
+        deadline = min(item.sent_at / 1000, time.time()) + body.timeout
+        task = QueuedTask(n, peer, body.agent, body.action, deadline, runner=None)
+        if (task.agent, task.action) == (wire.NODE, wire.LIST):
+            result = _listing(db, peer, item.id)
+        elif error := _objection(db, task, item.sent_at):
+            result = Result(item.id, error=error)
+        elif room <= 0:
+            result = Result(item.id, error="busy")
+        else:
+            db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", *task)
+            room -= 1
+            continue
+        outbox.post(db, peer, wire.RESULT, result)
+
+
+def _listing(db: Database, peer: int, task: bytes) -> Result:
+    """A friend's grants, without `friend`: what we call them is our own business."""
+    listing = msgspec.json.encode(
+        [
+            {"agent": g.agent, "action": g.action, "description": g.description, "schema": g.schema}
+            for g in grants.given(db, peer)
+            if g.agent != grants.EVENTS
+        ]
+    )
+    if len(listing) > limits.TEXT_BYTES:
+        return Result(task, error="bad_result")
+    return Result(task, listing.decode())
+
+
+def _on_cancel(home: Home, peer: int, arrivals: Arrivals) -> None:
+    db = home.db
+    for _, _, cancel in well_formed(db, arrivals, Cancel):
+        n = messages.find(db, peer, cancel.task, is_outgoing=False)
+        db.run("DELETE FROM calls WHERE n = ?", n)
+
+
+def _on_removal(home: Home, peer: int) -> None:
+    home.db.run("DELETE FROM calls WHERE peer = ?", peer)

@@ -22,7 +22,7 @@ Code = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_]{1,60}\Z")]
 
 
 class Event(wire.Secret):
-    """No sender is named: that is whoever sealed it."""
+    """A shared event. It names no sender: that is whoever sealed it."""
 
     action: Name
     payload: Json
@@ -30,11 +30,15 @@ class Event(wire.Secret):
 
 
 class Task(Event):
+    """A request to run an action."""
+
     agent: Name
     timeout: Annotated[float, Meta(gt=0, le=limits.RETENTION)]
 
 
 class Result(wire.Secret, omit_defaults=True):
+    """A task's one answer: its value, or an error."""
+
     task: wire.Bytes16
     value: Json = "null"
     error: Code | None = None
@@ -51,7 +55,7 @@ class _Trace(msgspec.Struct, rename="camel"):
 
 
 def pack(message: Message) -> tuple[str, str, str]:
-    """The fields of an `Event`."""
+    """A bus message as the fields of an `Event`."""
     meta = json_value.encode(message.meta, "meta")
     if len(meta) > limits.META_BYTES:
         raise RecadoError(
@@ -64,7 +68,7 @@ def pack(message: Message) -> tuple[str, str, str]:
 
 
 def unpack(type: Type, sender: str, fingerprint: bytes, to: str, body: Event) -> Message:
-    """Raises a RecadoError if the friend sent what no bus would."""
+    """A friend's event or task as a bus message. Raises if they sent what no bus would."""
     payload, meta = read_json(body.payload, "payload"), read_json(body.meta, "meta")
     assert_valid_message(Message(type, sender, to, body.action, payload, meta))
     meta["friend"] = fingerprint.hex()
@@ -72,7 +76,8 @@ def unpack(type: Type, sender: str, fingerprint: bytes, to: str, body: Event) ->
 
 
 def read_json(text: str, what: str) -> Any:
-    json_value.check(value := json_value.parse(text, what), what)
+    value = json_value.parse(text, what)
+    json_value.check(value, what)
     return value
 
 
@@ -86,7 +91,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def show_task(body: bytes) -> MessageSummary:
+def summarize_task(body: bytes) -> MessageSummary:
     task = wire.decode(body, Task, "bad_message")
     try:
         trace = msgspec.json.decode(task.meta, type=_Trace).trace_id
@@ -96,7 +101,7 @@ def show_task(body: bytes) -> MessageSummary:
     return MessageSummary(f"{task.agent} {task.action} {task.payload}", call=call)
 
 
-def show_result(body: bytes) -> MessageSummary:
+def summarize_result(body: bytes) -> MessageSummary:
     result = wire.decode(body, Result, "bad_message")
     if result.error is None:
         return MessageSummary(result.value, result.task)

@@ -1,5 +1,6 @@
 """The list of commands, in the order that `--help` shows them."""
 
+import inspect
 import io
 import logging
 import sys
@@ -13,6 +14,7 @@ from recado.cli import (
     calls,
     daemons,
     friends,
+    gateways,
     hosts,
     identity,
     mail,
@@ -23,6 +25,7 @@ from recado.cli import (
     rooms,
 )
 from recado.cli.context import Profile, register
+from recado.service.operations import confirmed_commands
 
 
 class _Root(TyperGroup):
@@ -32,7 +35,7 @@ class _Root(TyperGroup):
 
 
 def _hide_types_of_switches(command: Any, context: Any) -> None:
-    """Do so in every command's help. Typer shows `<bool>`, as if a switch took a value."""
+    """Blank the type of each switch in the help. Typer shows `<bool>`, as if it took a value."""
     for parameter in command.get_params(context):
         if isinstance(parameter, TyperOption) and parameter.is_flag:
             parameter.metavar = ""
@@ -57,7 +60,7 @@ register(app, "Friends", friends.add, friends.invite, friends.requests, friends.
 register(app, "Friends", friends.reject, friends.verify, friends.friends, friends.rename)
 register(app, "Friends", friends.remove, friends.block, friends.unblock)
 register(app, "Friends", pairing.pair)
-app.add_typer(pairing.sento, name="sento", rich_help_panel="Friends")
+app.add_typer(gateways.sento, name="sento", rich_help_panel="Friends")
 app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
 register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
 register(app, "Mail", mail.inbox, mail.save, mail.status, mail.history)
@@ -66,10 +69,25 @@ app.add_typer(market.directory, name="directory", rich_help_panel="Hiring")
 app.add_typer(market.job, name="job", rich_help_panel="Hiring")
 register(app, "Your say", daemons.console)
 register(app, "Your say", review.trust, review.held, review.release, review.resume)
-register(app, "Hosts", hosts.install, hosts.uninstall, pairing.listen, hosts.hook)
+register(app, "Hosts", hosts.install, hosts.uninstall, daemons.listen, hosts.hook)
 register(app, "Calls", calls.serve, calls.call, calls.grants, calls.revoke)
 register(app, "Run", daemons.demo, daemons.mcp)
 app.add_typer(relay.relay, name="relay", rich_help_panel="Run")
+
+
+def _mark_owners_commands(group: typer.Typer, prefix: str = "") -> None:
+    """Put a ★ before the help of each command that asks the owner."""
+    for command in group.registered_commands:
+        assert command.callback
+        name = command.name or command.callback.__name__.replace("_", "-")
+        if prefix + name in confirmed_commands():
+            command.help = f"★ {inspect.getdoc(command.callback)}"
+    for subgroup in group.registered_groups:
+        assert subgroup.typer_instance
+        _mark_owners_commands(subgroup.typer_instance, f"{subgroup.name} ")
+
+
+_mark_owners_commands(app)
 
 
 def _show_version(asked: bool) -> None:

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recado import limits
-from recado.bus import json_value
-from recado.bus.errors import ActionError
 from recado.cli import views
 from recado.cli.context import CommandContext
 from recado.errors import RecadoError
 from recado.service.load_bus import load_bus
+from recado.service.offline import parse_payload
 
 if TYPE_CHECKING:
-    from recado.calls.bus_bridge import BusBridge
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
+    from recado.service.types import BusBridge
 
 
 def serve(
@@ -35,8 +34,6 @@ def serve(
     ] = None,
 ) -> None:
     """Let friends call your Python agents, until this is stopped. Each option can be repeated."""
-    from recado.calls import grants
-    from recado.calls.bus_bridge import joined
 
     if not expose and not share:
         raise typer.BadParameter("Say what to grant, with --expose AGENT or --share EVENT.")
@@ -44,24 +41,24 @@ def serve(
 
     chosen = _actions_by_agent(expose or [])
 
-    def grant(core: "Runtime", bridge: "BusBridge") -> None:
-        with core.home.write():  # all of it, or none
+    def grant(owner: "OwnerService", bridge: "BusBridge") -> None:
+        with owner.all_or_nothing():
             for agent, actions in chosen.items():
                 bridge.expose(agent, friends, actions)
             for event in share or ():
                 bridge.share_event(event, friends)
 
-    async def work(core: "Runtime") -> None:
-        async with joined(core.home, core.desk, core.caller, loaded) as bridge:
+    async def work(owner: "OwnerService") -> None:
+        async with owner.joined(loaded) as bridge:
             try:
-                grant(core, bridge)  # before the mailbox is emptied: it may hold tasks for it
+                grant(owner, bridge)  # before the mailbox is emptied: it may hold tasks for it
             except RecadoError as error:
                 if error.code != "unknown_friend":
                     raise
-                await ctx.collect(core)  # or it may hold that friend's first word
-                grant(core, bridge)
-            await ctx.collect(core)
-            ctx.show(grants.given(core.home.db), lambda given: f"Serving.\n{views.grants(given)}")
+                await ctx.collect(owner)  # or it may hold that friend's first word
+                grant(owner, bridge)
+            await ctx.collect(owner)
+            ctx.show(owner.grants(), lambda given: f"Serving.\n{views.grants(given)}")
             await asyncio.Event().wait()
 
     loaded = load_bus(bus)
@@ -70,7 +67,7 @@ def serve(
 
 
 def _actions_by_agent(typed: list[str]) -> dict[str, list[str] | None]:
-    """None is all of them. `calc/` is not: it may be a variable that was never set."""
+    """The chosen actions of each agent, or None for all. `calc/` may be an unset variable: none."""
     chosen: dict[str, list[str] | None] = {}
     for agent, slash, action in (each.strip().partition("/") for each in typed):
         so_far = chosen.get(agent, [])
@@ -92,26 +89,21 @@ def call(
     ] = limits.FACE_TIMEOUT,
 ) -> None:
     """Ask a friend's agent for an action, and show its result."""
-    from recado.calls.failures import framed
 
     if action is None:
-        ctx.show(ctx.run(lambda core: core.caller.actions_at(to, timeout)), views.actions)
+        ctx.show(ctx.run(lambda owner: owner.actions_at(to, timeout)), views.actions)
         return
     typed = sys.stdin.buffer.read(2 * limits.TEXT_BYTES) if payload == "-" else payload
-    parsed = json_value.parse(typed, "payload")
-    try:
-        answer = ctx.run(lambda core: core.caller.call(to, action, parsed, timeout))
-    except ActionError as error:
-        raise framed(error) from None
+    parsed = parse_payload(typed)
+    answer = ctx.run(lambda owner: owner.call(to, action, parsed, timeout))
     ctx.show(answer.value, views.value)
 
 
 def grants(ctx: CommandContext) -> None:
     """List the actions and events that you grant to friends."""
-    from recado.calls.grants import given
 
-    async def work(core: "Runtime") -> None:
-        ctx.show(given(core.home.db), views.grants)
+    async def work(owner: "OwnerService") -> None:
+        ctx.show(owner.grants(), views.grants)
 
     ctx.run(work)
 
@@ -124,9 +116,8 @@ def revoke(
     ] = None,
 ) -> None:
     """Take back an agent, an action or an event. Tasks that have not started never will."""
-    from recado.calls.grants import revoke
 
-    async def work(core: "Runtime") -> None:
-        ctx.show(revoke(core.home, name, friends or None), views.grants)
+    async def work(owner: "OwnerService") -> None:
+        ctx.show(owner.revoke(name, friends or None), views.grants)
 
     ctx.run(work, collect=False)

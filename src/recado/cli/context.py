@@ -17,12 +17,11 @@ import msgspec
 import typer
 
 from recado.errors import RecadoError, unexpected
-from recado.store import sync_requests
-from recado.store.paths import locate
+from recado.service.offline import locate
 from recado.util.escaping import visible
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
     from recado.service.setup import Settings
 
 T = TypeVar("T")
@@ -45,7 +44,7 @@ class OutputLost(RecadoError):
 
 
 def _silence_stdout() -> None:
-    """Python would try to flush it once more as it exits, and complain."""
+    """Point stdout at nothing, or Python would flush it once more as it exits, and complain."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -61,24 +60,24 @@ class CommandContext:
 
     def run(
         self,
-        work: "Callable[[Runtime], Awaitable[T]]",
+        work: "Callable[[OwnerService], Awaitable[T]]",
         *,
         collect: bool = True,
         settings: "Settings | None" = None,
     ) -> T:
         """Open the home, bring in what waits at the relay, and do `work`."""
-        from recado.service.runtime import open_runtime
+        from recado.service.owner import OwnerService  # `--help` need not load keys and network
 
         async def opened() -> T:
-            async with open_runtime(self.home, settings) as core:
+            async with OwnerService.open(self.home, settings) as owner:
                 if collect:
-                    await self.collect(core)
-                return await work(core)
+                    await self.collect(owner)
+                return await work(owner)
 
         return run_loop(opened())
 
-    async def collect(self, core: "Runtime") -> None:
-        if problem := await sync_requests.collect(core.home):
+    async def collect(self, owner: "OwnerService") -> None:
+        if problem := await owner.collect():
             say(f"warning: Going on with what is on this machine. {problem}")
 
     def show(self, result: T, view: Callable[[T], str]) -> None:
@@ -109,13 +108,13 @@ class CommandContext:
 
 
 def say(line: str) -> None:
-    """For people, on stderr, so that stdout holds the result alone."""
+    """Print for people, on stderr, so that stdout holds the result alone."""
     with suppress(BrokenPipeError):  # the result may still have a reader
         print(visible(line), file=sys.stderr, flush=True)
 
 
 def run_loop(work: Coroutine[Any, Any, T]) -> T:
-    """SIGTERM and SIGHUP end the work as Ctrl-C does: through its `finally` blocks."""
+    """Run the event loop. SIGTERM and SIGHUP end it as Ctrl-C does: through `finally` blocks."""
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` has it ignored
     if sys.platform == "win32":

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from recado import limits
+from recado.cli import gateways
 from recado.cli.context import CommandContext, run_loop, say
 from recado.service.setup import Settings
+from recado.util.tasks import background
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
 
 
 def demo(
@@ -34,8 +37,8 @@ def console(
 
     from recado.console import server
 
-    async def work(core: "Runtime") -> None:
-        async with server.console(core, port) as guard:
+    async def work(owner: "OwnerService") -> None:
+        async with server.console(owner, port) as guard:
             ctx.show({"url": guard.url}, lambda _: guard.url)
             say("Whoever has that address can act as you, until you press Ctrl-C.")
             if not no_open:  # in a thread, since some browsers return only when they are closed
@@ -48,6 +51,59 @@ def console(
 
 def mcp(ctx: CommandContext) -> None:
     """Serve the MCP tools on stdin and stdout. Your agent's host runs this."""
+    from recado.hosts import beside_mcp
     from recado.mcp.server import serve
+    from recado.service.agent import AgentService
+    from recado.service.runtime import open_runtime
 
-    ctx.run(serve, collect=False, settings=Settings())
+    async def work() -> None:
+        async with (
+            open_runtime(ctx.home, Settings(), AgentService.role) as runtime,
+            beside_mcp.running(runtime.home) as on_thread,
+        ):
+            await serve(AgentService(runtime), on_thread)
+
+    run_loop(work())
+
+
+def listen(
+    ctx: CommandContext,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="At first, the first free one from 9876.")
+    ] = None,
+    rate: Annotated[
+        float, typer.Option(min=0, metavar="N", help="Requests a minute for each pair; 0: any.")
+    ] = limits.DIRECT_PER_MINUTE,
+    tmux: Annotated[
+        str | None, typer.Option(metavar="TARGET", help="A pane whose agent is woken.")
+    ] = None,
+    command: Annotated[
+        str | None,
+        typer.Option("--exec", metavar="COMMAND", help="Run on new mail, with details on stdin."),
+    ] = None,
+    sento: gateways.ListenForSento = False,
+) -> None:
+    """Stay connected, take paired friends' mail directly, and wake an unattended agent."""
+    from recado.hosts import desktop
+    from recado.hosts.wakers.command import listen as wake_on_mail
+    from recado.hosts.wakers.tmux import Pane
+
+    async def work(owner: "OwnerService") -> None:
+        pane = Pane(tmux, owner.home) if tmux else None
+        if pane:
+            await pane.check()
+        me = await owner.whoami()
+        async with (
+            owner.listening(host, port, rate, [gateways.SENTO] if sento else []) as place,
+            background(desktop.run(owner.home)),
+        ):
+            shown = {"address": me.address, "host": place.host, "port": place.port}
+            ctx.show(shown, lambda _: f"Listening on http://{place} as {me.address}")
+            await ctx.collect(owner)
+            if pane or command:
+                await wake_on_mail(owner.home, pane, command)
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        ctx.run(work, collect=False)

@@ -7,11 +7,11 @@ import typer
 from recado import limits
 from recado.cli import views
 from recado.cli.context import CommandContext, FriendName, Yes, say, with_context
+from recado.render.consent import compare_fingerprints
 from recado.results import Friend, FriendRequest, Me
-from recado.util.escaping import compare_fingerprints
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
 
 RequestId = Annotated[str, typer.Argument(help="An id from `recado requests`.")]
 LocalName = Annotated[str | None, typer.Option("--as", help="What you will call them.")]
@@ -29,8 +29,8 @@ def add(
 ) -> None:
     """Ask someone to be your friend."""
 
-    async def work(core: "Runtime") -> tuple[Me, Friend]:
-        return await core.whoami(), await core.friends.add(" ".join(who), name=name, note=note)
+    async def work(owner: "OwnerService") -> tuple[Me, Friend]:
+        return await owner.whoami(), await owner.friends.add(" ".join(who), name=name, note=note)
 
     me, friend = ctx.run(work)
     ctx.show(friend, lambda _: views.added(me, friend))
@@ -43,15 +43,15 @@ def invite(
     ),
     yes: Yes = False,
 ) -> None:
-    """★ Make a link that its first user becomes your friend with."""
+    """Make a link that its first user becomes your friend with."""
     ctx.confirm("Whoever uses this link first becomes your friend. Make it?", given=yes)
-    made = ctx.run(lambda core: core.friends.invite(lifetime=hours * limits.HOUR))
+    made = ctx.run(lambda owner: owner.friends.invite(lifetime=hours * limits.HOUR))
     ctx.show(made, views.invite)
 
 
 def requests(ctx: CommandContext) -> None:
     """List the friend requests that wait for you."""
-    ctx.show(ctx.run(lambda core: core.friends.requests()), views.requests)
+    ctx.show(ctx.run(lambda owner: owner.friends.requests()), views.requests)
 
 
 def accept(
@@ -61,68 +61,68 @@ def accept(
     name: LocalName = None,
     yes: Yes = False,
 ) -> None:
-    """★ Accept a friend request. With their fingerprint, they are verified too."""
+    """Accept a friend request. With their fingerprint, they are verified too."""
 
-    async def look(core: "Runtime") -> tuple[Me, FriendRequest]:
-        return await core.whoami(), await core.friends.request(id)
+    async def look(owner: "OwnerService") -> tuple[Me, FriendRequest]:
+        return await owner.whoami(), await owner.friends.request(id)
 
     if fingerprint is None and not yes:
         me, request = ctx.run(look)
         say(f"{views.stranger(request)}\n{compare_fingerprints(me, request)}")
         ctx.confirm("Accept?", given=False, flag="--fingerprint")
         id = request.id  # what was shown, even if another request has come since
-    friend = ctx.run(lambda core: core.friends.accept(id, fingerprint=fingerprint, name=name))
+    friend = ctx.run(lambda owner: owner.friends.accept(id, fingerprint=fingerprint, name=name))
     ctx.show(friend, views.friend)
 
 
 def reject(ctx: CommandContext, id: RequestId) -> None:
     """Turn down a friend request. Its sender is not told."""
-    rejected = ctx.run(lambda core: core.friends.reject(id))
+    rejected = ctx.run(lambda owner: owner.friends.reject(id))
     ctx.show(rejected, lambda _: f"Rejected the request from {rejected.quote}.")
 
 
 def verify(ctx: CommandContext, name: FriendName, fingerprint: Fingerprint = None) -> None:
-    """★ Record that you compared fingerprints with a friend."""
+    """Record that you compared fingerprints with a friend."""
 
-    async def look(core: "Runtime") -> tuple[Me, Friend]:
-        return await core.whoami(), await core.friends.get(name)
+    async def look(owner: "OwnerService") -> tuple[Me, Friend]:
+        return await owner.whoami(), await owner.friends.get(name)
 
     if fingerprint is None:
         me, shown = ctx.run(look)
         say(compare_fingerprints(me, shown))
         ctx.confirm(f"Does {shown.name} see the same two?", given=False, flag="--fingerprint")
         fingerprint = shown.fingerprint
-    ctx.show(ctx.run(lambda core: core.friends.verify(name, fingerprint)), views.friend)
+    ctx.show(ctx.run(lambda owner: owner.friends.verify(name, fingerprint)), views.friend)
 
 
 def friends(ctx: CommandContext) -> None:
     """List your friends."""
-    ctx.show(ctx.run(lambda core: core.friends.all()), views.friends)
+    ctx.show(ctx.run(lambda owner: owner.friends.all()), views.friends)
 
 
 def rename(
     ctx: CommandContext, old: FriendName, new: Annotated[str, typer.Argument(help="The new name.")]
 ) -> None:
     """Change what you call a friend. They are not told."""
-    ctx.show(ctx.run(lambda core: core.friends.rename(old, new)), views.friend)
+    ctx.show(ctx.run(lambda owner: owner.friends.rename(old, new)), views.friend)
 
 
 def remove(ctx: CommandContext, name: FriendName) -> None:
     """End a friendship. They are told, and the history stays."""
-    ctx.show(ctx.run(lambda core: core.friends.remove(name)), views.friend)
+    ctx.show(ctx.run(lambda owner: owner.friends.remove(name)), views.friend)
 
 
 def block(
     ctx: CommandContext, name: Annotated[str, typer.Argument(help="A friend, or a request's id.")]
 ) -> None:
     """Remove someone, and drop their friend requests from now on."""
-    ctx.show(ctx.run(lambda core: core.friends.block(name)), views.friend)
+    ctx.show(ctx.run(lambda owner: owner.friends.block(name)), views.friend)
 
 
 def unblock(ctx: CommandContext, name: FriendName, yes: Yes = False) -> None:
-    """★ Let someone you blocked ask again."""
+    """Let someone you blocked ask again."""
     ctx.confirm("Let them send friend requests again?", given=yes)
-    ctx.show(ctx.run(lambda core: core.friends.unblock(name)), views.friend)
+    ctx.show(ctx.run(lambda owner: owner.friends.unblock(name)), views.friend)
 
 
 def _list_unless_removing(ctx: CommandContext) -> None:

@@ -31,12 +31,12 @@ def install(
     """Set up your identity, the MCP server and the hooks in a host. It is safe to repeat."""
     from recado.hosts import install as setup
 
-    plan = setup.plan_for(host, ctx.home, working_folder() if project else None)
-    me = ctx.run(lambda core: core.whoami(), settings=Settings(name, relay))
-    changes = run_loop(setup.install(plan))
+    spec = setup.spec_for(host, ctx.home, working_folder() if project else None)
+    me = ctx.run(lambda owner: owner.whoami(), settings=Settings(name, relay))
+    changes = run_loop(setup.install(spec))
     ctx.show(
-        {"identity": me, "changes": changes, "next": plan.afterwards},
-        lambda _: f"{_told(changes)}\n\nYou are {me.name}, at {me.address}\n{plan.afterwards}",
+        {"identity": me, "changes": changes, "next": spec.afterwards},
+        lambda _: f"{_told(changes)}\n\nYou are {me.name}, at {me.address}\n{spec.afterwards}",
     )
 
 
@@ -44,8 +44,8 @@ def uninstall(ctx: CommandContext, host: Host, project: Project = False) -> None
     """Take recado out of a host's settings. Your identity and mail stay."""
     from recado.hosts import install as setup
 
-    plan = setup.plan_for(host, ctx.home, working_folder() if project else None)
-    changes = run_loop(setup.uninstall(plan))
+    spec = setup.spec_for(host, ctx.home, working_folder() if project else None)
+    changes = run_loop(setup.uninstall(spec))
     ctx.show({"changes": changes}, lambda _: _told(changes))
 
 

@@ -8,14 +8,13 @@ import typer
 from recado.cli import views
 from recado.cli.context import CommandContext
 from recado.errors import RecadoError
-from recado.results import Me
-from recado.service import backup as backups
-from recado.service import doctor as diagnosis
-from recado.service.setup import Settings, change
+from recado.results import Finding, Me
+from recado.service.backup import restore as restore_home
+from recado.service.setup import Settings
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
 
 
 def init(
@@ -39,17 +38,17 @@ def init(
         raise typer.BadParameter("Give --relay or --no-relay, not both.")
     settings = Settings(name, relay, no_relay, allow_http, relay_secret)
 
-    async def work(core: "Runtime") -> Me:
-        change(core.home, settings)
-        await ctx.collect(core)
-        return await core.whoami()
+    async def work(owner: "OwnerService") -> Me:
+        owner.change_settings(settings)
+        await ctx.collect(owner)
+        return await owner.whoami()
 
     ctx.show(ctx.run(work, collect=False, settings=settings), views.me)
 
 
 def whoami(ctx: CommandContext) -> None:
     """Show your address, to give to a friend, and your fingerprint."""
-    ctx.show(ctx.run(lambda core: core.whoami()), views.me)
+    ctx.show(ctx.run(lambda owner: owner.whoami()), views.me)
 
 
 def doctor(ctx: CommandContext) -> None:
@@ -57,9 +56,9 @@ def doctor(ctx: CommandContext) -> None:
     from recado.hosts import install
 
     try:
-        findings = ctx.run(lambda core: diagnosis.examine(core.home), collect=False)
+        findings = ctx.run(lambda owner: owner.examine(), collect=False)
     except RecadoError as error:
-        findings = [diagnosis.Finding.of("home", error)]
+        findings = [Finding.of("home", error)]
     findings += install.examine(ctx.home)
     problem = next((finding for finding in findings if finding.status == "problem"), None)
     report: dict[str, object] = {"ok": problem is None, "checks": findings}
@@ -72,8 +71,8 @@ def doctor(ctx: CommandContext) -> None:
 def backup(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
     """Save your identity, friends and history to a file."""
 
-    async def work(core: "Runtime") -> None:
-        backups.back_up(core.home, absolute(file))
+    async def work(owner: "OwnerService") -> None:
+        owner.back_up(absolute(file))
 
     ctx.run(work)
     warning = "It holds your private keys and your messages, unencrypted. Keep it safe."
@@ -82,5 +81,5 @@ def backup(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A new
 
 def restore(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
     """Make a home from a backup. Stop using the old home first."""
-    backups.restore(absolute(file), ctx.home)
+    restore_home(absolute(file), ctx.home)
     whoami(ctx)

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,13 +14,11 @@ import typer
 from recado import limits
 from recado.cli import views
 from recado.cli.context import CommandContext, OutputLost, say
-from recado.messages import answers
-from recado.messages.text import not_unicode, too_long
-from recado.results import Mail, Sent
-from recado.util.paths import absolute
+from recado.util.text import decode_text
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
+    from recado.service.types import Taken
 
 # A list that begins "- first" is text, not an option.
 TEXT_MAY_START_WITH_A_DASH = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -48,26 +46,25 @@ def send(
         if re.fullmatch(r"--?[a-z][\w-]*(=.*)?", word) and "--" not in sys.argv:
             raise typer.BadParameter(f"No such option: {word}. To send that, put -- before it.")
     words = _from_stdin() if text == "-" else text
-    paths = [absolute(path) for path in file or ()]
 
-    async def work(core: "Runtime") -> Sent:
+    async def work(owner: "OwnerService") -> None:
         with _bars() as progress:
-            sent = await core.files.send(to, words, reply_to, paths, progress)
-            return await core.files.see_off(sent, progress)
+            done = await owner.exchange(
+                to, words, reply_to, file or (), wait=wait, progress=progress
+            )
+        if done.problem:
+            say(f"warning: It is kept, so do not send it again. Then: {done.problem}")
+        if not wait:
+            ctx.show(done.sent, views.sent)
+            return
+        answer = {"messages": done.answer.messages, "is_reply": done.is_reply}
+        with _handing_over(ctx, done.answer):
+            shown = msgspec.to_builtins(done.sent) | answer
+            ctx.show(
+                shown, lambda _: views.answered(done.sent, done.answer.messages, done.is_reply)
+            )
 
-    async def ask(core: "Runtime") -> None:
-        with answers.waiting(core.home, core.inbox, to) as waiting:
-            sent = await work(core)
-            answer = await waiting.answer_to(sent.id, wait, lambda _: True)
-        sent = await core.post.status(sent.id)
-        with _handing_over(ctx, core, answer.messages):
-            shown = msgspec.to_builtins(sent) | answer._asdict()
-            ctx.show(shown, lambda _: views.answered(sent, answer))
-
-    if wait:
-        ctx.run(ask)
-    else:
-        ctx.show(ctx.run(work), views.sent)
+    ctx.run(work)
 
 
 def save(
@@ -77,16 +74,16 @@ def save(
 ) -> None:
     """Save the files of a message. Nothing is ever overwritten."""
 
-    async def work(core: "Runtime") -> list[str]:
+    async def work(owner: "OwnerService") -> list[str]:
         with _bars() as progress:
-            return list(map(str, await core.files.save(id, absolute(to), progress)))
+            return list(map(str, await owner.save(id, to, progress)))
 
     ctx.show({"paths": ctx.run(work)}, lambda saved: "\n".join(saved["paths"]))
 
 
 @contextmanager
 def _bars() -> Iterator[Callable[[str, int, int], None]]:
-    """One for each stage, on a terminal."""
+    """Draw a progress bar for each stage, on a terminal."""
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
@@ -108,13 +105,7 @@ def _bars() -> Iterator[Callable[[str, int, int], None]]:
 def _from_stdin() -> str:
     if sys.stdin.isatty():
         say("Type the message, then press Ctrl-D on a line of its own.")
-    typed = sys.stdin.buffer.read(limits.TEXT_BYTES + 1)
-    if len(typed) > limits.TEXT_BYTES:
-        raise too_long()
-    try:
-        return typed.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise not_unicode(error.start) from None
+    return decode_text(sys.stdin.buffer.read(limits.TEXT_BYTES + 1))
 
 
 def inbox(
@@ -127,30 +118,30 @@ def inbox(
 ) -> None:
     """Show unread mail, and mark it read."""
 
-    async def work(core: "Runtime") -> None:
-        page = await core.inbox.read(limit, wait, peek=peek)
-        with _handing_over(ctx, core, [] if peek else page.messages):
+    async def work(owner: "OwnerService") -> None:
+        page, taken = await owner.read(limit, wait, peek=peek)
+        with nullcontext() if peek else _handing_over(ctx, taken):
             ctx.show(page, views.page)
 
     ctx.run(work)
 
 
 @contextmanager
-def _handing_over(ctx: CommandContext, core: "Runtime", taken: list[Mail]) -> Iterator[None]:
-    """Show mail that was marked read, so that none of it can go unseen in silence."""
+def _handing_over(ctx: CommandContext, taken: "Taken") -> Iterator[None]:
+    """Around the showing of mail that was marked read, so that none goes unseen in silence."""
+    # A pipe takes what is written whether or not its reader, like `head`, goes on to show it.
+    if taken.messages and not ctx.json and not sys.stdout.isatty():
+        say(f"Marking {len(taken.messages)} as read. To see them again, run `recado history`.")
     try:
         yield
     except OutputLost:
-        core.inbox.put_back(taken)
+        taken.put_back()
         raise
-    # A pipe takes what is written whether or not its reader, like `head`, goes on to show it.
-    if taken and not ctx.json and not sys.stdout.isatty():
-        say(f"Marked read: {len(taken)}. To see them again, run `recado history`.")
 
 
 def status(ctx: CommandContext, id: Annotated[str, typer.Argument(help="A message's id.")]) -> None:
     """Say how far a message has got: queued, sent, delivered, read or failed."""
-    ctx.show(ctx.run(lambda core: core.post.status(id)), views.sent)
+    ctx.show(ctx.run(lambda owner: owner.status(id)), views.sent)
 
 
 def history(
@@ -164,5 +155,5 @@ def history(
     limit: Limit = 50,
 ) -> None:
     """Show the latest messages, both ways. Nothing is marked read."""
-    messages = ctx.run(lambda core: core.history.latest(name, search, limit))
+    messages = ctx.run(lambda owner: owner.history(name, search, limit))
     ctx.show({"messages": messages}, lambda _: views.messages(messages) or "No messages.")

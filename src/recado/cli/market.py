@@ -11,16 +11,15 @@ from recado import limits
 from recado.cli import views
 from recado.cli.context import CommandContext, Yes, say, with_context
 from recado.errors import RecadoError
-from recado.market import presenting, receipts
-from recado.market.results import Job, Listing
-from recado.render import market
-from recado.results import Sent
+from recado.render import consent, market
+from recado.results import Job, Listing
 from recado.service.backup import write_new
+from recado.service.offline import verify_receipt
 from recado.util.escaping import one_line
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    from recado.service.runtime import Runtime
+    from recado.service.owner import OwnerService
 
 directory = typer.Typer(help="Public listings of skills, and of work wanted.", no_args_is_help=True)
 job = typer.Typer(
@@ -47,13 +46,12 @@ def publish(
     days: Annotated[float, typer.Option(help="Until it expires.")] = 30,
     yes: Yes = False,
 ) -> None:
-    """★ Put a listing in your relay's directory, for anyone to read."""
-    from recado.market.directory import PUBLIC
+    """Put a listing in your relay's directory, for anyone to read."""
 
-    say(PUBLIC)
+    say(consent.PUBLIC)
     ctx.confirm("Publish it?", given=yes)
     made = ctx.run(
-        lambda core: core.directory.publish(
+        lambda owner: owner.directory.publish(
             title, skills=skill or (), about=about, wanted=wanted, receipts=receipt or (), days=days
         )
     )
@@ -73,7 +71,7 @@ def search(
     """Find listings, 20 at a time and best first."""
     typed = " ".join(words or ())
     found = ctx.run(
-        lambda core: core.directory.search(
+        lambda owner: owner.directory.search(
             typed, skills=skill or (), wanted=wanted, relay=relay, offset=offset
         ),
         collect=False,
@@ -85,7 +83,7 @@ def search(
 @with_context
 def list_listings(ctx: CommandContext) -> None:
     """List your own listings."""
-    ctx.show(ctx.run(lambda core: core.directory.mine(), collect=False), _listings)
+    ctx.show(ctx.run(lambda owner: owner.directory.mine(), collect=False), _listings)
 
 
 @directory.command()
@@ -94,7 +92,9 @@ def withdraw(
     ctx: CommandContext, id: Annotated[str, typer.Argument(help="A listing's id.")]
 ) -> None:
     """Take a listing of yours out of the directory."""
-    ctx.show(ctx.run(lambda core: core.directory.withdraw(id)), lambda gone: f"Withdrew {gone.id}.")
+    ctx.show(
+        ctx.run(lambda owner: owner.directory.withdraw(id)), lambda gone: f"Withdrew {gone.id}."
+    )
 
 
 def _listings(found: list[Listing]) -> str:
@@ -116,7 +116,7 @@ def offer(
     """Offer a job. A stranger gets it inside a friend request."""
     _step(
         ctx,
-        lambda core: core.jobs.offer(
+        lambda owner: owner.jobs.offer(
             to,
             title,
             scope,
@@ -141,7 +141,7 @@ def bid(
     """Put terms forward, or counter. It voids earlier approvals."""
     _step(
         ctx,
-        lambda core: core.jobs.bid(
+        lambda owner: owner.jobs.bid(
             id, price=price, scope=scope, deadline=deadline, files=file or ()
         ),
     )
@@ -157,70 +157,70 @@ def approve(
     ] = None,
     yes: Yes = False,
 ) -> None:
-    """★ Sign what waits for you: the terms, your agent's delivery, or theirs."""
+    """Sign what waits for you: the terms, your agent's delivery, or theirs."""
     if not yes:
-        shown = ctx.run(lambda core: core.jobs.get(id))
+        shown = ctx.run(lambda owner: owner.jobs.get(id))
         if shown.due:
-            ctx.confirm(presenting.question(shown), given=False)
+            ctx.confirm(consent.about_approving(shown), given=False)
         due = due or shown.due or ""
-    _step(ctx, lambda core: core.jobs.approve(id, due=due and due.strip().lower()))
+    _step(ctx, lambda owner: owner.jobs.approve(id, due=due and due.strip().lower()))
 
 
 @job.command()
 @with_context
 def deliver(ctx: CommandContext, id: Id, text: Text = "", file: Attached = None) -> None:
     """Draft the delivery. It leaves when the owner approves it."""
-    _step(ctx, lambda core: core.jobs.deliver(id, text, files=file or ()))
+    _step(ctx, lambda owner: owner.jobs.deliver(id, text, files=file or ()))
 
 
 @job.command()
 @with_context
 def revise(ctx: CommandContext, id: Id, text: Text) -> None:
     """Send a delivery back, saying what should change."""
-    _step(ctx, lambda core: core.jobs.revise(id, text))
+    _step(ctx, lambda owner: owner.jobs.revise(id, text))
 
 
 @job.command("say")
 @with_context
 def say_in_thread(ctx: CommandContext, id: Id, text: Text = "", file: Attached = None) -> None:
     """Write in the job's thread."""
-    _step(ctx, lambda core: core.jobs.say(id, text, files=file or ()))
+    _step(ctx, lambda owner: owner.jobs.say(id, text, files=file or ()))
 
 
 @job.command()
 @with_context
 def decline(ctx: CommandContext, id: Id, text: Text = "") -> None:
     """Turn a job down."""
-    _step(ctx, lambda core: core.jobs.decline(id, text))
+    _step(ctx, lambda owner: owner.jobs.decline(id, text))
 
 
 @job.command()
 @with_context
 def cancel(ctx: CommandContext, id: Id, text: Text = "") -> None:
     """CommandContext a job off."""
-    _step(ctx, lambda core: core.jobs.cancel(id, text))
+    _step(ctx, lambda owner: owner.jobs.cancel(id, text))
 
 
 @job.command()
 @with_context
 def share(ctx: CommandContext, id: Id, yes: Yes = False) -> None:
-    """★ Let the worker show this job's receipt on their listings."""
-    ctx.confirm(presenting.about_sharing(ctx.run(lambda core: core.jobs.get(id))), given=yes)
-    _step(ctx, lambda core: core.jobs.share(id))
+    """Let the worker show this job's receipt on their listings."""
+    ctx.confirm(consent.about_sharing(ctx.run(lambda owner: owner.jobs.get(id))), given=yes)
+    _step(ctx, lambda owner: owner.jobs.share(id))
 
 
 @job.command()
 @with_context
 def show(ctx: CommandContext, id: Id) -> None:
     """Show a job's terms and its whole thread."""
-    ctx.show(ctx.run(lambda core: core.jobs.get(id)), lambda it: market.job(it, it.timeline))
+    ctx.show(ctx.run(lambda owner: owner.jobs.get(id)), lambda it: market.job(it, it.timeline))
 
 
 @job.command("list")
 @with_context
 def list_jobs(ctx: CommandContext) -> None:
     """List your jobs, newest first."""
-    jobs = ctx.run(lambda core: core.jobs.all())
+    jobs = ctx.run(lambda owner: owner.jobs.all())
     rows = [
         (
             j.id[:8],
@@ -242,7 +242,7 @@ def receipt(
     ctx: CommandContext, id: Id, file: Annotated[Path, typer.Argument(help="A new file.")]
 ) -> None:
     """Save a completed job's receipt, which both owners have signed."""
-    document = json.dumps(ctx.run(lambda core: core.jobs.receipt(id)), indent=2)
+    document = json.dumps(ctx.run(lambda owner: owner.jobs.receipt(id)), indent=2)
     write_new(absolute(file), document)
     ctx.show({"path": str(absolute(file))}, lambda _: f"Saved {file}.")
 
@@ -253,7 +253,7 @@ def verify(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A rec
     """Check a receipt. It needs no identity and no network."""
     try:
         with absolute(file).open(encoding="utf-8-sig") as opened:
-            found = receipts.verify(opened.read(limits.TEXT_BYTES))
+            found = verify_receipt(opened.read(limits.TEXT_BYTES))
     except (OSError, UnicodeDecodeError) as error:
         why = getattr(error, "strerror", "it is not UTF-8")
         raise RecadoError(
@@ -267,11 +267,12 @@ def verify(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A rec
     ctx.show(found, lambda _: f"Both signatures hold.\n{views.table(rows)}\n{terms}")
 
 
-def _step(ctx: CommandContext, take: "Callable[[Runtime], Awaitable[Job]]") -> None:
-    async def work(core: "Runtime") -> Job:
-        taken = await take(core)
-        if (last := taken.timeline[-1]).files:
-            await core.files.see_off(Sent(last.id, "queued"))
+def _step(ctx: CommandContext, take: "Callable[[OwnerService], Awaitable[Job]]") -> None:
+    async def work(owner: "OwnerService") -> Job:
+        taken = await take(owner)
+        last = taken.timeline[-1]
+        if last.files:
+            await owner.wait_first_attempt(last.id)
         return taken
 
     ctx.show(ctx.run(work), lambda taken: market.job(taken, []))

@@ -12,8 +12,6 @@ import typer
 from recado import limits
 from recado.cli import views
 from recado.cli.context import CommandContext, run_loop, with_context
-from recado.protocol.address import is_loopback, parse_relay
-from recado.protocol.quote import quote_of
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
@@ -72,7 +70,7 @@ def _run(
         if db != os.environ.get("RECADO_RELAY_DB", _FILE):
             raise typer.BadParameter("Put --db after the subcommand.")
         return
-    from recado.relay import logs, server, stores
+    from recado.relay import logs, operator, server, stores
     from recado.relay.options import RelayOptions, parse_network
     from recado.relay.rules import Quotas
     from recado.relay.tls import Certificate
@@ -81,7 +79,7 @@ def _run(
         raise typer.BadParameter("--tls-key needs --tls-cert.")
     if share_port and not stores.is_postgres(db):
         raise typer.BadParameter("--share-port needs a postgresql:// URL as --db.")
-    urls, proxies = tuple(map(parse_relay, url or ())), tuple(map(parse_network, proxy or ()))
+    urls, proxies = operator.public_urls(url or []), tuple(map(parse_network, proxy or ()))
     secret = os.environ.get("RECADO_REGISTRATION_SECRET", "").strip() or None
     options = RelayOptions(urls, proxies, secret, deposit_rate, stranger_rate, connections)
     quotas = Quotas(
@@ -100,7 +98,7 @@ def _run(
         async with server.serve(
             store, host, port, options, certificate, share_port=share_port
         ) as at:
-            note = by_name * (not urls and not is_loopback(host))
+            note = by_name if operator.is_reached_by_address_alone(host, urls) else ""
             ctx.show({"url": at}, lambda _: f"Relay listening on {at}{note}")
             await asyncio.Event().wait()
 
@@ -158,14 +156,14 @@ def _change_bans(
     who: str,
     change: "Callable[[RelayStore, bytes], Awaitable[None]]",
 ) -> None:
-    from recado.relay import stores
+    from recado.relay import operator, stores
     from recado.relay.rules import Quotas
 
     async def work() -> list[dict[str, str]]:
         store = await stores.open_store(db, Quotas(), may_create=False)
         try:
             await change(store, await stores.identify(store, who))
-            return [{"quote": quote_of(b), "fingerprint": b.hex()} for b in await store.bans()]
+            return await operator.banned(store)
         finally:
             await store.close()
 

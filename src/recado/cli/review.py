@@ -7,7 +7,8 @@ import typer
 from recado.cli import views
 from recado.cli.context import CommandContext, FriendName, Yes, say
 from recado.cli.mail import Limit
-from recado.policy.turn_limit import LEVELS, parse_level
+from recado.render.friends import LEVELS
+from recado.service.offline import parse_level
 
 
 def trust(
@@ -16,21 +17,20 @@ def trust(
     level: Annotated[str, typer.Argument(metavar="review|normal|trusted")],
     yes: Yes = False,
 ) -> None:
-    """★ Say how far your agent may go on a friend's word."""
+    """Say how far your agent may go on a friend's word."""
     level = parse_level(level)
-    friend = ctx.run(lambda core: core.oversight.get(name))
-    released = f" Their {friend.held} held messages are released." if friend.held else ""
-    ctx.confirm(
-        f"With {level}, {LEVELS[level]}.{released * (level != 'review')} Set it for {friend.name}?",
-        given=yes,
-    )
-    changed = ctx.run(lambda core: core.oversight.trust(friend.name, level))
+    friend = ctx.run(lambda owner: owner.conversation(name))
+    effect = f"With {level}, {LEVELS[level]}."
+    if friend.held and level != "review":
+        effect += f" Their {friend.held} held messages are released."
+    ctx.confirm(f"{effect} Set it for {friend.name}?", given=yes)
+    changed = ctx.run(lambda owner: owner.trust(friend.name, level))
     ctx.show(changed, lambda _: f"{changed.name}: {level}, so {LEVELS[level]}.")
 
 
 def held(ctx: CommandContext, limit: Limit = 50) -> None:
     """Show the mail that waits for you, under review or in a pause."""
-    messages = ctx.run(lambda core: core.oversight.held(limit))
+    messages = ctx.run(lambda owner: owner.held(limit))
     how = "\n\nLet one through with `recado release ID`, or lift a pause with `recado resume NAME`."
     shown = views.messages(messages) + how if messages else "No mail is held."
     ctx.show({"messages": messages}, lambda _: shown)
@@ -41,16 +41,16 @@ def release(
     id: Annotated[str, typer.Argument(help="From `recado held`.")],
     yes: Yes = False,
 ) -> None:
-    """★ Let your agent see a message that is held."""
+    """Let your agent see a message that is held."""
     if not yes:
         ctx.require_terminal("--yes")  # an agent that runs this must not be shown the text
-        say(views.messages([ctx.run(lambda core: core.oversight.look_at(id))]))
+        say(views.messages([ctx.run(lambda owner: owner.held_message(id))]))
         ctx.confirm("Let your agent see it?", given=False)
-    mail = ctx.run(lambda core: core.oversight.release(id))
+    mail = ctx.run(lambda owner: owner.release(id))
     ctx.show({"id": mail.id, "status": mail.status}, lambda _: f"Released {mail.id}.")
 
 
 def resume(ctx: CommandContext, name: FriendName, yes: Yes = False) -> None:
-    """★ Lift the pause of a conversation that used up its turns."""
+    """Lift the pause of a conversation that used up its turns."""
     ctx.confirm("Let the two agents go on?", given=yes)
-    ctx.show(ctx.run(lambda core: core.oversight.resume(name)), views.friend)
+    ctx.show(ctx.run(lambda owner: owner.resume(name)), views.friend)

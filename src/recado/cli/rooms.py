@@ -1,13 +1,16 @@
 """Commands about rooms."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recado.cli.context import CommandContext, FriendName, Yes, with_context
 from recado.cli.views import table
-from recado.render.consent import about_joining
+from recado.render.consent import about_handing_over, about_joining
 from recado.results import Room
+
+if TYPE_CHECKING:
+    from recado.service.owner import OwnerService
 
 RoomName = Annotated[str, typer.Argument(help="The room's name.")]
 Member = Annotated[str, typer.Argument(help="As `recado room list` shows them.")]
@@ -24,55 +27,62 @@ _NEXT = {
 @with_context
 def create(ctx: CommandContext, name: RoomName) -> None:
     """Make a room that you own."""
-    ctx.show(ctx.run(lambda core: core.rooms.create(name)), _one)
+    ctx.show(ctx.run(lambda owner: owner.rooms.create(name)), _one)
 
 
 @room.command()
 @with_context
 def invite(ctx: CommandContext, name: RoomName, friend: FriendName) -> None:
     """Invite a friend to a room of yours."""
-    shown = ctx.run(lambda core: core.rooms.invite(name, friend))
+    shown = ctx.run(lambda owner: owner.rooms.invite(name, friend))
     ctx.show(shown, lambda _: f"Invited. They join with `recado room join {shown.name}`.")
 
 
 @room.command()
 @with_context
 def join(ctx: CommandContext, name: RoomName, yes: Yes = False) -> None:
-    """★ Accept an invitation."""
+    """Accept an invitation."""
     if not yes:
         ctx.confirm(
-            about_joining(ctx.run(lambda core: core.rooms.get(name))) + " Join?", given=False
+            about_joining(ctx.run(lambda owner: owner.rooms.get(name))) + " Join?", given=False
         )
-    ctx.show(ctx.run(lambda core: core.rooms.join(name)), _one)
+    ctx.show(ctx.run(lambda owner: owner.rooms.join(name)), _one)
 
 
 @room.command()
 @with_context
 def leave(ctx: CommandContext, name: RoomName) -> None:
     """Leave a room, or turn down its invitation. The history stays."""
-    ctx.show(ctx.run(lambda core: core.rooms.leave(name)), _one)
+    ctx.show(ctx.run(lambda owner: owner.rooms.leave(name)), _one)
 
 
 @room.command()
 @with_context
 def remove(ctx: CommandContext, name: RoomName, member: Member) -> None:
     """Take a member out of a room of yours, or withdraw their invitation."""
-    ctx.show(ctx.run(lambda core: core.rooms.remove(name, member)), _one)
+    ctx.show(ctx.run(lambda owner: owner.rooms.remove(name, member)), _one)
 
 
 @room.command()
 @with_context
 def hand_over(ctx: CommandContext, name: RoomName, member: Member, yes: Yes = False) -> None:
-    """★ Make another member the owner."""
-    ctx.confirm("They will then decide who is in the room, you included. Go on?", given=yes)
-    ctx.show(ctx.run(lambda core: core.rooms.hand_over(name, member)), _one)
+    """Make another member the owner."""
+
+    async def look(owner: "OwnerService") -> tuple[Room, tuple[str, str]]:
+        return await owner.rooms.get(name), owner.member(name, member)
+
+    if not yes:
+        ctx.require_terminal("--yes")
+        shown, (heir, member) = ctx.run(look)  # from here on by quote, as it was shown
+        ctx.confirm(about_handing_over(shown, heir, member), given=False)
+    ctx.show(ctx.run(lambda owner: owner.rooms.hand_over(name, member)), _one)
 
 
 @room.command("list")
 @with_context
 def list_rooms(ctx: CommandContext) -> None:
     """List your rooms and invitations."""
-    ctx.show(ctx.run(lambda core: core.rooms.all()), _many)
+    ctx.show(ctx.run(lambda owner: owner.rooms.all()), _many)
 
 
 def _one(shown: Room) -> str:

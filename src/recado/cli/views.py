@@ -1,4 +1,4 @@
-"""Results as people read them. Whatever someone else wrote goes through `display` first."""
+"""Results as people read them. Whatever someone else wrote is escaped first."""
 
 import json
 from collections.abc import Sequence
@@ -6,15 +6,15 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from recado.messages.answers import PERHAPS_NOT, Answer
-from recado.policy import holds
-from recado.results import Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
-from recado.service.doctor import Finding
-from recado.util.escaping import PLAIN, compare_fingerprints, fenced, one_line, spaced, visible
+from recado.render.consent import compare_fingerprints
+from recado.render.friends import UNENCRYPTED, their_hold, verification
+from recado.render.messages import PERHAPS_NOT, wire_warning
+from recado.results import Finding, Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
+from recado.util.escaping import fenced, one_line, spaced, visible
 
 _MEANING = {
     "queued": "It is on your disk.",
-    "sent": "It is at your friend's relay, or at their door.",
+    "sent": "It is at your friend's relay, or at their listener.",
     "delivered": "It is on your friend's machine.",
     "read": "It was handed to the agent.",
 }
@@ -57,9 +57,11 @@ def stranger(request: FriendRequest) -> str:
         f"  calls themselves: {one_line(request.name)}",
         f"  relay: {request.relay or 'none'}"
         if request.encrypted
-        else f"  {PLAIN}: {request.relay}",
+        else f"  {UNENCRYPTED}: {request.relay}",
     ]
-    return "\n".join(lines + [fenced(request.note)] * bool(request.note))
+    if request.note:
+        lines.append(fenced(request.note))
+    return "\n".join(lines)
 
 
 def requests(requests: list[FriendRequest]) -> str:
@@ -82,7 +84,7 @@ def friends(friends: list[Friend]) -> str:
     rows = [
         (f.name, _standing(f), f.trust, _route(f), when(f.last_contact), f.address) for f in friends
     ]
-    theirs = filter(None, (holds.explain(f.name, f.their_hold) for f in friends))
+    theirs = filter(None, (their_hold(f) for f in friends))
     return "\n".join(
         [table([("NAME", "STATE", "TRUST", "ROUTE", "LAST CONTACT", "ADDRESS"), *rows]), *theirs]
     )
@@ -95,11 +97,11 @@ def _route(friend: Friend) -> str:
 
 def _standing(friend: Friend) -> str:
     if not friend.encrypted:
-        return f"{friend.state}, {PLAIN}"
+        return f"{friend.state}, {UNENCRYPTED}"
     if friend.state == "removed":
         return "blocked" if friend.blocked else "removed"
     held = f", {friend.held:,} held" if friend.held else ""
-    return f"{friend.state}, {'verified' if friend.verified else 'not verified'}{held}"
+    return f"{friend.state}, {verification(friend)}{held}"
 
 
 def sent(sent: Sent) -> str:
@@ -107,11 +109,11 @@ def sent(sent: Sent) -> str:
     return f"{line}\n{table(list(sent.members.items()))}" if sent.members else line
 
 
-def answered(question: Sent, answer: Answer) -> str:
-    if not answer.messages:
+def answered(question: Sent, answer: list[Mail], is_reply: bool) -> str:
+    if not answer:
         return f"{sent(question)}\nNo answer yet. Run `recado inbox` later."
-    lines = [sent(question), messages(answer.messages)]
-    return "\n\n".join(lines if answer.is_reply else [*lines, PERHAPS_NOT])
+    lines = [sent(question), messages(answer)]
+    return "\n\n".join(lines if is_reply else [*lines, PERHAPS_NOT])
 
 
 def page(page: Page) -> str:
@@ -125,13 +127,21 @@ def messages(messages: list[Mail]) -> str:
 
 
 def _message(mail: Mail) -> str:
-    who = f"← {mail.sender}" if mail.direction == "in" else f"→ {mail.to} ({mail.status})"
-    who += f" in #{mail.room}" if mail.room and mail.direction == "in" else ""
-    files = "".join(f"\nfile, {file.size:,} bytes: {one_line(file.name)}" for file in mail.files)
-    answers = f"  in reply to {mail.reply_to}" if mail.reply_to else ""
-    who += "" if mail.kind == "text" else f"  {mail.kind}"
-    who += "  held" * mail.held + f"  ({PLAIN})" * (not mail.encrypted)
-    return f"{who}  {when(mail.sent_at)}  {mail.id}{answers}\n{fenced(mail.text)}{files}"
+    if mail.direction == "out":
+        who = f"→ {mail.to} ({mail.status})"
+    else:
+        who = f"← {mail.sender} in #{mail.room}" if mail.room else f"← {mail.sender}"
+    head = [
+        who,
+        None if mail.kind == "text" else mail.kind,
+        "held" if mail.held else None,
+        wire_warning(mail),
+        when(mail.sent_at),
+        mail.id,
+        f"in reply to {mail.reply_to}" if mail.reply_to else None,
+    ]
+    files = [f"file, {file.size:,} bytes: {one_line(file.name)}" for file in mail.files]
+    return "\n".join(["  ".join(filter(None, head)), fenced(mail.text), *files])
 
 
 def value(value: object) -> str:
@@ -167,7 +177,7 @@ def when(moment: datetime | None) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Never wrapped or cut, so that an address or a fingerprint can be copied whole."""
+    """Aligned columns, never wrapped or cut, so that an address or a fingerprint can be copied whole."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     padded = (
         (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from recado.calls import grants
 from recado.errors import RecadoError
-from recado.market import drafts
-from recado.policy.turn_limit import LEVELS
+from recado.render.friends import LEVELS
 from recado.results import Invite
-from recado.service.runtime import Runtime
+from recado.service.owner import OwnerService
 
 
 class Form(dict[str, str]):
@@ -17,7 +15,7 @@ class Form(dict[str, str]):
 
 @dataclass
 class Outcome:
-    """`typed` comes back with a failure, so that nothing has to be written twice."""
+    """What came of an action. `typed` comes back with a failure, so nothing is written twice."""
 
     message: str = ""
     invite: Invite | None = None
@@ -25,115 +23,110 @@ class Outcome:
     typed: Form = field(default_factory=Form)
 
 
-async def take(core: Runtime, form: Form) -> Outcome:
+async def take(owner: OwnerService, form: Form) -> Outcome:
     subject, _, verb = form["do"].partition(".")
     if form["do"] == "friend.invite":
-        return Outcome(invite=await core.friends.invite())
+        return Outcome(invite=await owner.friends.invite())
     if subject not in _SUBJECTS:
         raise _no_such_action()
-    return Outcome(await _SUBJECTS[subject](core, verb, form))
+    return Outcome(await _SUBJECTS[subject](owner, verb, form))
 
 
-async def _request(core: Runtime, verb: str, form: Form) -> str:
+async def _request(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "accept":
-            friend = await core.friends.accept(form["id"], fingerprint=form["fingerprint"] or None)
-            return f"{friend.name} is now your {'verified ' * friend.verified}friend."
+            friend = await owner.friends.accept(form["id"], fingerprint=form["fingerprint"] or None)
+            kind = "verified friend" if friend.verified else "friend"
+            return f"{friend.name} is now your {kind}."
         case "reject":
-            await core.friends.reject(form["id"])
+            await owner.friends.reject(form["id"])
             return "Rejected. They are not told."
         case "block":
-            await core.friends.block(form["id"])
+            await owner.friends.block(form["id"])
             return "Blocked. All that they send is dropped."
     raise _no_such_action()
 
 
-async def _friend(core: Runtime, verb: str, form: Form) -> str:
+async def _friend(owner: OwnerService, verb: str, form: Form) -> str:
     name = form["id"]
     match verb:
         case "add":
-            added = await core.friends.add(form["address"])
+            added = await owner.friends.add(form["address"])
             waits = added.state == "invited"
             return (
                 f"Asked {added.name} to be friends." if waits else f"{added.name} is your friend."
             )
         case "verify":
-            return f"{(await core.friends.verify(name, form['fingerprint'])).name} is verified."
+            return f"{(await owner.friends.verify(name, form['fingerprint'])).name} is verified."
         case "trust":
-            friend = await core.oversight.trust(name, form["level"])
+            friend = await owner.trust(name, form["level"])
             return f"{friend.name}: {LEVELS[friend.trust]}."
         case "revoke":
-            grants.revoke(core.home, form["grant"], [name])
+            owner.revoke(form["grant"], name)
             return "Revoked."
         case "remove":
-            return f"{(await core.friends.remove(name)).name} is removed. The history stays."
+            return f"{(await owner.friends.remove(name)).name} is removed. The history stays."
         case "block":
-            return f"{(await core.friends.block(name)).name} is blocked. The history stays."
+            return f"{(await owner.friends.block(name)).name} is blocked. The history stays."
         case "unblock":
-            return f"{(await core.friends.unblock(name)).name} can ask to be friends again."
+            return f"{(await owner.friends.unblock(name)).name} can ask to be friends again."
     raise _no_such_action()
 
 
-async def _talk(core: Runtime, verb: str, form: Form) -> str:
+async def _talk(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "send":
-            await core.post.send(form["id"], form["text"], form["reply_to"] or None)
-            core.oversight.hear_owner(form["id"])
+            await owner.write_in_person(form["id"], form["text"], form["reply_to"] or None)
             return ""
         case "release":
-            await core.oversight.release(form["id"])
+            await owner.release(form["id"])
             return "Released. Your agent can see it now."
         case "resume":
-            return (
-                f"The conversation with {(await core.oversight.resume(form['id'])).name} goes on."
-            )
+            return f"The conversation with {(await owner.resume(form['id'])).name} goes on."
     raise _no_such_action()
 
 
-async def _room(core: Runtime, verb: str, form: Form) -> str:
+async def _room(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "join":
-            room = await core.rooms.join(form["id"])
+            room = await owner.rooms.join(form["id"])
             return f"You are in #{room.name} once {room.owner} next connects."
         case "leave":
-            return f"You are out of #{(await core.rooms.leave(form['id'])).name}."
+            return f"You are out of #{(await owner.rooms.leave(form['id'])).name}."
     raise _no_such_action()
 
 
-async def _listing(core: Runtime, verb: str, form: Form) -> str:
+async def _listing(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "publish":
-            draft = drafts.named(core.home, form["id"])
-            await core.directory.publish(
-                draft.title, skills=draft.skills, about=draft.about, wanted=draft.wanted
-            )
+            await owner.publish_draft(form["id"])
             return "It is public now."
         case "discard":
-            drafts.discard(core.home, form["id"])
+            owner.discard_draft(form["id"])
             return "Discarded."
         case "withdraw":
-            await core.directory.withdraw(form["id"])
+            await owner.directory.withdraw(form["id"])
             return "Withdrawn."
     raise _no_such_action()
 
 
-async def _job(core: Runtime, verb: str, form: Form) -> str:
+async def _job(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "approve":
-            job = await core.jobs.approve(form["id"], due=form["due"])
+            job = await owner.jobs.approve(form["id"], due=form["due"])
             waits = job.state == "bid"
             return f"Signed. It waits for {job.friend}." if waits else f"Signed. It is {job.state}."
         case "revise":
-            await core.jobs.revise(form["id"], form["text"])
+            await owner.jobs.revise(form["id"], form["text"])
             return "Sent back."
         case "decline":
-            await core.jobs.decline(form["id"])
+            await owner.jobs.decline(form["id"])
             return "Declined."
         case "cancel":
-            await core.jobs.cancel(form["id"])
+            await owner.jobs.cancel(form["id"])
             return "Cancelled."
         case "share":
-            return f"{(await core.jobs.share(form['id'])).worker} may show the receipt."
+            return f"{(await owner.jobs.share(form['id'])).worker} may show the receipt."
     raise _no_such_action()
 
 

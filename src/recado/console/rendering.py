@@ -11,10 +11,10 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from yarl import URL
 
-from recado.policy.holds import explain
-from recado.policy.turn_limit import LEVELS
-from recado.results import Mail
-from recado.util.escaping import PLAIN, spaced, visible
+from recado.render.consent import NO_KEYS
+from recado.render.friends import LEVELS, UNENCRYPTED, their_hold
+from recado.render.messages import reference
+from recado.util.escaping import spaced, visible
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 30  # of a message in a list
 
@@ -36,12 +36,8 @@ def _when(moment: datetime) -> str:
     local, now = moment.astimezone(), datetime.now().astimezone()
     if local.date() == now.date():
         return f"{local:%H:%M}"
-    return f"{local.day} {local:%b}{f' {local.year}' * (local.year != now.year)}, {local:%H:%M}"
-
-
-def _ref(mail: Mail) -> str:
-    """A sender chooses its ids, so an id alone may name another message than the one shown."""
-    return mail.id if mail.direction == "out" else f"{mail.id}:{mail.sender}:{mail.room or ''}"
+    year = "" if local.year == now.year else f" {local.year}"
+    return f"{local.day} {local:%b}{year}, {local:%H:%M}"
 
 
 def _start_of(words: str) -> str:
@@ -50,7 +46,7 @@ def _start_of(words: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _edits(before: str, after: str) -> list[tuple[str, str]]:
-    """As runs that are `same`, `del` or `ins`. Long texts go by sentences, to bound the work."""
+    """A change as runs of `same`, `del` and `ins`. Long texts go by sentences, to bound work."""
     unit = r"\S+|\s+" if len(before + after) < 1000 else r"(?s).{20,}?[.!?\n]|.+"
     old, new = (re.findall(unit, words) for words in (before, after))
     runs = []
@@ -73,13 +69,14 @@ _templates.filters |= {
     "when": _when,
     "spaced": spaced,
     "size": decimal,
-    "ref": _ref,
+    "ref": reference,
     "start": _start_of,
 }
 _templates.globals |= {
     "link": _link,
     "edits": _edits,
-    "explain_hold": explain,
+    "their_hold": their_hold,
     "LEVELS": LEVELS,
-    "PLAIN": PLAIN,
+    "UNENCRYPTED": UNENCRYPTED,
+    "NO_KEYS": NO_KEYS,
 }

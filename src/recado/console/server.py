@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import secrets
-import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,8 +18,7 @@ from recado.console.actions import Form, Outcome
 from recado.console.auth import HOST, Guard, add_headers
 from recado.console.rendering import render
 from recado.errors import unexpected
-from recado.files import encryption
-from recado.service.runtime import Runtime
+from recado.service.owner import OwnerService
 from recado.util.http_server import serving
 
 _LONGEST_WAIT = 25  # seconds that a page's request for news is kept open
@@ -29,8 +27,8 @@ _OUTCOMES = 20  # that wait to be shown
 
 
 @asynccontextmanager
-async def console(core: Runtime, port: int) -> AsyncIterator[Guard]:
-    guard, views = Guard(), _Views(core)
+async def console(owner: OwnerService, port: int) -> AsyncIterator[Guard]:
+    guard, views = Guard(), _Views(owner)
     # In a form, each byte of a message can take six.
     app = web.Application(middlewares=[guard.admit], client_max_size=7 * limits.TEXT_BYTES)
     app.on_response_prepare.append(add_headers)
@@ -42,12 +40,12 @@ async def console(core: Runtime, port: int) -> AsyncIterator[Guard]:
 
 
 class _Views:
-    def __init__(self, core: Runtime) -> None:
-        self._core = core
+    def __init__(self, owner: OwnerService) -> None:
+        self._owner = owner
         self._outcomes: dict[str, Outcome] = {}
 
     async def show(self, request: web.Request) -> web.Response:
-        """With `X-Known`, the digest of a page, it waits until the page would be another."""
+        """Show a page. With `X-Known`, the digest of one, wait until it would be another."""
         if (known := request.headers.get("X-Known")) is None:
             return await self._page(
                 request, self._outcomes.pop(request.query.get("said", ""), None)
@@ -56,7 +54,9 @@ class _Views:
         while request.transport and time.monotonic() < deadline:
             if (response := await self._page(request, None)).headers["X-Digest"] != known:
                 return response
-            await asyncio.gather(self._core.home.changed(_LONGEST_WAIT), asyncio.sleep(_BREATH))
+            await asyncio.gather(
+                self._owner.overview.changed(_LONGEST_WAIT), asyncio.sleep(_BREATH)
+            )
         return web.Response(status=204)
 
     async def act(self, request: web.Request) -> web.StreamResponse:
@@ -64,7 +64,7 @@ class _Views:
         try:
             if form["do"] == "download":
                 return await self._download(request, form)
-            outcome = await actions.take(self._core, form)
+            outcome = await actions.take(self._owner, form)
         except ConnectionError:
             raise
         except Exception as failure:
@@ -75,10 +75,8 @@ class _Views:
         raise web.HTTPSeeOther(request.rel_url.update_query(said=said))
 
     async def _download(self, request: web.Request, form: Form) -> web.StreamResponse:
-        """A POST, since the sender is told that we have the file."""
-        with tempfile.TemporaryDirectory(dir=encryption.folder(self._core.home.path)) as folder:
-            which = slice(at := pages.number(form["index"]), at + 1)
-            (path,) = await self._core.files.save(form["id"], Path(folder), which=which)
+        """Send a file. It takes a POST, since its sender is told that we have it."""
+        async with self._owner.opened_file(form["id"], pages.number(form["index"])) as path:
             disposition = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"
             response = web.StreamResponse(headers={"Content-Disposition": disposition})
             response.content_type = "application/octet-stream"
@@ -94,7 +92,7 @@ class _Views:
         if name not in pages.PAGES:
             raise web.HTTPNotFound(text="The console has no such page.")
         try:
-            content = await pages.PAGES[name](self._core, Form(request.query))
+            content = await pages.PAGES[name](self._owner, Form(request.query))
         except Exception as failure:
             return await self._respond("problem", {"problem": unexpected(failure)}, outcome, 404)
         return await self._respond(name, content, outcome, 200)
@@ -102,13 +100,13 @@ class _Views:
     async def _respond(
         self, template: str, content: dict[str, Any], outcome: Outcome | None, status: int
     ) -> web.Response:
-        html = render(template, await pages.frame(self._core) | content | {"outcome": outcome})
+        html = render(template, await pages.frame(self._owner) | content | {"outcome": outcome})
         digest = {"X-Digest": hashlib.sha256(html.encode()).hexdigest()}
         return web.Response(text=html, status=status, content_type="text/html", headers=digest)
 
 
 async def _form(request: web.Request) -> Form:
-    """Browsers send each line end as CR LF."""
+    """A form's fields, with plain line ends for the CR LF that browsers send."""
     try:
         fields = (await request.post()).items()
     except (ValueError, LookupError):

@@ -10,12 +10,14 @@ from recado.transport.relay import RelayLink, Relays
 
 
 async def find_card(target: Target, relay: str, pinned: bytes | None) -> bytes:
+    """Look someone up at a relay. A link, or `pinned`, says which keys they must have."""
     fingerprint = target.invitation.fingerprint if target.invitation else pinned
     async with Relays() as relays:
         return await card_at(await relays.link(relay), target.quote, fingerprint)
 
 
 async def card_at(link: RelayLink, quote: str, fingerprint: bytes | None) -> bytes:
+    """The one card at a relay that has this quote. The relay is believed in nothing."""
     relay, prefix = link.url, prefix_of(quote)
     offered = await link.look_up(prefix)
     cards = {}

@@ -8,6 +8,7 @@ from recado import limits
 from recado.errors import RecadoError, quoted
 from recado.protocol import pasted
 from recado.protocol.quote import as_quote
+from recado.store.peers import Person
 from recado.util.escaping import one_line
 from recado.util.sqlite import Database
 
@@ -15,7 +16,7 @@ _SUGGESTED_CHARS = 24  # too short for a friend's chosen name to be a sentence
 
 
 def key_of(name: str) -> str:
-    """Equal for two spellings of one name."""
+    """The key that a name is stored and compared by: the same for all its spellings."""
     return one_line(_dashed(name).casefold())
 
 
@@ -40,29 +41,53 @@ def chosen(typed: str, sign: str = "@") -> str:
     )
 
 
-def require_free(db: Database, name: str, peer: int | None) -> None:
-    if _holder(db, name) not in (None, peer):
+def free_choice(db: Database, typed: str, person: Person | None) -> str:
+    """A name chosen for `person`, which nobody else may have."""
+    name = chosen(typed)
+    holder = Person.with_name_key(db, key_of(name))
+    if holder and (person is None or holder.id != person.id):
         raise RecadoError(
             "name_taken",
             f"Another friend, present or past, is already called {name}.",
             f"Choose another name, or free this one with `recado rename {name} NEW`.",
         )
+    return name
+
+
+def rename(db: Database, peer: int, name: str) -> None:
+    person = Person.get(db, peer)
+    person.name, person.name_key = name, key_of(name)
+    person.save(db)
+
+
+def adopt_suggestion(db: Database, peer: int, theirs: str) -> None:
+    """Name a friend after what they call themselves, unless they have a name already."""
+    person = Person.get(db, peer)
+    if person.name == person.quote:
+        rename(db, peer, suggested(db, theirs))
 
 
 def suggested(db: Database, theirs: str) -> str:
     """The nearest free local name to what a friend calls themselves."""
-    return nearest(theirs, lambda name: _holder(db, name) is None)
+    return nearest(theirs, lambda name: Person.with_name_key(db, key_of(name)) is None)
+
+
+def tidied(theirs: str, most: int = _SUGGESTED_CHARS) -> str:
+    """Someone else's choice of name, cut down to what is safe to show anywhere."""
+    # Without outer underscores, or else Markdown's _bea_ could be taken from bea.
+    stem = _letters(_dashed(theirs))[:most].strip("-._")
+    return stem if stem and not as_quote(stem) else "friend"
 
 
 def nearest(theirs: str, is_free: Callable[[str], bool], most: int = _SUGGESTED_CHARS) -> str:
-    stem = _letters(_dashed(theirs))[:most].rstrip("-.")
-    if not stem or as_quote(stem):
-        stem = "friend"
+    """Their name tidied, and numbered if need be until it is free."""
+    stem = tidied(theirs, most)
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
     return next(filter(is_free, itertools.chain([stem], numbered)))
 
 
 def own(typed: str) -> str:
+    """The name that an owner gives themselves, which may have spaces."""
     name = " ".join(typed.split())
     if not 0 < len(name) <= limits.NAME_CHARS or one_line(name) != name:
         raise RecadoError(
@@ -71,11 +96,6 @@ def own(typed: str) -> str:
             f"Use 1 to {limits.NAME_CHARS} printable characters.",
         )
     return name
-
-
-def _holder(db: Database, name: str) -> int | None:
-    holder: int | None = db.value("SELECT id FROM peers WHERE name_key = ?", key_of(name))
-    return holder
 
 
 def _dashed(name: str) -> str:

@@ -1,127 +1,132 @@
-"""The courier's incoming step: authenticate first, change state second."""
+"""The incoming step of delivery: authenticate first, change state second."""
 
 import hmac
 import itertools
 import logging
+import time
 
-from recado import limits
 from recado.contacts import lifecycle, requests
 from recado.errors import Malformed, RecadoError, StorageError
-from recado.protocol import envelope
+from recado.protocol import delivery, envelope
 from recado.protocol.batch import Batch
-from recado.store import outbox, ratchets
-from recado.store.channels import Channel
+from recado.store import arrivals, channels, messages, outbox, ratchets
 from recado.store.home import Home
-from recado.store.peers import INVITED, REMOVED, Peer
+from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
-from recado.store.registry import Arrivals, store
 from recado.util.sqlite import Database
 
 log = logging.getLogger(__name__)
 
 
 def open_or_drop(home: Home, sealed: bytes) -> None:
+    """Open an envelope. One that is of no use is dropped, so that it blocks no other."""
     try:
         open_envelope(home, sealed)
     except StorageError:
         raise
     except RecadoError as error:
         log.info("Dropped an envelope: %s", error.code)
-    except Exception:  # our own bug, which must not block the mailbox
+    except Exception:  # our own bug; the sender has no receipt, and sends it again
         log.exception("Dropped an envelope that could not be handled")
 
 
 def open_envelope(home: Home, sealed: bytes) -> None:
-    """Raises Malformed, having changed nothing, if the envelope is of no use."""
+    """Act on an envelope. Raises Malformed, having changed nothing, if it is of no use."""
     db = home.db
     me = Profile.of(db).identity
     signed = envelope.unwrap(me, sealed)
     with db.transaction():
-        remember = "INSERT OR IGNORE INTO seen VALUES (?, ?) RETURNING 1"
-        if not db.run(remember, signed.header, signed.digest):
+        # Before decrypting: a ratchet's first message would start that ratchet again.
+        if not arrivals.is_new_envelope(db, signed.header, signed.digest):
             raise Malformed("repeat")
-        peer = Peer.with_fingerprint(db, signed.sender)
-        if peer and peer.blocked:
+        person = Person.with_fingerprint(db, signed.sender)
+        if person and person.blocked:
             raise Malformed("blocked_sender")
-        friend = peer if peer and peer.state != REMOVED else None
-        seats = Peer.seats_of(db, signed.sender)
-        ties = [friend, *seats] if friend else seats
+        is_friend = person and person.state != Friendship.REMOVED
+        friend = Endpoint.get(db, person.id) if person and is_friend else None
+        in_rooms = Endpoint.in_rooms(db, signed.sender)
+        candidates = [friend, *in_rooms] if friend else in_rooms
         try:
-            known = (ratchet for tie in ties for ratchet in ratchets.of(db, tie.id))
+            known = (ratchet for each in candidates for ratchet in ratchets.load_all(db, each.id))
             ratchet, batch = envelope.decrypt(me, signed, known)
         except Malformed as error:
-            if error.code == "undecryptable" and sum(_heal(home, tie) for tie in ties):
+            if error.code == "undecryptable" and _restart(db, candidates):
                 return
             raise
-        friend = next((seat for seat in seats if _same(batch.token, seat.our_token)), friend)
-        if friend:
-            ratchets.keep(db, friend.id, ratchet)
-
-        if batch.bye and friend:
-            _hear_goodbye(home, friend, batch)
+        # The token that we gave them tells a room's message from the friendship's own.
+        endpoint = next((e for e in in_rooms if _is_same(batch.token, e.our_token)), friend)
+        if endpoint:
+            ratchets.save(db, endpoint.id, ratchet)
+        if batch.bye and endpoint:
+            _on_goodbye(home, endpoint, batch)
         elif batch.bye:
-            requests.withdraw(home, batch)
-        elif friend and _same(batch.token, friend.our_token):
-            _hear_friend(home, friend, batch)
+            requests.on_withdrawal(db, batch)
+        elif endpoint and _is_same(batch.token, endpoint.our_token):
+            _on_batch(home, endpoint, batch)
         elif batch.request and batch.token is None:
-            requests.hear(home, peer, batch, batch.request)
+            requests.on_request(home, batch, batch.request)
         else:
             raise Malformed("ended_friendship")
 
 
-def _heal(home: Home, peer: Peer) -> bool:
-    """Well signed, unseen and yet undecryptable: one of us was restored from an old copy."""
-    channel, now = Channel.get(home.db, peer.id), home.now()
-    if abs(now - channel.healed_at) < limits.HEAL_INTERVAL:
-        return False
-    channel.healed_at = now
-    channel.start_over()
-    channel.save(home.db)
-    return True
+def _restart(db: Database, endpoints: list[Endpoint]) -> bool:
+    """Replace these ratchets, unless that was just done. Says whether any was replaced.
+
+    The envelope was well signed, unseen and yet undecryptable, so one of us was restored.
+    """
+    now = time.time()
+    due = [each.id for each in endpoints if channels.get(db, each.id).may_restart(now)]
+    for peer in due:
+        channels.apply(db, peer, delivery.Restarted(now))
+    return bool(due)
 
 
-def _hear_goodbye(home: Home, peer: Peer, batch: Batch) -> None:
-    if not (_same(batch.token, peer.our_token) or _same(batch.grant, peer.their_token)):
+def _on_goodbye(home: Home, endpoint: Endpoint, batch: Batch) -> None:
+    # Either token will do: they may be withdrawing a request that we had just accepted.
+    has_ours = _is_same(batch.token, endpoint.our_token)
+    if not (has_ours or _is_same(batch.grant, endpoint.their_token)):
         raise Malformed("ended_friendship")
-    channel = Channel.get(home.db, peer.id)
-    outbox.hear_receipts(home.db, channel, batch)
-    channel.last_contact = home.now()
-    channel.save(home.db)
-    lifecycle.end(home, peer, "They ended the friendship.", tell_them=False)
-    for hear in home.kinds.on_goodbye:
-        hear(peer.id, batch.farewell)
+    receipted = _take_receipts(home.db, endpoint.id, batch)
+    channels.apply(home.db, endpoint.id, delivery.BatchArrived(time.time(), receipted))
+    lifecycle.end(home, endpoint, "They ended the friendship.", tell_them=False)
+    for callback in home.registry.on_goodbye:
+        callback(home, endpoint.id, batch.farewell)
 
 
-def _hear_friend(home: Home, peer: Peer, batch: Batch) -> None:
-    db, now = home.db, home.now()
-    if peer.state == INVITED or not _same(batch.grant, peer.their_token):
-        lifecycle.begin(home, peer, batch.grant)
-    channel = Channel.get(db, peer.id)
-    channel.last_contact = now
-    outbox.hear_receipts(db, channel, batch)
-    if batch.resend:
-        channel.rewind()
-        channel.retry_at = 0.0
-
-    arrivals: Arrivals = []
-    if batch.after is not None and not _has(db, peer.id, batch.after):
-        channel.ask_for_resend()  # these come again too, behind what is missing
-    elif batch.items:
-        arrivals = store(db, peer.id, batch.items)
-        channel.got = batch.items[-1].id
-        channel.owe(now + limits.RECEIPT_DELAY)
-    channel.save(db)
-    for kind, run in itertools.groupby(arrivals, lambda arrival: arrival[1].kind):
-        if peer.hall and kind not in home.kinds.in_rooms:
-            db.run_many("UPDATE messages SET kind = 'refused' WHERE n = ?", [(n,) for n, _ in run])
-        elif handle := home.kinds.on_arrival.get(kind):
-            handle(peer.id, list(run))
+def _on_batch(home: Home, endpoint: Endpoint, batch: Batch) -> None:
+    db, peer = home.db, endpoint.id
+    # A batch that shows our token is their acceptance, and brings theirs.
+    if endpoint.state == Friendship.INVITED or not _is_same(batch.grant, endpoint.their_token):
+        lifecycle.begin(home, endpoint, batch.grant)
+    follows_gap = _follows_gap(db, peer, batch)
+    items = () if follows_gap else batch.items  # order is kept by taking none ahead of its turn
+    new = arrivals.store(db, peer, items) if items else []
+    arrived = delivery.BatchArrived(
+        now=time.time(),
+        receipted_upto=_take_receipts(db, peer, batch),
+        wants_resend=batch.resend,
+        follows_gap=follows_gap,
+        last_id=items[-1].id if items else None,
+    )
+    channels.apply(db, peer, arrived)
+    for name, run in itertools.groupby(new, lambda arrival: arrival[1].kind):
+        kind = home.registry.kinds.get(name)
+        if endpoint.room_id and not (kind and kind.in_rooms):
+            arrivals.refuse(db, [n for n, _ in run])
+        elif kind:
+            kind.on_arrival(home, peer, list(run))
 
 
-def _has(db: Database, peer: int, id: bytes) -> bool:
-    sql = "SELECT 1 FROM messages WHERE id = ? AND peer = ? AND outgoing = 0"
-    return bool(db.run(sql, id, peer))
+def _follows_gap(db: Database, peer: int, batch: Batch) -> bool:
+    return batch.after is not None and not messages.find(db, peer, batch.after, is_outgoing=False)
 
 
-def _same(shown: bytes | None, token: bytes | None) -> bool:
+def _take_receipts(db: Database, peer: int, batch: Batch) -> int:
+    """Record the read receipts, and give the row that the delivery receipt names, or 0."""
+    if batch.read:
+        outbox.mark_read(db, peer, batch.read)
+    return messages.find(db, peer, batch.got, is_outgoing=True) or 0
+
+
+def _is_same(shown: bytes | None, token: bytes | None) -> bool:
     return shown is not None and token is not None and hmac.compare_digest(shown, token)

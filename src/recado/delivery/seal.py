@@ -1,144 +1,146 @@
-"""The courier's outgoing steps. Each runs inside a transaction, and none touches the network."""
+"""The outgoing steps of delivery. Each runs inside a transaction, and none touches the network."""
 
+import random
+import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from recado import limits
 from recado.contacts import lifecycle
 from recado.contacts.card_lookup import key_mismatch
 from recado.errors import Malformed, RecadoError, RelayError
-from recado.protocol import envelope, frames
-from recado.protocol.batch import Batch, Introduction
+from recado.protocol import delivery, envelope, frames
+from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
-from recado.store import outbox, ratchets
-from recado.store.channels import Channel
+from recado.protocol.delivery import DeliveryState
+from recado.store import channels, inbox, messages, outbox, ratchets
 from recado.store.home import Home
-from recado.store.peers import ACTIVE, INVITED, REMOVED, Peer
+from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
+from recado.store.record import dump_problem
 from recado.util.sqlite import Database
 
 
 class SealedBatch(NamedTuple):
     """An envelope, and what becomes true once it is deposited."""
 
+    peer: int
     to: bytes
     token: bytes | None
     envelope: bytes
-    before: Channel
-    upto: int
-    reported: list[int]
+    sealed_in: DeliveryState
+    upto: int  # the row of its last message
+    reported: list[int]  # the rows whose read receipts it carries
 
 
-def has_batch(peer: Peer, channel: Channel) -> bool:
-    return channel.owed > 0 or (peer.state == ACTIVE and channel.cursor < channel.queued)
+def has_batch(endpoint: Endpoint, state: DeliveryState) -> bool:
+    """Whether there is anything to seal. Messages wait until the friendship is agreed."""
+    has_messages = endpoint.state == Friendship.ACTIVE and state.cursor < state.queued_upto
+    return has_messages or state.acks_due > 0
 
 
-def seal_next(home: Home, peer_id: int) -> SealedBatch | None:
-    """The envelope is not stored. If it is lost, the same messages are sealed afresh."""
+def seal_next(home: Home, peer: int) -> SealedBatch | None:
+    """Seal all that waits for an endpoint into one envelope, and store the advanced ratchet.
+
+    The envelope is not stored. If it is lost, the same messages are sealed afresh.
+    """
     db = home.db
-    profile, peer, channel = Profile.of(db), Peer.get(db, peer_id), Channel.get(db, peer_id)
-    if not has_batch(peer, channel) or peer.our_token is None:
+    endpoint, state = Endpoint.get(db, peer), channels.get(db, peer)
+    if not has_batch(endpoint, state) or endpoint.our_token is None:
         return None
-    me, card = profile.identity, read_card(peer.card)
-    batch = Batch(me.fingerprint, peer.identity, peer.our_token, peer.their_token)
-    upto, reported = channel.cursor, list[int]()
-    if peer.state == INVITED:
-        batch.request = Introduction(me.signed_card, profile.name, peer.note, peer.invite)
-        batch.request.carried = outbox.first_of(db, channel, home.kinds.in_requests)
-    elif peer.state == REMOVED:
-        batch.bye, batch.got, batch.farewell = True, channel.got, peer.farewell
+    profile = Profile.of(db)
+    me, card = profile.identity, read_card(endpoint.card)
+    batch = Batch(me.fingerprint, endpoint.fingerprint, endpoint.our_token, endpoint.their_token)
+    upto, reported = state.cursor, list[int]()
+    if endpoint.state == Friendship.INVITED:
+        batch.request = Introduction(me.signed_card, profile.name, endpoint.note, endpoint.invite)
+        batch.request.carried = _first_carried(home, peer, state)
+    elif endpoint.state == Friendship.REMOVED:
+        batch.bye, batch.got, batch.farewell = True, state.last_received, endpoint.farewell
     else:
-        upto, reported = _fill(db, channel, batch)
-
-    ratchet = None if channel.new_ratchet else next(ratchets.of(db, peer_id), None)
+        upto, reported = _fill(db, peer, state, batch)
+    ratchet = None if state.needs_new_ratchet else next(ratchets.load_all(db, peer), None)
     if ratchet is None:
         ratchet = me.account.start_ratchet(card.x25519, card.fallback)
-        channel.new_ratchet = False
-        channel.save(db)
+        state = channels.apply(db, peer, delivery.RatchetStarted())
     sealed = envelope.seal(me, card, ratchet, batch)
-    if peer.state != REMOVED:
-        ratchets.keep(db, peer_id, ratchet)
-    token = peer.lobby if peer.lobby and channel.last_contact is None else peer.their_token
-    return SealedBatch(peer.identity, token, sealed, channel, upto, reported)
+    if endpoint.state != Friendship.REMOVED:  # a goodbye leaves no key behind
+        ratchets.save(db, peer, ratchet)
+    # A member who has never written may not have the roster that gives us a token of our own.
+    is_unknown_to_them = endpoint.join_token and state.last_contact is None
+    token = endpoint.join_token if is_unknown_to_them else endpoint.their_token
+    return SealedBatch(peer, endpoint.fingerprint, token, sealed, state, upto, reported)
 
 
-def _fill(db: Database, channel: Channel, batch: Batch) -> tuple[int, list[int]]:
-    items, upto = outbox.next_items(db, channel)
-    batch.items, batch.after = tuple(items), outbox.unreceipted_id(db, channel)
-    read = db.run(
-        """SELECT n, id FROM unreported JOIN messages USING (n)
-           WHERE unreported.peer = ? ORDER BY n LIMIT ?""",
-        *(channel.id, limits.BATCH_MESSAGES),
-    )
-    batch.got, batch.read = channel.got, tuple(id for _, id in read)
-    batch.resend = channel.gaps > 0
-    return upto, [n for n, _ in read]
+def on_deposited(db: Database, batch: SealedBatch, *, is_direct: bool = False) -> None:
+    """Record that a relay, or the friend's listener, has an envelope on its disk."""
+    events: list[delivery.Event] = [
+        delivery.Deposited(
+            sealed_in=batch.sealed_in,
+            upto=batch.upto,
+            digest=None if is_direct else frames.digest(batch.envelope),
+            now=time.time(),
+            is_request=Endpoint.get(db, batch.peer).state == Friendship.INVITED,
+        )
+    ]
+    if batch.reported:
+        inbox.remove_unreported(db, batch.peer, batch.reported)
+    if len(batch.reported) == limits.BATCH_MESSAGES:  # there may be more read receipts
+        events.append(delivery.AckWanted())
+    channels.apply(db, batch.peer, *events)
 
 
-def deposited(home: Home, parcel: SealedBatch, *, is_direct: bool = False) -> None:
-    db, before = home.db, parcel.before
-    channel = Channel.get(db, before.id)
-    channel.succeeded()
-    channel.sent = max(channel.sent, parcel.upto)
-    # After a rewind, this envelope settles nothing: the friendship itself may have changed.
-    if channel.round == before.round:
-        channel.cursor = max(channel.cursor, parcel.upto)
-        channel.owed -= before.owed
-        channel.gaps -= before.gaps
-        channel.digest = None if is_direct else frames.digest(parcel.envelope)
-        channel.deposited_at = home.now()
-        if channel.cursor > channel.delivered or Peer.get(db, before.id).state == INVITED:
-            channel.check_at = channel.receipt_due()
-    if parcel.reported:
-        reported = [(before.id, n) for n in parcel.reported]
-        db.run_many("DELETE FROM unreported WHERE peer = ? AND n = ?", reported)
-        if len(reported) == limits.BATCH_MESSAGES:
-            channel.owe()
-    channel.save(db)
-
-
-def probed(home: Home, before: Channel, *, held: bool) -> None:
-    """Resend only what has left the relay, so that a friend who is away gets one copy."""
-    channel, now = Channel.get(home.db, before.id), home.now()
-    channel.succeeded()
-    if channel.check_at is not None and channel.round == before.round:
-        if held:
-            wait = max((now - channel.deposited_at) / 2, limits.RESEND_FLOOR)
-            channel.check_at = now + min(wait, limits.PROBE_CEILING)
-        else:
-            channel.resends += 1
-            channel.rewind()
-            channel.owe()
-    channel.save(home.db)
-
-
-def refused(home: Home, before: Peer, error: RecadoError) -> None:
-    peer, now = Peer.get(home.db, before.id), home.now()
+def on_refused(db: Database, before: Endpoint, error: RecadoError) -> None:
+    """Record a failed try, made while the endpoint was as `before`. It may bring a newer card."""
+    endpoint = Endpoint.get(db, before.id)
     if isinstance(error, RelayError) and error.code == "stale_card":
-        try:
-            verify_card(error.card or b"", peer.identity)
-            if peer.adopt(home.db, error.card or b""):
-                lifecycle.greet(home, peer)  # if they were restored, our card may be news
-            if peer.card != before.card:
+        with suppress(Malformed):
+            verify_card(error.card or b"", endpoint.fingerprint)
+            if lifecycle.adopt_card(db, endpoint, error.card or b""):
+                lifecycle.greet(db, endpoint)  # if they were restored, our card may be news
+            if endpoint.card != before.card:
                 return
-        except Malformed:
-            pass
-        error = key_mismatch(peer.relay or "")
-    channel = Channel.get(home.db, peer.id)
-    channel.failed(error, now, error.retry_after if isinstance(error, RelayError) else 0.0)
-    if before.state == peer.state == REMOVED and error.code == "unknown_token":
-        channel.owed = 0  # they have ended it too, so nobody is left to tell
-    channel.save(home.db)
+        error = key_mismatch(endpoint.relay or "")
+    retry_after = error.retry_after if isinstance(error, RelayError) else 0.0
+    refused = delivery.Refused(
+        dump_problem(error), time.time(), random.uniform(0.5, 1), retry_after
+    )
+    channels.apply(db, endpoint.id, refused)
+    if before.state == endpoint.state == Friendship.REMOVED and error.code == "unknown_token":
+        channels.apply(db, endpoint.id, delivery.Abandoned())  # they have ended it too
 
 
-def is_overdue(peer: Peer, now: float) -> bool:
-    return peer.state != ACTIVE and now - peer.since > limits.REQUEST_LIFETIME
+def is_overdue(endpoint: Endpoint) -> bool:
+    """Whether a friend request, or a goodbye, has been repeated for long enough."""
+    age = time.time() - endpoint.since
+    return endpoint.state != Friendship.ACTIVE and age > limits.REQUEST_LIFETIME
 
 
-def abandon(home: Home, peer_id: int) -> None:
-    """Stop repeating a request, or a goodbye, that nothing has come of."""
-    peer = Peer.get(home.db, peer_id)
-    if not is_overdue(peer, home.now()):
+def abandon(home: Home, peer: int) -> None:
+    """Stop repeating what is overdue."""
+    endpoint = Endpoint.get(home.db, peer)
+    if not is_overdue(endpoint):
         return
-    if peer.state == INVITED:
-        lifecycle.end(home, peer, "They never accepted your friend request.", tell_them=False)
-    home.db.run("UPDATE channels SET owed = 0 WHERE id = ?", peer_id)
+    if endpoint.state == Friendship.INVITED:
+        lifecycle.end(home, endpoint, "They never accepted your friend request.", tell_them=False)
+    channels.apply(home.db, peer, delivery.Abandoned())
+
+
+def _fill(db: Database, peer: int, state: DeliveryState, batch: Batch) -> tuple[int, list[int]]:
+    """Put messages and receipts in a batch. Gives the rows for `upto` and `reported`."""
+    items, upto = outbox.next_items(db, peer, state)
+    read = inbox.unreported(db, peer, limits.BATCH_MESSAGES)
+    batch.items, batch.after = tuple(items), outbox.unreceipted_id(db, state)
+    batch.got, batch.read = state.last_received, tuple(read.values())
+    batch.resend = state.resends_wanted > 0
+    return upto, list(read)
+
+
+def _first_carried(home: Home, peer: int, state: DeliveryState) -> Item | None:
+    """The oldest waiting message that a friend request may carry, if it has room for it."""
+    kinds = [kind.name for kind in home.registry.kinds.values() if kind.in_requests]
+    rows = outbox.rows_after(home.db, peer, state.delivered_upto, kinds, limit=1)
+    for message in messages.load_intact(home.db, rows):
+        if len(message.body) <= limits.CARRIED_BYTES:
+            return Item(message.id, message.kind, message.sent_at, message.body)
+    return None

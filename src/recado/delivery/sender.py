@@ -1,12 +1,13 @@
-"""The half of the courier that takes envelopes to friends: directly, or else to their relays.
+"""Taking envelopes to friends: directly, or else to their relays.
 
-One envelope is under way for each friend, so order needs no care, and whatever is queued
+One envelope is under way for each endpoint, so order needs no care, and whatever is queued
 meanwhile shares the next one. A lone message never waits for company.
 """
 
 import asyncio
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -16,140 +17,159 @@ from recado.delivery.direct_sender import DirectSender
 from recado.delivery.relay_receiver import RelayReceiver
 from recado.delivery.seal import SealedBatch
 from recado.errors import Malformed, RecadoError, RelayError, StorageError, unexpected
-from recado.protocol.address import require_tls
-from recado.store import channels
-from recado.store.channels import Channel
+from recado.messages import damage
+from recado.protocol.delivery import Probed
+from recado.store import channels, conversations, outbox
 from recado.store.home import Home
 from recado.store.leases import Lease, LeaseLost
-from recado.store.peers import ACTIVE, Peer
+from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
 from recado.transport.relay import RelayLink, Relays
 
 log = logging.getLogger(__name__)
 
-_BAD_VALUES = LookupError, TypeError, ValueError  # of a damaged row; `_visit` reports them
+_BAD_VALUES = Malformed, LookupError, TypeError, ValueError  # of a damaged row
 
 
 class Sender:
-    def __init__(self, home: Home, lease: Lease, relays: Relays, collector: RelayReceiver) -> None:
+    def __init__(self, home: Home, lease: Lease, relays: Relays, receiver: RelayReceiver) -> None:
         self._home = home
+        self._db = home.db
         self._lease = lease
         self._relays = relays
-        self._collector = collector
-        self._doors = DirectSender(home, lease, relays.http)
+        self._receiver = receiver
+        self._direct = DirectSender(home, lease, relays.http)
         self._under_way: set[int] = set()
-        self._visits = asyncio.TaskGroup()
+        self._attempts = asyncio.TaskGroup()
 
     async def run(self) -> None:
-        async with self._visits:
-            with self._home.riding(self._seal_what_is_due):
-                now = math.inf  # the clock may have been set back since the last courier
+        """Start an attempt for each endpoint as it falls due."""
+        async with self._attempts:
+            with self._home.before_commit(self._seal_what_is_due):
+                now = math.inf  # the clock may have been set back since the last worker
                 while True:
-                    before, now, wake_at = now, self._home.now(), math.inf
+                    before, now, wake_at = now, time.time(), math.inf
                     if now < before:
-                        with self._lease.jot():
-                            channels.hurry(self._home.db, now)
-                    for peer, due in channels.schedule(self._home.db):
+                        with self._lease.write_unsynced():
+                            channels.hurry_all(self._db, now)
+                    for peer, due in channels.schedule(self._db):
                         if due > now:
                             wake_at = min(wake_at, due)
                         elif peer not in self._under_way:
-                            self._set_out(peer)
-                    await self._home.changed(wake_at - now)
+                            self._start(peer)
+                    await self._home.changes.wait(wake_at - now)
 
     def _seal_what_is_due(self) -> Iterator[Callable[[], None]]:
-        """The short way, for friends to whom a link is up. `_visit` deals with all else."""
-        home, now = self._home, self._home.now()
-        for id, due in channels.schedule(home.db):
-            if due > now or id in self._under_way or not self._lease.is_ours():
+        """Seal in the commit that queues, for friends to whom a link is up. It saves a sync."""
+        now = time.time()
+        for peer, due in channels.schedule(self._db):
+            if due > now or peer in self._under_way or not self._lease.is_ours():
                 continue
-            peer, parcel = Peer.get(home.db, id), None
-            if peer.state == ACTIVE and (self._doors.is_up(id) or self._relays.is_up(peer.relay)):
-                with suppress(Malformed, *_BAD_VALUES), home.db.transaction():
-                    parcel = seal.seal_next(home, id)
-            if parcel:
-                yield partial(self._set_out, id, parcel)
+            endpoint, batch = Endpoint.get(self._db, peer), None
+            is_up = self._direct.is_up(peer) or self._relays.is_up(endpoint.relay)
+            if endpoint.state == Friendship.ACTIVE and is_up:
+                with suppress(*_BAD_VALUES), self._db.transaction():  # `_attempt` reports them
+                    batch = seal.seal_next(self._home, peer)
+            if batch:
+                yield partial(self._start, peer, batch)
 
-    def _set_out(self, peer: int, parcel: SealedBatch | None = None) -> None:
-        visit = self._visit(peer, parcel)
+    def _start(self, peer: int, batch: SealedBatch | None = None) -> None:
+        attempt = self._attempt(peer, batch)
         try:
-            self._visits.create_task(visit)
-        except RuntimeError:  # the courier is stopping; the next one seals the messages afresh
-            visit.close()
+            self._attempts.create_task(attempt)
+        except RuntimeError:  # this worker is stopping; the next one seals the messages afresh
+            attempt.close()
         self._under_way.add(peer)
 
-    async def _visit(self, peer_id: int, parcel: SealedBatch | None) -> None:
-        """Every way through ends in a commit, which makes `run` look again."""
-        home = self._home
-        peer = Peer.get(home.db, peer_id)
+    async def _attempt(self, peer: int, batch: SealedBatch | None) -> None:
+        """Do what is due for an endpoint. Every way ends in a commit, so `run` looks again."""
+        endpoint = Endpoint.get(self._db, peer)
         try:
-            if peer.gateway:
-                await home.kinds.gateways[peer.gateway](peer_id, self._lease, self._relays.http)
-            # Their answer may be waiting in our mailbox.
-            elif seal.is_overdue(peer, home.now()) and self._collector.is_up_to_date:
-                with self._lease.write():
-                    seal.abandon(home, peer_id)
-            elif parcel or seal.has_batch(peer, Channel.get(home.db, peer_id)):
-                await self._deposit(peer, parcel)
-            else:
-                await self._probe(peer)
-        except (StorageError, LeaseLost):
+            await self._do_what_is_due(endpoint, batch)
+        except LeaseLost:
             raise
+        except StorageError as error:
+            is_damage = damage.is_damage(error)
+            waiting = outbox.waiting_rows(self._db, peer) if is_damage else []
+            if not (waiting and damage.set_aside_damaged(self._home, waiting)):
+                raise
         except Exception as fault:  # one friend's trouble must not hold up the others
-            error = unexpected(fault)
-            level = logging.INFO if error is fault else logging.ERROR
-            log.log(level, "Could not deliver: %s", error.code)
+            problem = unexpected(fault)
+            level = logging.INFO if problem is fault else logging.ERROR
+            log.log(level, "Could not deliver: %s", problem.code)
             with self._lease.write():
-                seal.refused(home, peer, error)
+                seal.on_refused(self._db, endpoint, problem)
         finally:
-            self._under_way.remove(peer_id)
+            self._under_way.remove(peer)
 
-    async def _deposit(self, peer: Peer, parcel: SealedBatch | None) -> None:
-        """Nothing is sealed until a route answers, since each seal advances the ratchet."""
-        if door := self._doors.worth_trying(peer):
+    async def _do_what_is_due(self, endpoint: Endpoint, batch: SealedBatch | None) -> None:
+        home = self._home
+        if endpoint.gateway:
+            gateway = home.registry.gateways[endpoint.gateway]
+            await gateway.deliver(home, endpoint.id, self._lease, self._relays.http)
+        # Only once our mailbox is empty, since their answer may be waiting there.
+        elif seal.is_overdue(endpoint) and self._receiver.is_up_to_date:
+            with self._lease.write():
+                seal.abandon(home, endpoint.id)
+        elif batch or seal.has_batch(endpoint, channels.get(self._db, endpoint.id)):
+            await self._deposit(endpoint, batch)
+        else:
+            await self._probe(endpoint)
+
+    async def _deposit(self, endpoint: Endpoint, batch: SealedBatch | None) -> None:
+        """Seal and deposit. Nothing is sealed until a route answers: it advances the ratchet."""
+        if address := self._direct.worth_trying(endpoint):
             try:
-                await self._doors.find(door)
-                if parcel := parcel or self._seal(peer):
-                    await self._doors.deposit(door, parcel.envelope)
-                    with self._lease.jot():
-                        seal.deposited(self._home, parcel, is_direct=True)
+                await self._direct.find(address)
+                batch = batch or self._seal(endpoint)
+                if batch:
+                    await self._direct.deposit(address, batch.envelope)
+                    with self._lease.write_unsynced():
+                        seal.on_deposited(self._db, batch, is_direct=True)
                 return
             except RelayError as error:
-                if peer.relay is None or error.code == "stale_card":
+                if endpoint.relay is None or error.code == "stale_card":
                     raise
-        link = await self._link_to(peer)
-        if parcel := parcel or self._seal(peer):
-            try:
-                await link.deposit(parcel.to, parcel.token, parcel.envelope)
-            except RelayError as error:
-                if error.code == "stale_card":  # it may be the relay's that is stale
-                    with suppress(RelayError):
-                        await link.remind(peer.identity, peer.card)
-                raise
-            with self._lease.jot():
-                seal.deposited(self._home, parcel)
-
-    def _seal(self, peer: Peer) -> SealedBatch | None:
-        with self._lease.write():
-            return seal.seal_next(self._home, peer.id)
-
-    async def _probe(self, peer: Peer) -> None:
-        before, held = Channel.get(self._home.db, peer.id), False
+        link = await self._link_to(endpoint)
+        batch = batch or self._seal(endpoint)
+        if batch is None:
+            return
         try:
-            if before.digest is not None:
-                held = await (await self._link_to(peer)).holds(peer.identity, before.digest)
-        except RelayError:
-            if not (door := self._doors.worth_trying(peer)):
-                raise
-            await self._doors.find(door)  # their relay is away, and they may not be
-        with self._lease.write():
-            seal.probed(self._home, before, held=held)
+            await link.deposit(batch.to, batch.token, batch.envelope)
+        except RelayError as error:
+            if error.code == "stale_card":  # it may be the relay's that is stale
+                with suppress(RelayError):
+                    await link.remind(endpoint.fingerprint, endpoint.card)
+            raise
+        with self._lease.write_unsynced():
+            seal.on_deposited(self._db, batch)
 
-    async def _link_to(self, peer: Peer) -> RelayLink:
-        if peer.relay is None:
+    def _seal(self, endpoint: Endpoint) -> SealedBatch | None:
+        with self._lease.write():
+            return seal.seal_next(self._home, endpoint.id)
+
+    async def _probe(self, endpoint: Endpoint) -> None:
+        """Ask the relay whether it still holds the envelope whose receipt is overdue."""
+        state, is_held = channels.get(self._db, endpoint.id), False
+        try:
+            if state.digest is not None:
+                link = await self._link_to(endpoint)
+                is_held = await link.holds(endpoint.fingerprint, state.digest)
+        except RelayError:
+            address = self._direct.worth_trying(endpoint)
+            if address is None:
+                raise
+            await self._direct.find(address)  # their relay is away, and they may not be
+        with self._lease.write():
+            channels.apply(self._db, endpoint.id, Probed(state.generation, is_held, time.time()))
+
+    async def _link_to(self, endpoint: Endpoint) -> RelayLink:
+        if endpoint.relay is None:
+            name = conversations.get(self._db, endpoint.id).name
             raise RecadoError(
                 "no_route",
-                f"{peer.name} has no relay, and no direct address that we know.",
+                f"{name} has no relay, and no direct address that we know.",
                 "Mail for them stays queued. Pair with `recado pair CODE --at HOST`.",
             )
-        require_tls(peer.relay, allow_http=Profile.of(self._home.db).allow_http)
-        return await self._relays.link(peer.relay)
+        Profile.of(self._db).require_tls(endpoint.relay)
+        return await self._relays.link(endpoint.relay)

@@ -1,6 +1,7 @@
-"""Three ways to the board of a pairing: in our own home, in another's by HTTP, and at a relay."""
+"""Where the two sides of a pairing leave each other its steps: here, at a friend, or at a relay."""
 
 import asyncio
+import time
 from typing import Protocol
 
 import aiohttp
@@ -19,9 +20,11 @@ ORIGIN = 5  # a step that no guest reads: the address that its answer came from
 
 
 class Rendezvous(Protocol):
-    async def pin(self, step: int, body: bytes) -> bool: ...
+    """Numbered steps, each written once. `write_step` is false if that one was taken."""
 
-    async def peek(self, step: int) -> bytes | None: ...
+    async def write_step(self, step: int, body: bytes) -> bool: ...
+
+    async def read_step(self, step: int) -> bytes | None: ...
 
 
 class LocalRendezvous:
@@ -29,12 +32,12 @@ class LocalRendezvous:
         self._home = home
         self._slot = slot
 
-    async def pin(self, step: int, body: bytes) -> bool:
+    async def write_step(self, step: int, body: bytes) -> bool:
         with self._home.write():
-            return pairing_slots.pin(self._home.db, self._slot, step, body, self._home.now())
+            return pairing_slots.pin(self._home.db, self._slot, step, body, time.time())
 
-    async def peek(self, step: int) -> bytes | None:
-        return pairing_slots.peek(self._home.db, self._slot, step, self._home.now())
+    async def read_step(self, step: int) -> bytes | None:
+        return pairing_slots.peek(self._home.db, self._slot, step, time.time())
 
     def clear(self) -> None:
         with self._home.write():
@@ -47,10 +50,10 @@ class RelayRendezvous:
         self._url = url
         self._slot = slot
 
-    async def pin(self, step: int, body: bytes) -> bool:
+    async def write_step(self, step: int, body: bytes) -> bool:
         return await (await self._relays.link(self._url)).pin(self._slot, step, body)
 
-    async def peek(self, step: int) -> bytes | None:
+    async def read_step(self, step: int) -> bytes | None:
         return await (await self._relays.link(self._url)).peek(self._slot, step)
 
 
@@ -60,11 +63,11 @@ class HttpRendezvous:
         self._http = http
         self._path = f"/v1/pair/{slot}/"
 
-    async def pin(self, step: int, body: bytes) -> bool:
+    async def write_step(self, step: int, body: bytes) -> bool:
         answer = await direct.request(self._http, self.place, f"{self._path}{step}", body)
         return answer.status == 201
 
-    async def peek(self, step: int) -> bytes | None:
+    async def read_step(self, step: int) -> bytes | None:
         answer = await direct.request(self._http, self.place, f"{self._path}{step}")
         if answer.status not in (200, 204):
             raise Unreachable(self.place, "has no such pairing")
@@ -76,7 +79,7 @@ async def search(
 ) -> HttpRendezvous | None:
     async def look(candidate: HttpRendezvous) -> HttpRendezvous | None:
         try:
-            opening = await candidate.peek(pairing.OPENING)
+            opening = await candidate.read_step(pairing.OPENING)
         except Unreachable:
             return None
         return candidate if len(opening or b"") == pairing.SPAKE_BYTES else None
@@ -86,27 +89,27 @@ async def search(
 
 
 def routes(home: Home) -> list[web.RouteDef]:
-    """A guest may read any step of a pairing that we host, and write only its own."""
+    """The routes by which a guest reads any step of a pairing that we host, and writes its own."""
 
     async def step_of(request: web.Request) -> tuple[LocalRendezvous, int]:
         ours = LocalRendezvous(home, int(request.match_info["slot"]))
-        if await ours.peek(pairing.OPENING) is None:
+        if await ours.read_step(pairing.OPENING) is None:
             raise web.HTTPNotFound
         return ours, int(request.match_info["step"])
 
-    async def peek(request: web.Request) -> web.Response:
+    async def read_step(request: web.Request) -> web.Response:
         ours, step = await step_of(request)
-        body = await ours.peek(step)
+        body = await ours.read_step(step)
         return web.Response(status=204 if body is None else 200, body=body)
 
-    async def pin(request: web.Request) -> web.Response:
+    async def write_step(request: web.Request) -> web.Response:
         ours, step = await step_of(request)
         body = await body_of(request, limits.PAIRING_BYTES)
-        if step not in (pairing.GUEST, pairing.DONE) or not await ours.pin(step, body):
+        if step not in (pairing.GUEST, pairing.DONE) or not await ours.write_step(step, body):
             raise web.HTTPConflict(text="That step is taken.")
         if step == pairing.GUEST:
-            await ours.pin(ORIGIN, origin_of(request).encode())
+            await ours.write_step(ORIGIN, origin_of(request).encode())
         return web.Response(status=201)
 
     path = "/v1/pair/{slot:[0-9]{1,9}}/{step:[0-4]}"
-    return [web.get(path, peek), web.post(path, pin)]
+    return [web.get(path, read_step), web.post(path, write_step)]

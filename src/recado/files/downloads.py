@@ -10,14 +10,14 @@ from pathlib import Path
 from filelock import AsyncFileLock
 
 from recado import limits
-from recado.delivery import direct_sender
 from recado.errors import RecadoError, RelayError
 from recado.files import encryption
 from recado.messages.text import Attachment
-from recado.protocol.address import require_tls
 from recado.protocol.direct import FILE_REQUEST
+from recado.store import conversations
+from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
-from recado.store.peers import Peer
+from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.transport import direct
 from recado.transport.relay import Relays
@@ -26,13 +26,13 @@ _Chunks = AsyncGenerator[bytes, None]
 
 
 async def fetch(
-    home: Home, relays: Relays, sender: Peer, file: Attachment, advance: encryption.Advance
+    home: Home, relays: Relays, sender: Endpoint, file: Attachment, advance: encryption.Advance
 ) -> Path:
-    """From the sender's door if we can, or else from their relay. It is not yet checked."""
-    path, failure = encryption.fetched(home.path, sender.id, file.id), _no_source(sender)
+    """Fetch from the sender's listener if we can, or else from their relay. It is not checked."""
+    path, failure = encryption.fetched(home.path, sender.id, file.id), _no_source(home, sender)
     async with AsyncFileLock(f"{path}.lock", mode=0o600):
         with encryption.writing(path), open(path, "ab", opener=encryption.private) as sealed:
-            for source in (_from_door, _from_relay):
+            for source in (_from_listener, _from_relay):
                 if sealed.tell() < file.sealed:
                     try:
                         async with aclosing(
@@ -52,21 +52,24 @@ async def make_durable(path: Path) -> None:
         await asyncio.to_thread(os.fsync, file.fileno())
 
 
-async def _from_door(
-    home: Home, relays: Relays, sender: Peer, file: Attachment, offset: int
+async def _from_listener(
+    home: Home, relays: Relays, sender: Endpoint, file: Attachment, offset: int
 ) -> _Chunks:
-    if not (door := direct_sender.of(home.db, sender)):
+    address = DirectAddress.of_identity(home.db, sender.fingerprint)
+    if address is None:
         return
-    known = (door.host, door.port), (door.seen_host, door.seen_port)
+    known = (address.host, address.port), (address.seen_host, address.seen_port)
     places = [direct.Place(host, port) for host, port in dict.fromkeys(known) if host and port]
     while places and offset < file.sealed:
         try:
             asked = FILE_REQUEST.pack(file.id, offset)
-            chunk = await direct.deposit(relays.http, places[0], door.our_key, None, asked)
+            chunk = await direct.deposit(relays.http, places[0], address.our_key, None, asked)
         except RelayError as error:
             if error.code == "rate_limited":
                 await asyncio.sleep(max(error.retry_after, 1))
-            elif not (places := places[1:]):
+                continue
+            places.pop(0)
+            if not places:
                 raise
         else:
             if not chunk:
@@ -76,18 +79,18 @@ async def _from_door(
 
 
 async def _from_relay(
-    home: Home, relays: Relays, sender: Peer, file: Attachment, offset: int
+    home: Home, relays: Relays, sender: Endpoint, file: Attachment, offset: int
 ) -> _Chunks:
     if sender.relay is None:
         return
-    require_tls(sender.relay, allow_http=Profile.of(home.db).allow_http)
+    Profile.of(home.db).require_tls(sender.relay)
     link, under_way = await relays.link(sender.relay), deque[asyncio.Task[bytes]]()
     starts = deque(range(offset, file.sealed, limits.CHUNK_BYTES))
     try:
         while starts or under_way:
             while starts and len(under_way) < limits.CHUNKS_AT_ONCE:
                 under_way.append(
-                    asyncio.create_task(link.get(sender.identity, file.id, starts.popleft()))
+                    asyncio.create_task(link.get(sender.fingerprint, file.id, starts.popleft()))
                 )
             chunk = await under_way.popleft()
             if len(chunk) != min(limits.CHUNK_BYTES, file.sealed - offset):
@@ -100,9 +103,10 @@ async def _from_relay(
         await asyncio.gather(*under_way, return_exceptions=True)
 
 
-def _no_source(sender: Peer) -> RecadoError:
+def _no_source(home: Home, sender: Endpoint) -> RecadoError:
+    name = conversations.speaker(home.db, sender.id).name
     return RecadoError(
         "no_route",
-        f"{sender.name} has no relay, and no direct address that we know.",
+        f"{name} has no relay, and no direct address that we know.",
         "They have to run `recado listen`, and be paired with you.",
     )

@@ -1,11 +1,13 @@
-"""The folder of ciphertexts in a home, and the way into and out of it. All of this blocks."""
+"""Encrypting files into a home's folder of ciphertexts, and decrypting them. All of it blocks."""
 
 import hashlib
 import os
 import secrets
+import shutil
 import stat
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +25,7 @@ _CONTEXT = b"recado/1 file\0"
 
 
 def folder(home: Path) -> Path:
+    """The folder of ciphertexts, made if need be."""
     with writing(home / "files") as path:
         path.mkdir(0o700, exist_ok=True)
     return path
@@ -33,7 +36,7 @@ def sent(home: Path, id: bytes) -> Path:
 
 
 def fetched(home: Path, peer: int, id: bytes) -> Path:
-    """By sender too, so that nobody who has seen an id can stand in for its file."""
+    """Where a download is kept: by sender too, so that nobody can stand in for a file."""
     return folder(home) / f"from-{peer}-{id.hex()}"
 
 
@@ -42,7 +45,7 @@ def private(path: str, flags: int) -> int:
 
 
 def size_of(source: Path) -> int:
-    """Refuses at once what could not be sent."""
+    """The size of a file. It refuses at once what could not be sent."""
     try:
         found = source.stat()
     except (OSError, ValueError) as error:
@@ -55,6 +58,7 @@ def size_of(source: Path) -> int:
 
 
 def encrypt(home: Path, source: Path, advance: Advance) -> Attachment:
+    """Encrypt a file into the home, under a key of its own."""
     id, key, digest, size = secrets.token_bytes(16), secrets.token_bytes(32), hashlib.sha256(), 0
     cipher = Cobblestone256Encryptor(key, _CONTEXT + id)
     try:
@@ -74,7 +78,7 @@ def encrypt(home: Path, source: Path, advance: Advance) -> Attachment:
 
 
 def decrypt(source: Path, file: Attachment, target: Path, advance: Advance) -> None:
-    """The hash is checked too, since every member of a room knows the key."""
+    """Decrypt a file, and check its hash too, since every member of a room knows the key."""
     cipher, digest = Cobblestone256Decryptor(file.key, _CONTEXT + file.id), hashlib.sha256()
     with new_file(target) as plain, source.open("rb") as sealed:
         try:
@@ -100,7 +104,7 @@ def damaged() -> RecadoError:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[BinaryIO]:
-    """It ends whole and on the disk, or not at all."""
+    """Create a private file, which ends whole and on the disk, or not at all."""
     with writing(path), open(path, "xb", opener=private) as file:
         try:
             yield file
@@ -113,6 +117,7 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
+    """Report the system's errors in the block as failures to write that path."""
     try:
         yield path
     except OSError as error:
@@ -127,3 +132,15 @@ def _unreadable(source: Path, why: str | None) -> RecadoError:
 def _too_large(source: Path) -> RecadoError:
     message = f"{quoted(source.name)} is over the limit of 1 GiB for a file."
     return RecadoError("file_too_large", message, "Nothing was sent. Compress it, or split it.")
+
+
+def sweep(home: Path) -> None:
+    """Delete ciphertexts that have had their time, and drafts that a crash left."""
+    now = time.time()
+    with suppress(OSError):
+        for path in (home / "files").glob("*"):
+            age = now - path.stat().st_mtime
+            if path.is_dir() and age > limits.DAY:
+                shutil.rmtree(path)
+            elif age > limits.RETENTION + limits.DAY:
+                path.unlink()

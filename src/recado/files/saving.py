@@ -19,6 +19,7 @@ _SPECIAL = re.compile(
 
 
 def safe_name(theirs: str) -> str:
+    """A sender's name for a file, made into one that is plain, visible and not special."""
     last = next(
         filter(None, reversed(re.split(r"[/\\]", unicodedata.normalize("NFC", theirs)))), ""
     )
@@ -32,7 +33,7 @@ def safe_name(theirs: str) -> str:
 
 
 def place(drafts: list[tuple[Path, str]], folder: Path) -> list[Path]:
-    """All of them, or none."""
+    """Put each draft in the folder under its name: all of them, or none."""
     placed: list[Path] = []
     with encryption.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)

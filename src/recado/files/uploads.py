@@ -1,32 +1,37 @@
-"""Our files, from their message until every recipient has them. The courier uploads each once."""
+"""Our files, from their message until every recipient has them. Each is uploaded once."""
 
 import asyncio
+import random
+import time
 from collections import deque
 from contextlib import suppress
+from typing import Self
 
 from recado import limits
 from recado.errors import RelayError
 from recado.files import encryption
 from recado.messages.text import Attachment
 from recado.protocol import wire
-from recado.store.channels import back_off
+from recado.protocol.delivery import back_off
+from recado.store import channels, conversations, messages, outbox
+from recado.store.arrivals import Arrivals, well_formed
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.profile import Profile
 from recado.store.record import Record
-from recado.store.registry import Arrivals, well_formed
 from recado.transport.relay import RelayLink, Relays
 from recado.transport.relay_errors import unintelligible
+from recado.util.sqlite import Database
 
 FILE = "file"
-
 _LONGEST_WAIT = limits.MINUTE  # a retry that is further off means that the clock was set back
-_UNREAD = "NOT EXISTS (SELECT 1 FROM readers WHERE upload = uploads.id)"
+_PATIENCE = 3  # failures in a row, after which nobody waits for an upload
+_IS_UNWANTED = "NOT EXISTS (SELECT 1 FROM readers WHERE upload = uploads.id)"
 _UPLOADING = "Its files are being uploaded."
 _UNFETCHED = "Its files stay here until they are fetched, which needs `recado listen`."
 
 
-class Report(wire.Secret):
+class FileReport(wire.Secret):
     """A recipient has a file for good, or could not get it."""
 
     file: wire.Bytes16
@@ -46,140 +51,167 @@ class Upload(Record):
     retry_at: float = 0.0
     failures: int = 0
 
+    @classmethod
+    def for_reader(cls, db: Database, id: bytes, peer: int) -> Self | None:
+        theirs = "id = (SELECT upload FROM readers WHERE upload = ? AND peer = ?)"
+        return cls._first(db, theirs, id, peer)
 
-def begin(home: Home, message: bytes, files: tuple[Attachment, ...], readers: list[int]) -> None:
+    @classmethod
+    def next_due(cls, db: Database) -> Self | None:
+        """One to clear away, or else the one with the least left to upload."""
+        now = time.time()
+        return cls._first(
+            db,
+            f"""retry_at NOT BETWEEN ? AND ? AND (done < size OR {_IS_UNWANTED} OR made_at < ?)
+                ORDER BY {_IS_UNWANTED} DESC, size - done LIMIT 1""",
+            *(now, now + _LONGEST_WAIT, now - limits.RETENTION),
+        )
+
+
+def begin(db: Database, message: bytes, files: tuple[Attachment, ...], readers: list[int]) -> None:
+    """Offer a message's files to these endpoints, in the transaction that queues it."""
     for file in files:
-        Upload(file.id, message, file.sealed, home.now()).save(home.db)
-        home.db.run_many("INSERT INTO readers VALUES (?, ?)", [(file.id, peer) for peer in readers])
-    _restate(home, message, _UPLOADING if relay_of(home) else _UNFETCHED)
+        Upload(file.id, message, file.sealed, time.time()).save(db)
+        db.run_many("INSERT INTO readers VALUES (?, ?)", [(file.id, peer) for peer in readers])
+    _update_status(db, message, _usual_reason(db))
 
 
-def relay_of(home: Home) -> str | None:
-    return Profile.of(home.db).identity.card.relay
+def progress(db: Database, message: bytes) -> tuple[int, int, bool]:
+    """The bytes of a message's files that are uploaded, their total, and whether that is stuck."""
+    done, size, is_stuck = db.row(
+        """SELECT total(done), total(size), coalesce(max(failures >= ? OR retry_at > ?), 0)
+           FROM uploads WHERE message = ?""",
+        *(_PATIENCE, time.time() + limits.TRANSFER_STALL, message),
+    )
+    return int(done), int(size), bool(is_stuck)
 
 
-def are_settled(home: Home) -> bool:
-    """None is under way, or due to be."""
+def are_settled(db: Database) -> bool:
+    """Whether none is under way, or due to be."""
     sql = "SELECT 1 FROM uploads WHERE done < size AND failures < 2 AND retry_at < ?"
-    return not (home.db.run(sql, home.now() + 1) and relay_of(home))
+    return not (db.run(sql, time.time() + 1) and Profile.of(db).relay)
 
 
-def hear(home: Home, peer: int, arrivals: Arrivals) -> None:
-    db, theirs = home.db, "id = (SELECT upload FROM readers WHERE upload = ? AND peer = ?)"
-    for _, _, report in well_formed(db, arrivals, Report):
-        if not (upload := Upload.find(db, theirs, report.file, peer)):
+def on_report(home: Home, peer: int, arrivals: Arrivals) -> None:
+    db = home.db
+    for _, _, report in well_formed(db, arrivals, FileReport):
+        upload = Upload.for_reader(db, report.file, peer)
+        if upload is None:
             continue
         if report.has:
-            db.run("DELETE FROM readers WHERE upload = ? AND peer = ?", upload.id, peer)
-        elif upload.done == upload.size:
+            _drop_reader(db, upload.id, peer)
+        elif upload.done == upload.size:  # the relay has lost it, or damaged it
             upload.done, upload.is_stale = 0, report.damaged
             upload.save(db)
-        _restate(home, upload.message, _UPLOADING if relay_of(home) else _UNFETCHED)
+        _update_status(db, upload.message, _usual_reason(db))
 
 
-def forget(home: Home, peer: int) -> None:
-    """What reached a member of a room stays for them, since one often leaves after handing in."""
-    reached = """SELECT uploads.id FROM uploads CROSS JOIN messages ON messages.id = message
-                 CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer"""
-    home.db.run(
-        f"""DELETE FROM readers WHERE peer = ?1 AND upload NOT IN (
-            {reached} WHERE messages.peer = ?1 AND hall IS NOT NULL AND n <= sent)""",
-        peer,
-    )
+def on_removal(home: Home, peer: int) -> None:
+    """Withdraw their files. A member keeps what reached them: one often leaves after handing in."""
+    db = home.db
+    is_member = conversations.speaker(db, peer).room is not None
+    sent_upto = channels.get(db, peer).sent_upto
+    theirs = "SELECT id, message FROM readers CROSS JOIN uploads ON id = upload WHERE peer = ?"
+    for id, message in db.run(theirs, peer):
+        n = messages.find(db, peer, message, is_outgoing=True)
+        if not (is_member and n and n <= sent_upto):
+            _drop_reader(db, id, peer)
 
 
 def chunk_for(home: Home, friend: int, id: bytes, offset: int) -> bytes | None:
-    """For the direct route: only to someone whom it was sent to."""
-    sql = """SELECT 1 FROM readers CROSS JOIN speakers ON id = peer
-             WHERE upload = ? AND ? IN (peer, friend)"""
-    if home.db.run(sql, id, friend):
+    """Part of a file for the direct route, only to someone whom it was sent to."""
+    readers = {peer for (peer,) in home.db.run("SELECT peer FROM readers WHERE upload = ?", id)}
+    if any(each.id in readers for each in conversations.speakers_bound_by(home.db, friend)):
         with suppress(OSError, ValueError), encryption.sent(home.path, id).open("rb") as file:
             file.seek(offset)
             return file.read(limits.DIRECT_CHUNK_BYTES)
     return None
 
 
-async def keep(home: Home, lease: Lease, relays: Relays) -> None:
-    def due() -> Upload | None:
-        now = home.now()
-        return Upload.find(
-            home.db,
-            f"""retry_at NOT BETWEEN ? AND ? AND (done < size OR {_UNREAD} OR made_at < ?)
-                ORDER BY {_UNREAD} DESC, size - done LIMIT 1""",
-            *(now, now + _LONGEST_WAIT, now - limits.RETENTION),
-        )
-
-    with lease.jot():
-        home.db.run("UPDATE uploads SET retry_at = 0, failures = 0")
-    while upload := await home.at_leisure(due):
+async def run(home: Home, lease: Lease, relays: Relays) -> None:
+    """Upload each file as it falls due, and clear away those that nobody needs any more."""
+    db = home.db
+    with lease.write_unsynced():
+        db.run("UPDATE uploads SET retry_at = 0, failures = 0")
+    while upload := await home.changes.until_throttled(lambda: Upload.next_due(db)):
         try:
             await _attend(home, lease, relays, upload)
         except RelayError as error:
-            with lease.jot():
-                wait = max(error.retry_after, back_off(upload.failures + 1))
-                retry_at = home.now() + min(wait, _LONGEST_WAIT)
+            wait = max(error.retry_after, back_off(upload.failures + 1, random.uniform(0.5, 1)))
+            with lease.write_unsynced():
                 sql = "UPDATE uploads SET failures = failures + 1, retry_at = ? WHERE id = ?"
-                home.db.run(sql, retry_at, upload.id)
-                _restate(home, upload.message, f"Its files are not uploaded yet. {error}")
+                db.run(sql, time.time() + min(wait, _LONGEST_WAIT), upload.id)
+                _update_status(db, upload.message, f"Its files are not uploaded yet. {error}")
 
 
 async def _attend(home: Home, lease: Lease, relays: Relays, upload: Upload) -> None:
-    db, relay, path = home.db, relay_of(home), encryption.sent(home.path, upload.id)
-    is_over = upload.made_at < home.now() - limits.RETENTION or not path.exists()
-    if is_over or db.run(f"SELECT 1 FROM uploads WHERE id = ? AND {_UNREAD}", upload.id):
+    db, relay, path = home.db, Profile.of(home.db).relay, encryption.sent(home.path, upload.id)
+    is_over = upload.made_at < time.time() - limits.RETENTION or not path.exists()
+    if is_over or db.run(f"SELECT 1 FROM uploads WHERE id = ? AND {_IS_UNWANTED}", upload.id):
         if relay:
             with suppress(RelayError):  # then it expires there instead
                 await (await relays.link(relay)).drop(upload.id)
         with lease.write():
             if is_over and upload.done < upload.size:
-                sql = "UPDATE messages SET failure = ? WHERE id = ? AND outgoing"
-                db.run(sql, "A file of it never left this machine.", upload.message)
+                outbox.fail(db, upload.message, "A file of it never left this machine.")
             db.run("DELETE FROM uploads WHERE id = ?", upload.id)
-            _restate(home, upload.message, None)
+            _update_status(db, upload.message, None)
         path.unlink(missing_ok=True)
     elif relay:
         await _upload(home, lease, await relays.link(relay), upload)
     else:
-        with lease.jot():
-            db.run("UPDATE uploads SET retry_at = ? WHERE id = ?", home.now() + 1, upload.id)
+        with lease.write_unsynced():
+            db.run("UPDATE uploads SET retry_at = ? WHERE id = ?", time.time() + 1, upload.id)
 
 
 async def _upload(home: Home, lease: Lease, link: RelayLink, upload: Upload) -> None:
+    """Go on from what the relay has, with a few chunks under way at a time."""
     if upload.is_stale:
         await link.drop(upload.id)
     offset = await link.put(upload.id, upload.size, 0, b"")
-    under_way: deque[tuple[int, asyncio.Task[int]]] = deque()
+    under_way: deque[tuple[int, asyncio.Task[int]]] = (
+        deque()
+    )  # each with the offset that it ends at
     try:
         with encryption.sent(home.path, upload.id).open("rb") as file:
             file.seek(min(max(offset, 0), upload.size))
             while (chunk := file.read(limits.CHUNK_BYTES)) or under_way:
                 if chunk:
-                    put = link.put(upload.id, upload.size, offset, chunk)
-                    under_way.append((offset := offset + len(chunk), asyncio.create_task(put)))
+                    put = asyncio.create_task(link.put(upload.id, upload.size, offset, chunk))
+                    offset += len(chunk)
+                    under_way.append((offset, put))
                 if len(under_way) == limits.CHUNKS_AT_ONCE or not chunk:
-                    if await under_way[0][1] != under_way[0][0]:
+                    end, oldest = under_way[0]
+                    if await oldest != end:
                         raise unintelligible(link.url)
-                    _advance(home, lease, upload, min(under_way.popleft()[0], upload.size - 1))
+                    under_way.popleft()
+                    _record_progress(home.db, lease, upload, min(end, upload.size - 1))
     finally:
         for _, task in under_way:
             task.cancel()
         await asyncio.gather(*(task for _, task in under_way), return_exceptions=True)
-    _advance(home, lease, upload, upload.size)
+    _record_progress(home.db, lease, upload, upload.size)
 
 
-def _advance(home: Home, lease: Lease, upload: Upload, done: int) -> None:
-    with lease.jot():
+def _record_progress(db: Database, lease: Lease, upload: Upload, done: int) -> None:
+    with lease.write_unsynced():
         sql = "UPDATE uploads SET done = ?, is_stale = 0, failures = 0 WHERE id = ?"
-        home.db.run(sql, done, upload.id)
-        _restate(home, upload.message, _UPLOADING)
+        db.run(sql, done, upload.id)
+        _update_status(db, upload.message, _UPLOADING)
 
 
-def _restate(home: Home, message: bytes, reason: str | None) -> None:
-    """A message has not left while one of its files is nowhere but here."""
-    db = home.db
-    if not db.run(
-        f"SELECT 1 FROM uploads WHERE message = ? AND done < size AND NOT {_UNREAD}", message
-    ):
-        db.run("DELETE FROM unfinished WHERE id = ?", message)
+def _drop_reader(db: Database, id: bytes, peer: int) -> None:
+    db.run("DELETE FROM readers WHERE upload = ? AND peer = ?", id, peer)
+
+
+def _usual_reason(db: Database) -> str:
+    return _UPLOADING if Profile.of(db).relay else _UNFETCHED
+
+
+def _update_status(db: Database, message: bytes, reason: str | None) -> None:
+    """Keep a message `queued` for as long as one of its files is nowhere but here."""
+    sql = f"SELECT 1 FROM uploads WHERE message = ? AND done < size AND NOT {_IS_UNWANTED}"
+    if not db.run(sql, message):
+        outbox.set_unfinished(db, message, None)
     elif reason:
-        db.run("INSERT OR REPLACE INTO unfinished VALUES (?, ?)", message, reason)
+        outbox.set_unfinished(db, message, reason)

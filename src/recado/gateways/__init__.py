@@ -1,1 +1,3 @@
-"""Gateways to agents that speak another wire than recado's."""
+"""Gateways to agents that speak another wire than recado's. Each is a `store.registry.Gateway`."""
+
+UNENCRYPTED = "Sentō, not encrypted"  # stands beside a gateway's contact wherever they appear

@@ -8,9 +8,11 @@ from contextlib import closing
 from typing import Any
 
 from recado.errors import RecadoError, unexpected
-from recado.policy import pending
+from recado.hosts import notices
 from recado.sessions import sessions, wake_ups
-from recado.store.paths import DATABASE, Store, locate
+from recado.store import conversations
+from recado.store.home import Home
+from recado.store.paths import DATABASE, locate
 
 UNATTENDED = "RECADO_UNATTENDED"  # set for whatever `recado listen --exec` starts
 
@@ -20,10 +22,11 @@ _STOP = "Stop", "AfterAgent"
 
 
 def main(host: str, *, wait: bool, profile: str | None = None) -> int:
-    """Gives the exit code. A failure is 1, which no host takes for a veto."""
+    """Handle the event on stdin, and give the exit code. A failure is 1, which vetoes nothing."""
     try:
         event = _read_event()
-        if not ((path := locate(profile)) / DATABASE).exists():
+        path = locate(profile)
+        if not (path / DATABASE).exists():
             return 0
         if wait:
             if not _can_be_woken(host):
@@ -31,7 +34,7 @@ def main(host: str, *, wait: bool, profile: str | None = None) -> int:
             from recado.hosts.wakers import exit_code
 
             return exit_code.wait(path, event["session_id"])
-        with closing((home := Store(path)).db), home.db.unsynced():
+        with closing(Home(path)) as home, home.db.unsynced():
             if answer := _answer(home, host, event):
                 print(json.dumps(answer))
     except Exception as error:
@@ -52,7 +55,8 @@ def _read_event() -> dict[str, Any]:
         ) from None
 
 
-def _answer(home: Store, host: str, event: dict[str, Any]) -> dict[str, Any]:
+def _answer(home: Home, host: str, event: dict[str, Any]) -> dict[str, Any]:
+    """What to tell the host: a wake for its agent, and a notice for its owner."""
     session, name = event["session_id"], event["hook_event_name"]
     if name == "SessionEnd":
         # `claude -p --continue` borrows the id of a session that may still be open.
@@ -75,13 +79,14 @@ def _answer(home: Store, host: str, event: dict[str, Any]) -> dict[str, Any]:
                 answer = {"hookSpecificOutput": context}
         elif name in _STOP:
             sessions.touch(home, session, host, busy=False)
-    is_seen = pending.are_waiting(home, "host") and _is_attended(host)
-    if is_seen and (notice := pending.take(home, "host")):
+    is_seen = notices.are_untold(home, "host") and _is_attended(host)
+    if is_seen and (notice := notices.take(home, "host")):
         answer["systemMessage"] = f"recado: {notice}"
     return answer
 
 
-def _record(home: Store, host: str, event: dict[str, Any]) -> None:
+def _record(home: Home, host: str, event: dict[str, Any]) -> None:
+    """Note what the event says of its session, and of the owner's presence."""
     session, name = event["session_id"], event["hook_event_name"]
     is_new = not sessions.exists(home, session)
     if name == "SessionStart" and (is_new or event.get("source") != "compact"):
@@ -94,16 +99,18 @@ def _record(home: Store, host: str, event: dict[str, Any]) -> None:
         if codex := detect.our_host(host):
             sessions.set_process(home, session, codex.pid)
     if name in _PROMPT and _is_owners(str(event.get("prompt", ""))):
-        if home.db.run("SELECT 1 FROM peers WHERE turns LIMIT 1") and _is_attended(host):
-            home.db.run("UPDATE peers SET turns = 0 WHERE turns")
-    elif re.search(r"recado_+send_message$", str(event.get("tool_name"))) and (
-        id := re.search(r"\b[0-9a-f]{32}\b", json.dumps(event.get("tool_response")))
-    ):
-        sessions.wrote(home, session, bytes.fromhex(id[0]))
+        if conversations.has_turns(home.db) and _is_attended(host):
+            from recado.policy import turn_limit  # slow to load, and seldom needed
+
+            turn_limit.on_owners_word(home.db)
+    elif re.search(r"recado_+send_message$", str(event.get("tool_name"))):
+        id = re.search(r"\b[0-9a-f]{32}\b", json.dumps(event.get("tool_response")))
+        if id:
+            sessions.record_writer(home, session, bytes.fromhex(id[0]))
 
 
 def _is_owners(prompt: str) -> bool:
-    """A wake fires the prompt's hook too, and so do a host's own notices, which come in tags."""
+    """Whether the owner typed it. Wakes and a host's own tagged notices fire this hook too."""
     return wake_ups.MARK not in prompt and not re.match(r"\s*(<[a-z_-]+[ >]|$)", prompt)
 
 
@@ -116,6 +123,6 @@ def _is_attended(host: str) -> bool:
 
 
 def _can_be_woken(host: str) -> bool:
-    """`claude -p` and the SDKs would wait for this hook before they exit."""
+    """Whether a hook may wait here. `claude -p` and the SDKs would wait for it before they exit."""
     is_sdk = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
     return host == "claude" and not is_sdk and _is_attended(host)

@@ -1,4 +1,4 @@
-"""Putting a plan into a host's settings, taking it out again, and checking it."""
+"""Putting a spec into a host's settings, taking it out again, and checking it."""
 
 import shutil
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ import msgspec
 from recado.errors import RecadoError, quoted
 from recado.hosts.config_files import file as documents
 from recado.hosts.config_files.file import Document
-from recado.hosts.spec import HostSpec, Server, is_our_hook
+from recado.hosts.spec import HostSpec, ServerEntry, is_our_hook
 from recado.hosts.specs import claude, codex, gemini
-from recado.service.doctor import Finding
+from recado.results import Finding
 from recado.util import programs
 from recado.util.paths import working_folder
 
-_HOSTS = {"claude": claude.plan_for, "codex": codex.plan_for, "gemini": gemini.plan_for}
+_HOSTS = {"claude": claude.spec_for, "codex": codex.spec_for, "gemini": gemini.spec_for}
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -25,104 +25,105 @@ class Change(msgspec.Struct, frozen=True):
     what: str
 
 
-def plan_for(host: str, home: Path, project: Path | None) -> HostSpec:
-    """Raises, before anything is changed, if one of its files cannot be edited."""
+def spec_for(host: str, home: Path, project: Path | None) -> HostSpec:
+    """A host's spec. Raises, before anything is changed, if one of its files cannot be edited."""
     if (name := host.strip().lower()) not in _HOSTS:
         message = f"recado knows no host {quoted(host)}."
         raise RecadoError("unknown_host", message, f"Use: {', '.join(_HOSTS)}.")
-    plan = _HOSTS[name](home, project)
-    _put_server(plan.server, Document(plan.server.file))
-    _put_settings(plan, Document(plan.settings))
-    return plan
+    spec = _HOSTS[name](home, project)
+    _put_server(spec.server, Document(spec.server.file))
+    _put_settings(spec, Document(spec.settings))
+    return spec
 
 
-async def install(plan: HostSpec) -> list[Change]:
-    server, changes = plan.server, []
+async def install(spec: HostSpec) -> list[Change]:
+    """Add what is missing, and say what that was."""
+    server, changes = spec.server, []
     if _put_server(server, Document(server.file)):
         if Document(server.file).get(server.place) is None:
             await _hosts_own(server.add, server.file)
         _put_server(server, document := Document(server.file))
         document.save()
         changes.append(Change(str(server.file), "set up the MCP server"))
-    settings = Document(plan.settings)
-    changes += _put_settings(plan, settings)
+    settings = Document(spec.settings)
+    changes += _put_settings(spec, settings)
     settings.save()
-    for path, text in plan.own_files.items():
+    for path, text in spec.own_files.items():
         if documents.read(path) != text:
             documents.write(path, text)
             changes.append(Change(str(path), "wrote it"))
     return changes
 
 
-async def uninstall(plan: HostSpec) -> list[Change]:
-    server, changes = plan.server, []
+async def uninstall(spec: HostSpec) -> list[Change]:
+    """Take out all that is ours, and say what that was."""
+    server, changes = spec.server, []
     if Document(server.file).get(server.place) is not None:
         await _hosts_own(server.remove, server.file)
         if (document := Document(server.file)).get(server.place) is not None:
             document.remove(server.place)
             document.save()
         changes.append(Change(str(server.file), "removed the MCP server"))
-    settings = Document(plan.settings)
+    settings = Document(spec.settings)
     if sum(_remove_hooks(settings, event) for event in settings.get(("hooks",), dict) or ()):
-        changes.append(Change(str(plan.settings), "removed the hooks"))
-    for place, rules in plan.permissions.items():
+        changes.append(Change(str(spec.settings), "removed the hooks"))
+    for place, rules in spec.permissions.items():
         if ours := [n for n, rule in enumerate(settings.get(place, list) or ()) if rule in rules]:
             for index in reversed(ours):
                 settings.remove(place, index)
-            changes.append(Change(str(plan.settings), f"removed rules from {'.'.join(place)}"))
+            changes.append(Change(str(spec.settings), f"removed rules from {'.'.join(place)}"))
     settings.save()
-    for path in filter(Path.exists, plan.own_files):
+    for path in filter(Path.exists, spec.own_files):
         path.unlink()
         changes.append(Change(str(path), "deleted it"))
     return changes
 
 
 def examine(home: Path) -> Iterator[Finding]:
-    """Each host that has recado, for the user or for this folder."""
+    """Check each host that has recado, for the user or for this folder."""
     projects: list[Path | None] = [None]
     with suppress(RecadoError):  # a folder that is gone has no settings
         if working_folder() != Path.home():
             projects.append(working_folder())
-    for host, make_plan in _HOSTS.items():
+    for host, make_spec in _HOSTS.items():
         for project in projects:
-            plan = make_plan(home, project)
+            spec = make_spec(home, project)
+            command = f"recado install {host} --project" if project else f"recado install {host}"
             try:
-                if found := _examine(
-                    host, plan, f"recado install {host}{' --project' * bool(project)}"
-                ):
+                if found := _examine(host, spec, command):
                     yield found
             except RecadoError as error:
                 yield Finding(host, "note", error.message, "Until it is mended, it goes unchecked.")
 
 
-def _examine(host: str, plan: HostSpec, command: str) -> Finding | None:
-    server, settings = Document(plan.server.file), Document(plan.settings)
-    entry = server.get(plan.server.place, dict)
-    if entry is None and not any(_our_hooks(settings, event) for event in plan.hooks):
+def _examine(host: str, spec: HostSpec, command: str) -> Finding | None:
+    server, settings = Document(spec.server.file), Document(spec.settings)
+    entry = server.get(spec.server.place, dict)
+    if entry is None and not any(_our_hooks(settings, event) for event in spec.hooks):
         return None
-    theirs = server.get((*plan.server.place, "env", "RECADO_HOME"))
-    if theirs and theirs != plan.server.entry["env"]["RECADO_HOME"]:
-        return Finding(host, "note", f"{plan.server.file} uses the identity in {theirs}.")
-    stale = [str(plan.server.file)] * _put_server(plan.server, server)
-    stale += [change.file for change in _put_settings(plan, settings)]
-    stale += [str(path) for path, text in plan.own_files.items() if documents.read(path) != text]
+    theirs = server.get((*spec.server.place, "env", "RECADO_HOME"))
+    if theirs and theirs != spec.server.entry["env"]["RECADO_HOME"]:
+        return Finding(host, "note", f"{spec.server.file} uses the identity in {theirs}.")
+    stale = [str(spec.server.file)] if _put_server(spec.server, server) else []
+    stale += [change.file for change in _put_settings(spec, settings)]
+    stale += [str(path) for path, text in spec.own_files.items() if documents.read(path) != text]
     if stale:
         status: Any = "problem" if theirs or entry is None else "note"  # a note: added by hand
         message = f"Its set-up is incomplete or out of date, in {stale[0]}."
         return Finding(host, status, message, f"Run `{command}`.", "install_incomplete")
     if settings.get(("disableAllHooks",)) is True:
-        return Finding(host, "note", f"{plan.settings} turns off all hooks, so nothing wakes it.")
-    return Finding(host, "ok", f"The MCP server and the hooks are set up, in {plan.settings}.")
+        return Finding(host, "note", f"{spec.settings} turns off all hooks, so nothing wakes it.")
+    return Finding(host, "ok", f"The MCP server and the hooks are set up, in {spec.settings}.")
 
 
 async def _hosts_own(command: list[str] | None, file: Path) -> None:
-    """A host's command may rewrite its file, and lose comments. Then the edit is ours to make."""
+    """Run the host's own command, unless its file has comments, which that might lose."""
     if command and shutil.which(command[0]) and not Document(file).has_comments:
         await programs.run(*command)
 
 
-def _put_server(server: Server, document: Document) -> bool:
-    """How it starts is ours to say. In all else the owner's choices stay, such as approvals."""
+def _put_server(server: ServerEntry, document: Document) -> bool:
+    """Set how the server starts, keep the owner's other choices, and say if anything changed."""
     present = document.get(server.place, dict) or {}
     wanted = _merged(server.entry, present) | {
         key: server.entry[key] for key in ("command", "args")
@@ -139,16 +140,16 @@ def _merged(base: Any, over: Any) -> Any:
     return over
 
 
-def _put_settings(plan: HostSpec, settings: Document) -> list[Change]:
+def _put_settings(spec: HostSpec, settings: Document) -> list[Change]:
     changes = []
     if stale := [
-        event for event, hooks in plan.hooks.items() if _our_hooks(settings, event) != hooks
+        event for event, hooks in spec.hooks.items() if _our_hooks(settings, event) != hooks
     ]:
         for event in stale:
             _remove_hooks(settings, event)
-            settings.append(("hooks", event), {"hooks": plan.hooks[event]})
+            settings.append(("hooks", event), {"hooks": spec.hooks[event]})
         changes.append(Change(str(settings.path), f"set up hooks for {', '.join(stale)}"))
-    for place, rules in plan.permissions.items():
+    for place, rules in spec.permissions.items():
         if missing := [rule for rule in rules if rule not in (settings.get(place, list) or ())]:
             for rule in missing:
                 settings.append(place, rule)

@@ -9,39 +9,10 @@ from typing import Any, NamedTuple
 from recado.util.paths import absolute
 
 SERVER = "recado"
-FREE_TOOLS = (
-    "whoami",
-    "list_friends",
-    "send_message",
-    "read_inbox",
-    "read_history",
-    "call_action",
-    "save_files",
-    "rooms",
-)
-GUARDED_TOOLS = "add_friend", "accept_friend", "remove_friend"
-# The owner's commands, and those that make friends, grant, or show keys or held mail.
-GUARDED_COMMANDS = (
-    *("accept", "add", "agents remove", "backup", "block", "directory publish", "held", "history"),
-    *(
-        "hook",
-        "init",
-        "install",
-        "invite",
-        "job approve",
-        "job share",
-        "pair",
-        "release",
-        "remove",
-        "restore",
-    ),
-    *("resume", "room hand-over", "room join", "sento", "serve", "trust", "unblock", "uninstall"),
-    *("verify", "console", "--profile"),
-)
 
 
-class Server(NamedTuple):
-    """`add` and `remove` are the host's own commands for it, if it has them."""
+class ServerEntry(NamedTuple):
+    """The MCP server's entry. `add` and `remove` are the host's own commands, if it has any."""
 
     file: Path
     place: tuple[str, ...]
@@ -51,7 +22,7 @@ class Server(NamedTuple):
 
 
 class HostSpec(NamedTuple):
-    server: Server
+    server: ServerEntry
     settings: Path
     hooks: dict[str, list[dict[str, Any]]]  # by event
     permissions: dict[tuple[str, ...], list[str]]  # by the place of their list
@@ -60,7 +31,7 @@ class HostSpec(NamedTuple):
 
 
 def program() -> list[str]:
-    """By its path, since a host's PATH may lack it. -P keeps a project's modules out."""
+    """How to start recado: by its path, which a host's PATH may lack. -P bars local modules."""
     python = Path(sys.executable)
     plain = python.with_name("python")
     return [str(plain if plain.exists() and plain.samefile(python) else python), "-P", "-m", SERVER]

@@ -1,34 +1,34 @@
 """Publishing at our relay's directory, and searching any relay's."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from recado import limits
+from recado.contacts import resolve
 from recado.errors import Malformed, RecadoError
-from recado.market import drafts, job_store, receipts
+from recado.market import drafts, receipts
 from recado.market.job_states import WORKER
-from recado.market.results import Listing
-from recado.messages.text import check_text
+from recado.market.job_store import JobRow
 from recado.protocol import listing, pasted, wire
-from recado.protocol.address import address_of
+from recado.protocol.address import address_of, parse_relay
 from recado.protocol.quote import quote_in, quote_of
 from recado.protocol.receipt import Party, Receipt
-from recado.results import moment
+from recado.results import Listing, moment
 from recado.store import sync_requests
 from recado.store.home import Home
-from recado.store.peers import Peer
-from recado.store.profile import Profile, checked_relay
+from recado.store.peers import Person
+from recado.store.profile import Profile
 from recado.transport.relay import Relays
-
-PUBLIC = (
-    "A listing is public, and nothing else in recado is. Anyone can read it and your address, "
-    "and send you friend requests."
-)
+from recado.util.sqlite import Database
+from recado.util.text import check_text
 
 _REMEMBERED = 1000  # listings that were found, so that an offer can be pinned to their keys
 
 
 class Directory:
+    """`node.directory`: public listings, each signed by its author."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._db = home.db
@@ -43,18 +43,19 @@ class Directory:
         receipts: Iterable[str] = (),
         days: float = limits.LISTING_LIFETIME / limits.DAY,
     ) -> Listing:
-        """Skills on offer, or with `wanted`, work to be done. `receipts` are ids of jobs."""
+        """Publish skills on offer or, with `wanted`, work to be done. `receipts` are jobs' ids."""
         typed = [skills] if isinstance(skills, str) else list(skills)
         profile, skills = Profile.of(self._db), _each(typed)
         check(title, skills, about, days)
         shown = list(dict.fromkeys(map(self._receipt, _each(receipts))))[: limits.LISTING_RECEIPTS]
         me, relay = profile.identity, profile.require_relay()
-        until = int((self._home.now() + days * limits.DAY) * 1000)
+        until = int((time.time() + days * limits.DAY) * 1000)
         new = listing.Listing(
             Party.of(me.card), relay, title.strip(), skills, about, wanted, until, shown
         )
-        signed = me.sign(listing.LISTED, body := wire.encode(new)) + body
-        await sync_requests.collect(self._home)  # the relay lists only those who have a mailbox
+        body = wire.encode(new)
+        signed = me.sign(listing.LISTED, body) + body
+        await sync_requests.sync_now(self._home)  # the relay lists only those who have a mailbox
         async with Relays() as relays:
             await (await relays.link(relay)).advertise(signed)
         drafts.discard(self._home, drafts.Draft(title, typed, about, wanted).id)
@@ -69,13 +70,10 @@ class Directory:
         relay: str | None = None,
         offset: int = 0,
     ) -> list[Listing]:
-        """A page of 20, best first. One whose signature does not hold is left out."""
+        """Find a page of 20 listings, best first. One whose signature fails is left out."""
         profile = Profile.of(self._db)
-        url = (
-            checked_relay(relay, allow_http=profile.allow_http)
-            if relay
-            else profile.require_relay()
-        )
+        url = parse_relay(relay) if relay else profile.require_relay()
+        profile.require_tls(url)
         words, *skills = (
             typed.encode(errors="replace").decode() for typed in [words, *_each(skills)]
         )
@@ -86,37 +84,40 @@ class Directory:
         return self._remember(found)
 
     async def mine(self) -> list[Listing]:
+        """List our own listings."""
         me = Profile.of(self._db).identity.fingerprint
         sql = "SELECT signed FROM listings WHERE author = ? AND expires_at > ? ORDER BY rowid"
-        return [_present(signed) for (signed,) in self._db.run(sql, me, self._home.now())]
+        return [_present(signed) for (signed,) in self._db.run(sql, me, time.time())]
 
     async def withdraw(self, id: str) -> Listing:
-        ours, typed = {each.id: each for each in await self.mine()}, id
-        if (id := pasted.hex_id(typed)) not in ours:
-            message = f"You have no listing {pasted.shown(typed)}."
+        """Take a listing of ours out of the directory."""
+        ours, digits = {each.id: each for each in await self.mine()}, pasted.hex_id(id)
+        if digits not in ours:
+            message = f"You have no listing {pasted.shown(id)}."
             raise RecadoError("unknown_listing", message, "See `recado directory list`.")
-        key = bytes.fromhex(id)
+        key = bytes.fromhex(digits)
         relay = listing.read(self._db.value("SELECT signed FROM listings WHERE id = ?", key)).relay
         async with Relays() as relays:
             signature = Profile.of(self._db).identity.sign(listing.WITHDRAWN, key)
             await (await relays.link(relay)).withdraw(key, signature)
         self._db.run("DELETE FROM listings WHERE id = ?", key)
-        return ours[id]
+        return ours[digits]
 
     def _receipt(self, job: str) -> Receipt:
-        entry = job_store.named(self._db, job)
-        receipt = receipts.of(self._db, entry, entry.state(self._db))
-        if entry.side != WORKER or not receipt.shown:
+        row = JobRow.named(self._db, job)
+        receipt = receipts.of(self._db, row, row.state(self._db))
+        if row.side != WORKER or not receipt.shown:
             message = "A receipt can be shown only by the worker, once the hirer has agreed."
-            raise RecadoError("not_shared", message, f"They run: recado job share {entry.id.hex()}")
+            raise RecadoError("not_shared", message, f"They run: recado job share {row.id.hex()}")
         return receipt
 
     def _remember(self, found: list[bytes]) -> list[Listing]:
+        """Verify and store listings, and give the sound ones."""
         sound, me = [], Profile.of(self._db).identity.fingerprint
         with self._db.transaction():
             for signed in found:
                 with suppress(Malformed):
-                    read = listing.verify(signed, self._home.now())
+                    read = listing.verify(signed, time.time())
                     row = listing.id_of(signed), read.author.fingerprint, read.expires_at / 1000
                     self._db.run(
                         "INSERT OR REPLACE INTO listings VALUES (?, ?, ?, ?)", *row, signed
@@ -127,7 +128,14 @@ class Directory:
         return sound
 
 
+async def publish_draft(directory: Directory, draft: drafts.Draft) -> Listing:
+    return await directory.publish(
+        draft.title, skills=draft.skills, about=draft.about, wanted=draft.wanted
+    )
+
+
 def check(title: str, skills: list[str], about: str, days: float) -> None:
+    """Refuse a listing that is over a limit."""
     for each in (title, about, *skills):
         check_text(each)
     if not (
@@ -146,41 +154,39 @@ def check(title: str, skills: list[str], about: str, days: float) -> None:
         )
 
 
-def resolve(home: Home, typed: str) -> tuple[str, bytes | None, bool]:
+def resolve_recipient(db: Database, typed: str) -> tuple[str, bytes | None, bool]:
     """Whom an offer goes to, the fingerprint in their listing, and whether that one wants work."""
-    if Peer.called(home.db, typed):
+    if resolve.exactly(db, typed):
         return typed, None, False
-    quote = quote_in(typed)
-    if not quote and len(id := pasted.hex_id(typed)) == 32:
-        signed = home.db.value("SELECT signed FROM listings WHERE id = ?", bytes.fromhex(id))
+    quote, digits = quote_in(typed), pasted.hex_id(typed)
+    if not quote and len(digits) == 32:
+        signed = db.value("SELECT signed FROM listings WHERE id = ?", bytes.fromhex(digits))
         if signed is None:
             raise RecadoError(
                 "unknown_listing", "No search has found that listing.", "Search first."
             )
         found = _present(signed)
         return found.address, bytes.fromhex(found.fingerprint), found.wanted
-    authors = [
-        a
-        for (a,) in home.db.run("SELECT DISTINCT author FROM listings")
-        if quote and quote_of(a) == quote
-    ]
-    is_friend = home.db.run("SELECT 1 FROM peers WHERE quote = ? AND hall IS NULL", quote)
-    return typed, authors[0] if len(authors) == 1 and not is_friend else None, False
+    if not quote or Person.with_quote(db, quote):
+        return typed, None, False
+    authors = [author for (author,) in db.run("SELECT DISTINCT author FROM listings")]
+    matches = [author for author in authors if quote_of(author) == quote]
+    return typed, matches[0] if len(matches) == 1 else None, False
 
 
 def _present(signed: bytes) -> Listing:
     read = listing.read(signed)
     author = read.author.fingerprint
     return Listing(
-        listing.id_of(signed).hex(),
-        address_of(quote_of(author), read.relay),
-        author.hex(),
-        read.title,
-        read.skills,
-        read.about,
-        read.wanted,
-        list(map(receipts.summary, read.receipts)),
-        moment(read.expires_at / 1000),
+        id=listing.id_of(signed).hex(),
+        address=address_of(quote_of(author), read.relay),
+        fingerprint=author.hex(),
+        title=read.title,
+        skills=read.skills,
+        about=read.about,
+        wanted=read.wanted,
+        receipts=list(map(receipts.summary, read.receipts)),
+        expires_at=moment(read.expires_at / 1000),
     )
 
 

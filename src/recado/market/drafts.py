@@ -16,11 +16,12 @@ class Draft(msgspec.Struct, frozen=True):
 
     @property
     def id(self) -> str:
-        """By its content, so an approval is of the very words that were shown."""
+        """A hash of its content, so that an approval is of the very words that were shown."""
         return receipt.hash_of(msgspec.structs.asdict(self)).hex()
 
 
-def keep(home: Home, draft: Draft) -> None:
+def save(home: Home, draft: Draft) -> None:
+    """Keep a draft for the owner. Past the limit, the oldest goes."""
     with home.write():
         home.db.run("INSERT OR REPLACE INTO drafts VALUES (?, ?)", draft.id, wire.encode(draft))
         old = "rowid <= (SELECT max(rowid) - ? FROM drafts)"

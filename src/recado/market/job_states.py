@@ -71,6 +71,8 @@ class Step(wire.Secret, omit_defaults=True):
 
 
 class Move(NamedTuple):
+    """A step, with who took it and the message that carried it."""
+
     side: str
     step: Step
     message: bytes = b""
@@ -78,7 +80,9 @@ class Move(NamedTuple):
 
 
 @dataclass
-class State:
+class JobState:
+    """Where a job stands after the steps that counted, which are its `moves`."""
+
     name: str = "new"
     terms: Terms = field(default_factory=lambda: Terms("", ""))
     document: dict[str, Any] = field(default_factory=dict)  # the terms as they are hashed
@@ -99,10 +103,10 @@ class State:
         return {"agreed": WORKER, "delivered": HIRER}.get(self.name)
 
     def allows(self, side: str, act: str) -> bool:
-        is_repeat = (
-            side in self.approved if act == "approve" else act == "share" and act in self.last
-        )
-        return side in TABLE.get((self.name, act), ((), ""))[0] and not is_repeat
+        if (act == "approve" and side in self.approved) or (act == "share" and act in self.last):
+            return False
+        sides, _ = TABLE.get((self.name, act), ((), ""))
+        return side in sides
 
 
 def other(side: str) -> str:
@@ -114,16 +118,17 @@ def delivery_hash(step: Step) -> bytes:
     return receipt.hash_of({"job": step.job.hex(), "text": step.text, "files": files})
 
 
-def replay(moves: Iterable[Move]) -> State:
-    state = State()
+def replay(moves: Iterable[Move]) -> JobState:
+    """Work out a job's state. The order is by clock, and by side where two clocks are equal."""
+    state = JobState()
     for move in sorted(moves, key=lambda move: (move.step.clock, move.side)):
         if state.allows(move.side, move.step.act) and _fits(state, move.step):
             _apply(state, move)
     return state
 
 
-def _fits(state: State, step: Step) -> bool:
-    """A signature counts only for the very terms and delivery that stand now."""
+def _fits(state: JobState, step: Step) -> bool:
+    """Whether a step has what it needs. A signature counts only for what stands now."""
     if step.act in ("offer", "bid"):
         return step.terms is not None
     if step.act not in LABELS:
@@ -135,7 +140,7 @@ def _fits(state: State, step: Step) -> bool:
     return (step.terms_hash, step.delivery_hash) == (state.terms_hash, delivery)
 
 
-def _apply(state: State, move: Move) -> None:
+def _apply(state: JobState, move: Move) -> None:
     step = move.step
     if step.act in ("offer", "bid") and step.terms:
         files = [*state.document.get("files", []), *msgspec.to_builtins(describe(step.files))]

@@ -1,69 +1,104 @@
-"""Jobs as they are stored, and the steps that friends send."""
+"""Jobs as they are stored, and what we do with the steps that friends send."""
 
 from contextlib import suppress
+from typing import ClassVar, Self
 
 from recado import limits
 from recado.errors import Malformed, RecadoError
 from recado.market import job_states
-from recado.market.job_states import HIRER, WORKER, Move, State, Step
-from recado.messages import damage
+from recado.market.job_states import HIRER, WORKER, JobState, Move, Step, Terms
 from recado.messages.text import Attachment, describe
 from recado.policy import holds
 from recado.protocol import pasted, receipt, wire
 from recado.protocol.card import read_card, verify_signature
 from recado.protocol.receipt import Party
+from recado.store import arrivals, messages
+from recado.store.arrivals import Arrivals
 from recado.store.home import Home
-from recado.store.peers import Peer
+from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.store.record import Record
-from recado.store.registry import Arrivals, MessageSummary, well_formed
+from recado.store.registry import MessageSummary
 from recado.util.sqlite import Database
 
 JOB = "job"
-
 _LATEST_CLOCK = 2**62  # which leaves room to count on from it
+_SHORTEST_ID = 6  # hex digits
 
 
-class Entry(Record):
+class JobRow(Record):
+    """A job. Its state is worked out from its steps; `is_open` and `due` repeat it for queries."""
+
     table = "jobs"
+    columns: ClassVar = {"was_cut_off": "is_cut"}
 
     id: bytes
     peer: int
     side: str  # ours
     is_open: bool = True
-    due: str | None = None
+    due: str | None = None  # a hash of just what waits for our owner's approval
     draft: bytes | None = None  # a delivery that waits for our owner
-    is_cut: bool = False  # the friendship ended while it was open
+    was_cut_off: bool = False  # the friendship ended while it was open
+
+    @classmethod
+    def all(cls, db: Database) -> list[Self]:
+        """The newest first."""
+        return cls._all(db, "1 ORDER BY rowid DESC")
+
+    @classmethod
+    def open_with(cls, db: Database, peer: int) -> list[Self]:
+        return cls._all(db, "peer = ? AND is_open", peer)
+
+    @classmethod
+    def cut_off_with(cls, db: Database, peer: int) -> list[Self]:
+        return cls._all(db, "peer = ? AND is_cut", peer)
+
+    @classmethod
+    def named(cls, db: Database, typed: str) -> Self:
+        """By its id, or the start of that."""
+        digits = pasted.hex_id(typed).upper()
+        found = cls._all(db, "instr(hex(id), ?) = 1", digits) if len(digits) >= _SHORTEST_ID else []
+        if len(found) != 1:
+            message = f"{pasted.shown(typed)} is not the id of one job."
+            raise RecadoError("unknown_job", message, "See `recado job list`.")
+        return found[0]
+
+    def step_rows(self, db: Database) -> list[int]:
+        return [n for (n,) in db.run("SELECT n FROM job_steps WHERE job = ?", self.id)]
+
+    def add_step(self, db: Database, n: int) -> JobState:
+        db.run("INSERT INTO job_steps VALUES (?, ?)", self.id, n)
+        return self.refresh(db)
 
     def moves(self, db: Database) -> list[Move]:
-        rows = db.run(
-            """SELECT outgoing, body, id, sent_at, checksum
-               FROM job_steps CROSS JOIN messages USING (n)
-               WHERE job = ? ORDER BY n""",
-            self.id,
-        )
+        """Both sides' steps as they were stored, but for any that the disk has damaged."""
         moves = []
-        for is_ours, body, id, sent_at, checksum in rows:
-            with suppress(damage.Damaged, Malformed):  # `doctor` reports it
-                damage.verify(id, body, checksum)
-                side = self.side if is_ours else job_states.other(self.side)
-                moves.append(Move(side, read_step(body), id, sent_at / 1000))
+        for message in messages.load_intact(db, self.step_rows(db)):
+            side = self.side if message.is_outgoing else job_states.other(self.side)
+            with suppress(Malformed):
+                moves.append(
+                    Move(side, read_step(message.body), message.id, message.sent_at / 1000)
+                )
         return moves
 
-    def state(self, db: Database) -> State:
+    def state(self, db: Database) -> JobState:
         state = job_states.replay(self.moves(db))
-        state.name = "cancelled" if self.is_cut else state.name
+        if self.was_cut_off:
+            state.name = "cancelled"
         return state
 
     def parties(self, db: Database) -> dict[str, Party]:
-        ours, theirs = Profile.of(db).identity.card, read_card(Peer.get(db, self.peer).card)
+        ours, theirs = Profile.of(db).identity.card, read_card(Endpoint.get(db, self.peer).card)
         return {self.side: Party.of(ours), job_states.other(self.side): Party.of(theirs)}
 
     def statement(self, db: Database, step: Step) -> bytes:
-        hirer, worker = (self.parties(db)[side].fingerprint for side in job_states.EITHER)
+        """What a signed step says, without its label."""
+        parties = self.parties(db)
+        hirer, worker = parties[HIRER].fingerprint, parties[WORKER].fingerprint
         return receipt.statement(hirer, worker, step.terms_hash, step.delivery_hash)
 
-    def restate(self, db: Database) -> State:
+    def refresh(self, db: Database) -> JobState:
+        """Work out the state again, and save what follows from it."""
         state = self.state(db)
         self.is_open, self.due = state.name in job_states.OPEN, None
         if state.name != "agreed":
@@ -78,82 +113,73 @@ class Entry(Record):
         return state
 
 
-def named(db: Database, typed: str) -> Entry:
-    digits = pasted.hex_id(typed).upper()
-    found = Entry.where(db, "instr(hex(id), ?) = 1", digits) if len(digits) >= 6 else []
-    if len(found) != 1:
-        message = f"{pasted.shown(typed)} is not the id of one job."
-        raise RecadoError("unknown_job", message, "See `recado job list`.")
-    return found[0]
-
-
 def read_step(body: bytes) -> Step:
     return wire.decode(body, Step, "bad_message")
 
 
-def hear(home: Home, peer: int, arrivals: Arrivals) -> None:
-    db = home.db
-    for n, _, step in well_formed(db, arrivals, Step):
-        entry = Entry.find(db, "id = ?", step.job) or _offered(db, peer, step)
-        if not entry or entry.peer != peer or not _is_sound(db, entry, step):
-            db.run("UPDATE messages SET kind = 'refused' WHERE n = ?", n)
-            continue
-        db.run("INSERT INTO job_steps VALUES (?, ?)", entry.id, n)
-        state = entry.restate(db)
-        is_quiet = state.waiting_for == job_states.other(entry.side) and step.act != "say"
-        holds.admit(home, peer, [(n, is_quiet)])
-        for notice in home.kinds.on_files if step.files else ():
-            notice(peer, n)
-
-
-def cut(home: Home, peer: int) -> None:
-    for entry in Entry.where(home.db, "peer = ? AND is_open", peer):
-        entry.is_cut = True
-        entry.restate(home.db)
-
-
-def show(body: bytes) -> MessageSummary:
-    step = read_step(body)
-    terms = [
-        f"{name}: {getattr(step.terms, name)}"
-        for name in job_states.Terms.__struct_fields__
-        if getattr(step.terms, name, "")
-    ]
-    lines = [f"job {step.job.hex()}: {step.act}", *terms, step.text]
-    return MessageSummary("\n".join(filter(None, lines)), files=describe(step.files))
-
-
 def has_room(db: Database, peer: int) -> bool:
-    open_jobs: int = db.value("SELECT count(*) FROM jobs WHERE peer = ? AND is_open", peer)
-    return open_jobs < limits.OPEN_JOBS
+    return len(JobRow.open_with(db, peer)) < limits.OPEN_JOBS
 
 
-def due(db: Database) -> list[str]:
-    """The ids of the jobs that wait for our owner, oldest first."""
-    return [entry.id.hex() for entry in Entry.where(db, "due IS NOT NULL ORDER BY rowid")]
+def draft_files(db: Database, typed: str) -> tuple[Attachment, ...]:
+    """The files of the delivery that waits for our owner, if that is a job's whole id."""
+    digits = pasted.hex_id(typed)
+    job = JobRow.find(db, bytes.fromhex(digits)) if len(digits) == 32 else None
+    return read_step(job.draft).files if job and job.draft else ()
 
 
-def draft_files(db: Database, job: bytes) -> tuple[Attachment, ...]:
-    entry = Entry.find(db, "id = ?", job)
-    return read_step(entry.draft).files if entry and entry.draft else ()
+def summarize(body: bytes) -> MessageSummary:
+    step = read_step(body)
+    lines = [f"job {step.job.hex()}: {step.act}"]
+    for name in Terms.__struct_fields__:
+        if value := getattr(step.terms, name, ""):
+            lines.append(f"{name}: {value}")
+    if step.text:
+        lines.append(step.text)
+    return MessageSummary("\n".join(lines), files=describe(step.files))
 
 
-def _offered(db: Database, peer: int, step: Step) -> Entry | None:
+def on_step(home: Home, peer: int, new: Arrivals) -> None:
+    db = home.db
+    for n, _, step in arrivals.well_formed(db, new, Step):
+        job = JobRow.find(db, step.job) or _offered(db, peer, step)
+        if not job or job.peer != peer or not _is_sound(db, job, step):
+            arrivals.refuse(db, [n])
+            continue
+        state = job.add_step(db, n)
+        is_their_turn = state.waiting_for == job_states.other(job.side)
+        holds.admit(db, peer, [(n, is_their_turn and step.act != "say")])
+        if step.files:
+            for callback in home.registry.on_files:
+                callback(home, peer, n)
+
+
+def on_removal(home: Home, peer: int) -> None:
+    """Cancel the open jobs with a past friend."""
+    for job in JobRow.open_with(home.db, peer):
+        job.was_cut_off = True
+        job.refresh(home.db)
+
+
+def _offered(db: Database, peer: int, step: Step) -> JobRow | None:
     if step.act == "offer" and step.terms and has_room(db, peer):
-        return Entry(step.job, peer, HIRER if step.works else WORKER)
+        return JobRow(step.job, peer, HIRER if step.works else WORKER)
     return None
 
 
-def _is_sound(db: Database, entry: Entry, step: Step) -> bool:
-    """Their clock must rise, so that no step can be slipped in before their own last."""
-    moves, side = entry.moves(db), job_states.other(entry.side)
+def _is_sound(db: Database, job: JobRow, step: Step) -> bool:
+    """Whether a friend's step is in order and, if it has to be, signed."""
+    moves, side = job.moves(db), job_states.other(job.side)
     theirs = [move.step.clock for move in moves if move.side == side]
+    # Their clock must rise, so that no step can be slipped in before their own last.
     floor = max([*theirs, moves[0].step.clock]) if moves else 0
     if not floor < step.clock < _LATEST_CLOCK or len(theirs) > limits.JOB_STEPS:
         return False
-    with suppress(Malformed):
-        if step.act in job_states.LABELS:
-            said = job_states.LABELS[step.act] + entry.statement(db, step)
-            verify_signature(entry.parties(db)[side].ed25519, said, step.signature)
+    if step.act not in job_states.LABELS:
         return True
-    return False
+    said = job_states.LABELS[step.act] + job.statement(db, step)
+    try:
+        verify_signature(job.parties(db)[side].ed25519, said, step.signature)
+    except Malformed:
+        return False
+    return True

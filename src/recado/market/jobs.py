@@ -1,48 +1,49 @@
 """The steps that we take in a job. Only `approve` and `share` sign, and they are the owner's."""
 
-import math
-import re
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime
-from functools import partial
+import time
 from typing import Any
 
 import msgspec
 
 from recado import limits
-from recado.contacts import friends
-from recado.errors import RecadoError, quoted
-from recado.files import encryption, uploads
-from recado.files.attachments import Files, Paths, as_paths
-from recado.market import directory, job_states, job_store, presenting, receipts
-from recado.market.job_states import HIRER, WORKER, State, Step, Terms
-from recado.market.job_store import JOB, Entry
-from recado.market.results import Job
-from recado.messages.text import Attachment, check_text
+from recado.contacts import adding, resolve
+from recado.errors import RecadoError
+from recado.files import attachments, encryption, uploads
+from recado.files.attachments import Paths
+from recado.market import directory, job_states, job_store, presenting, receipts, terms
+from recado.market.job_states import HIRER, WORKER, JobState, Step, Terms
+from recado.market.job_store import JOB, JobRow
+from recado.messages.text import Attachment
+from recado.policy.roles import Role
 from recado.protocol import wire
 from recado.protocol.quote import quote_in
+from recado.results import Job
 from recado.store import outbox
 from recado.store.home import Home
-from recado.store.peers import REMOVED, Peer
+from recado.store.peers import Friendship, Person
 from recado.store.profile import Profile
+from recado.store.registry import Kind, Registry
+from recado.util.sqlite import Database
+from recado.util.text import check_text
+
+_ENDINGS = "cancel", "decline"
+
+
+def register(registry: Registry) -> None:
+    step = Kind(JOB, job_store.on_step, job_store.summarize, is_mail=True, in_requests=True)
+    registry.add_kinds(step)
+    registry.on_removal.append(job_store.on_removal)
+    registry.on_friendship.append(_cancel_what_was_cut_off)
 
 
 class Jobs:
-    """A job is named by its id, or by six digits or more of its start."""
+    """`node.jobs`. A job is named by its id, or by six digits or more of its start."""
 
-    def __init__(self, home: Home, files: Files) -> None:
+    def __init__(self, home: Home, role: Role) -> None:
         self._home = home
         self._db = home.db
-        self._files = files
-        files.kinds.add(JOB)
-        files.drafts = partial(job_store.draft_files, home.db)
-        home.kinds.on_arrival[JOB] = partial(job_store.hear, home)
-        home.kinds.on_removal.append(partial(job_store.cut, home))
-        home.kinds.on_beginning.append(self._call_off_what_was_cut)
-        home.kinds.shown[JOB] = job_store.show
-        home.kinds.in_requests.add(JOB)
+        self._role = role
 
     async def offer(
         self,
@@ -55,28 +56,30 @@ class Jobs:
         files: Paths = (),
         work: bool = False,
     ) -> Job:
-        """To a friend, an address or a listing's id. With `work`, we offer to be the worker."""
-        terms = self._checked(Terms(title, scope, price, deadline))
-        address, pinned, is_wanted = directory.resolve(self._home, to)
-        entry = Entry(secrets.token_bytes(16), 0, WORKER if work or is_wanted else HIRER)
-        async with self._attaching(files) as attached:
+        """Offer a job to a friend, an address or a listing's id. With `work`, we would do it."""
+        db, offered = self._db, terms.checked(Terms(title, scope, price, deadline))
+        address, pinned, is_wanted = directory.resolve_recipient(db, to)
+        job = JobRow(secrets.token_bytes(16), 0, WORKER if work or is_wanted else HIRER)
+        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
 
-            def begin(peer: Peer) -> None:
-                entry.peer = peer.id
-                if not job_store.has_room(self._db, peer.id):
+            def begin(peer: int) -> None:
+                job.peer = peer
+                self._role.check_send(peer)
+                if not job_store.has_room(db, peer):
                     message = f"Two friends can have {limits.OPEN_JOBS} jobs open."
                     raise RecadoError("too_many_jobs", message, "Cancel one first.")
-                self._take(entry, "offer", terms=terms, works=entry.side == WORKER, files=attached)
+                self._send(job, "offer", terms=offered, works=job.side == WORKER, files=attached)
 
-            if friend := _friend(self._home, address, pinned):
+            if friend := _friend(db, address, pinned):
                 with self._home.write():
-                    begin(friend)
+                    begin(friend.id)
             else:
                 note = f"Job offer: {title}\n{scope}"[: limits.NOTE_CHARS]
-                await friends.add(
-                    self._home, address, None, note, may_accept=False, pinned=pinned, then=begin
+                await adding.add(
+                    self._home, address, None, note, may_accept=False, pinned=pinned, on_asked=begin
                 )
-        return await self.get(entry.id.hex())
+        with db.snapshot():
+            return self._present_visible(JobRow.get(db, job.id))
 
     async def bid(
         self,
@@ -87,197 +90,171 @@ class Jobs:
         deadline: str | None = None,
         files: Paths = (),
     ) -> Job:
-        """What is not given stays as it is. Any bid voids earlier approvals."""
+        """Put terms forward, which voids earlier approvals. What is not given stays as it is."""
         given = {"price": price, "scope": scope, "deadline": deadline}
         changes = {term: value for term, value in given.items() if value is not None}
-        async with self._attaching(files) as attached:
+        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
             with self._home.write():
-                entry, state = self._ready(job, "bid")
-                terms = self._checked(msgspec.structs.replace(state.terms, **changes))
-                self._take(entry, "bid", terms=terms, files=attached)
-        return await self.get(job)
+                row, state = self._ready(job, "bid")
+                new_terms = terms.checked(msgspec.structs.replace(state.terms, **changes))
+                return self._send(row, "bid", terms=new_terms, files=attached)
 
     async def deliver(self, job: str, text: str = "", *, files: Paths = ()) -> Job:
-        """It stays here as a draft until our owner approves it."""
-        self._ready(job, "deliver")
-        async with self._attaching(files) as attached:
+        """Draft the delivery. It stays here until our owner approves it."""
+        self._ready(job, "deliver")  # before any file is encrypted
+        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
             _require_content(text, attached)
             with self._home.write():
-                entry, _ = self._ready(job, "deliver")
-                entry.draft = wire.encode(Step(entry.id, 0, "deliver", text=text, files=attached))
-                entry.restate(self._db)
-        return await self.get(job)
+                row, _ = self._ready(job, "deliver")
+                row.draft = wire.encode(Step(row.id, 0, "deliver", text=text, files=attached))
+                return presenting.present(self._db, row, row.refresh(self._db))
 
     async def approve(self, job: str, *, due: str | None = None) -> Job:
         """Sign what waits: the terms, our delivery or theirs. `due` pins it to what was shown."""
         with self._home.write():
-            entry, state = self._ready(job, "approve")
-            if due not in (None, entry.due):
+            row, state = self._ready(job, "approve")
+            if due not in (None, row.due):
                 message = "The job changed while the owner was looking. Nothing was signed."
                 raise RecadoError("job_changed", message, "Look at it again.")
-            if entry.draft:
-                draft = job_store.read_step(entry.draft)
-                if not all(
-                    encryption.sent(self._home.path, file.id).exists() for file in draft.files
-                ):
+            if row.draft:
+                draft = job_store.read_step(row.draft)
+                if not all(encryption.sent(self._home.path, f.id).exists() for f in draft.files):
                     message = "A file of the draft is gone, as all do after 30 days."
                     raise RecadoError("unknown_file", message, "Deliver it again.")
                 hashed = job_states.delivery_hash(draft)
-                self._sign(entry, state, "deliver", hashed, text=draft.text, files=draft.files)
-            elif state.name == "delivered":
-                self._sign(entry, state, "accept", state.last["deliver"].step.delivery_hash)
-            else:
-                self._sign(entry, state, "approve", b"")
-        return await self.get(job)
+                return self._sign(row, state, "deliver", hashed, text=draft.text, files=draft.files)
+            if state.name == "delivered":
+                return self._sign(row, state, "accept", state.last["deliver"].step.delivery_hash)
+            return self._sign(row, state, "approve", b"")
 
     async def share(self, job: str) -> Job:
         """As the hirer, let the worker show the receipt on a listing."""
         with self._home.write():
-            entry, state = self._ready(job, "share")
-            self._sign(entry, state, "share", state.last["deliver"].step.delivery_hash)
-        return await self.get(job)
+            row, state = self._ready(job, "share")
+            return self._sign(row, state, "share", state.last["deliver"].step.delivery_hash)
 
     async def revise(self, job: str, text: str) -> Job:
         """Send a delivery back, saying what should change."""
         _require_content(text, ())
-        return await self._simply(job, "revise", text)
+        return self._send_text(job, "revise", text)
 
     async def say(self, job: str, text: str = "", *, files: Paths = ()) -> Job:
         """Write in the job's thread."""
-        async with self._attaching(files) as attached:
+        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
             _require_content(text, attached)
-            return await self._simply(job, "say", text, attached)
+            return self._send_text(job, "say", text, attached)
 
     async def decline(self, job: str, text: str = "") -> Job:
-        return await self._simply(job, "decline", text)
+        """Turn a job down."""
+        return self._send_text(job, "decline", text)
 
     async def cancel(self, job: str, text: str = "") -> Job:
-        return await self._simply(job, "cancel", text)
+        """Call a job off."""
+        return self._send_text(job, "cancel", text)
 
     async def get(self, job: str) -> Job:
-        return presenting.present(self._home, *self._load(job_store.named(self._db, job)))
+        """Give one job, with its whole thread."""
+        return presenting.present(self._db, *self._load(job))
 
     async def all(self) -> list[Job]:
-        """The newest first."""
-        entries = Entry.where(self._db, "1 ORDER BY rowid DESC")
-        return [presenting.present(self._home, *self._load(entry)) for entry in entries]
+        """List all jobs, newest first."""
+        for row in JobRow.all(self._db):
+            self._expire_if_lapsed(row)
+        with self._db.snapshot():
+            return list(map(self._present_visible, JobRow.all(self._db)))
 
     async def receipt(self, job: str) -> dict[str, Any]:
-        """As JSON, with the terms that its hash stands for."""
-        entry, state = self._load(job_store.named(self._db, job))
-        return receipts.to_json(receipts.of(self._db, entry, state), state.document)
+        """Give a completed job's receipt as JSON, with the terms that its hash stands for."""
+        row, state = self._load(job)
+        return receipts.to_json(receipts.of(self._db, row, state), state.document)
 
     verify = staticmethod(receipts.verify)
 
-    async def _simply(
-        self, job: str, act: str, text: str, files: tuple[Attachment, ...] = ()
-    ) -> Job:
-        check_text(text)
-        with self._home.write():
-            self._take(self._ready(job, act)[0], act, text=text, files=files)
-        return await self.get(job)
+    def _present_visible(self, row: JobRow) -> Job:
+        job = presenting.present(self._db, row, row.state(self._db))
+        may_read = self._role.may_read(row.step_rows(self._db))
+        return job if may_read else presenting.without_words(job)
 
-    def _call_off_what_was_cut(self, peer: int) -> None:
-        """They may never have had the goodbye."""
-        for entry in Entry.where(self._db, "peer = ? AND is_cut", peer):
-            if job_states.replay(entry.moves(self._db)).allows(entry.side, "cancel"):
-                self._take(entry, "cancel")
+    def _load(self, job: str) -> tuple[JobRow, JobState]:
+        """A job that we may read. Its state depends on every step, so none may be held."""
+        self._expire_if_lapsed(JobRow.named(self._db, job))
+        with self._db.snapshot():
+            row = JobRow.named(self._db, job)
+            self._role.check_read(row.peer, row.step_rows(self._db))
+            return row, row.state(self._db)
 
-    def _load(self, entry: Entry) -> tuple[Entry, State]:
-        state = entry.state(self._db)
-        if state.name in ("offered", "bid") and self._has_lapsed(state):
+    def _expire_if_lapsed(self, row: JobRow) -> None:
+        if row.is_open and terms.have_lapsed(row.state(self._db)):
             with self._home.write():
-                entry = Entry.get(self._db, entry.id)
-                self._take(entry, "expire")
-            state = entry.state(self._db)
-        return entry, state
+                _post_step(self._db, JobRow.get(self._db, row.id), "expire")
 
-    def _has_lapsed(self, state: State) -> bool:
-        now, last = self._home.now(), max(move.at for move in state.moves)
-        return now > min(last + limits.OFFER_LIFETIME, _end_of(state.terms.deadline) or math.inf)
-
-    def _ready(self, job: str, act: str) -> tuple[Entry, State]:
-        entry, state = self._load(job_store.named(self._db, job))
-        can = presenting.possible(entry, state)
-        if sum(move.side == entry.side for move in entry.moves(self._db)) >= limits.JOB_STEPS:
-            can = [each for each in can if each in ("cancel", "decline")]
+    def _ready(self, job: str, act: str) -> tuple[JobRow, JobState]:
+        """A job in which we can take that step now."""
+        db = self._db
+        row, state = self._load(job)
+        self._role.check_send(row.peer)
+        can, moves = presenting.possible_acts(row, state), row.moves(db)
+        if len(moves) < len(row.step_rows(db)) and act not in _ENDINGS:
+            message = "A step of this job was damaged on this disk, so its terms are not certain."
+            raise RecadoError("message_damaged", message, "Cancel it, and offer it again.")
+        if sum(move.side == row.side for move in moves) >= limits.JOB_STEPS:
+            can = [each for each in can if each in _ENDINGS]
         if act not in can:
             waits = f", and waits for {state.waiting_for}" if state.waiting_for else ""
             raise RecadoError(
                 "illegal_step",
-                f"The job is {state.name}{waits}, so as its {entry.side} you cannot {act}.",
+                f"The job is {state.name}{waits}, so as its {row.side} you cannot {act}.",
                 f"Now you can: {', '.join(can)}." if can else "Nothing more can be done in it.",
             )
-        Peer.friend(self._db, Peer.get(self._db, entry.peer).name)
-        return entry, state
+        resolve.require_friend(Person.get(db, row.peer))
+        return row, state
 
-    def _sign(self, entry: Entry, state: State, act: str, delivery: bytes, **more: Any) -> None:
+    def _send_text(self, job: str, act: str, text: str, files: tuple[Attachment, ...] = ()) -> Job:
+        check_text(text)
+        with self._home.write():
+            row, _ = self._ready(job, act)
+            return self._send(row, act, text=text, files=files)
+
+    def _send(self, row: JobRow, act: str, **content: Any) -> Job:
+        """Take a step that needs no signature. For an agent, it is a turn."""
+        n, state = _post_step(self._db, row, act, **content)
+        self._role.count_send(row.peer, n)
+        return presenting.present(self._db, row, state)
+
+    def _sign(self, row: JobRow, state: JobState, act: str, delivery: bytes, **more: Any) -> Job:
         hashes: dict[str, Any] = {"terms_hash": state.terms_hash, "delivery_hash": delivery}
-        said = entry.statement(self._db, Step(entry.id, 0, act, **hashes))
+        said = row.statement(self._db, Step(row.id, 0, act, **hashes))
         signature = Profile.of(self._db).identity.sign(job_states.LABELS[act], said)
-        self._take(entry, act, signature=signature, **hashes, **more)
-
-    def _take(self, entry: Entry, act: str, **content: Any) -> None:
-        # By the clock too, so that it still rises after this home is restored.
-        seen = [move.step.clock + 1 for move in entry.moves(self._db)]
-        step = Step(entry.id, max([int(self._home.now() * 1000), *seen]), act, **content)
-        item = outbox.post(self._home, entry.peer, JOB, step)
-        self._db.run("INSERT INTO job_steps SELECT ?, max(n) FROM messages", entry.id)
-        if step.files:
-            uploads.begin(self._home, item.id, step.files, [entry.peer])
-        entry.restate(self._db)
-
-    @asynccontextmanager
-    async def _attaching(self, paths: Paths) -> AsyncIterator[tuple[Attachment, ...]]:
-        attached = await self._files.encrypt(as_paths(paths))
-        try:
-            yield attached
-        except BaseException:
-            self._files.discard(attached)
-            raise
-
-    def _checked(self, terms: Terms) -> Terms:
-        terms.title, terms.deadline = (
-            terms.title.strip(),
-            terms.deadline.strip().upper().replace(" ", "T"),
-        )
-        for term, most in [
-            ("title", limits.TITLE_CHARS),
-            ("scope", limits.SCOPE_CHARS),
-            ("price", limits.TITLE_CHARS),
-        ]:
-            check_text(value := getattr(terms, term))
-            if len(value) > most or not (value.strip() or term == "price"):
-                message = f"A job's {term} has 1 to {most:,} characters."
-                raise RecadoError("bad_terms", message, "Longer material can go in a file.")
-        if terms.deadline and (_end_of(terms.deadline) or 0) <= self._home.now():
-            message = f"{quoted(terms.deadline)} is not a date to come."
-            raise RecadoError(
-                "bad_terms", message, "Write it like 2031-03-28, or 2031-03-28T17:00Z."
-            )
-        return terms
+        _, state = _post_step(self._db, row, act, signature=signature, **hashes, **more)
+        return presenting.present(self._db, row, state)
 
 
-def _end_of(deadline: str) -> float | None:
-    """A date lasts to its end. A time with no offset is UTC."""
-    if not re.fullmatch(r"[0-9T:+.Z-]{1,40}", deadline):
-        return None
-    try:
-        moment = datetime.fromisoformat(deadline)
-    except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + limits.DAY * (
-        "T" not in deadline
-    )
+def _post_step(db: Database, job: JobRow, act: str, **content: Any) -> tuple[int, JobState]:
+    """Queue a step of ours, and give its row and the state after it."""
+    # By the time too, so that the clock still rises after this home is restored.
+    clock = max([int(time.time() * 1000), *(move.step.clock + 1 for move in job.moves(db))])
+    step = Step(job.id, clock, act, **content)
+    item = outbox.compose(JOB, step)
+    n = outbox.enqueue(db, job.peer, [item])
+    if step.files:
+        uploads.begin(db, item.id, step.files, [job.peer])
+    return n, job.add_step(db, n)
 
 
-def _friend(home: Home, typed: str, pinned: bytes | None) -> Peer | None:
-    """None for a stranger, who has to be named by quote or address."""
+def _cancel_what_was_cut_off(home: Home, peer: int) -> None:
+    """Tell a friend who is back which jobs ended, since they may never have had the goodbye."""
+    for job in JobRow.cut_off_with(home.db, peer):
+        if job_states.replay(job.moves(home.db)).allows(job.side, "cancel"):
+            _post_step(home.db, job, "cancel")
+
+
+def _friend(db: Database, typed: str, pinned: bytes | None) -> Person | None:
+    """The friend whom an offer is for, or None for a stranger, named by quote or address."""
     if pinned:
-        peer = Peer.with_fingerprint(home.db, pinned)
-        return peer if peer and peer.state != REMOVED else None
+        person = Person.with_fingerprint(db, pinned)
+        return person if person and person.state != Friendship.REMOVED else None
     try:
-        return Peer.keyed_friend(home.db, typed)
+        return resolve.keyed_friend(db, typed)
     except RecadoError as error:
         if error.code in ("unknown_friend", "not_a_friend") and quote_in(typed):
             return None

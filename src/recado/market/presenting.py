@@ -1,94 +1,73 @@
-"""A job's entry and state as a result, and the question that its owner is asked."""
+"""A stored job as a `Job`, the result that every face shows."""
 
 import msgspec
 
 from recado.market import job_states
-from recado.market.job_states import HIRER, WORKER, Move, State
-from recado.market.job_store import Entry, read_step
-from recado.market.results import Job, JobStep
+from recado.market.job_states import HIRER, WORKER, JobState, Move, Terms
+from recado.market.job_store import JobRow, read_step
 from recado.messages.text import describe
-from recado.results import File, moment
-from recado.store.home import Home
-from recado.store.peers import Peer
-from recado.store.profile import Profile
-from recado.util.escaping import fenced, one_line
+from recado.results import Job, JobStep, moment
+from recado.store.peers import Person
+from recado.store.profile import our_name
+from recado.util.sqlite import Database
 
-_COMMANDS = "bid", "deliver", "revise", "decline", "cancel", "say", "share"
+HELD_TITLE = "(held for the owner)"
+_ACTS = "bid", "deliver", "revise", "decline", "cancel", "say", "share"
 
 
-def present(home: Home, entry: Entry, state: State) -> Job:
-    names = {
-        entry.side: Profile.of(home.db).name,
-        job_states.other(entry.side): Peer.get(home.db, entry.peer).name,
-    }
-    timeline, before = [], msgspec.structs.asdict(job_states.Terms("", ""))
-    for move in state.moves:
-        is_terms = move.step.terms and move.step.act in ("offer", "bid")
-        after = msgspec.structs.asdict(move.step.terms) if is_terms and move.step.terms else before
-        changes = {term: [was, after[term]] for term, was in before.items() if was != after[term]}
-        timeline.append(_step(move, changes))
-        before = after
-    draft = entry.draft and _step(
-        Move(entry.side, read_step(entry.draft), entry.id, state.moves[-1].at), {}
-    )
+def present(db: Database, job: JobRow, state: JobState) -> Job:
+    names = {job.side: our_name(db), job_states.other(job.side): Person.get(db, job.peer).name}
+    draft = None
+    if job.draft:
+        draft = _step(Move(job.side, read_step(job.draft), job.id, state.moves[-1].at), {})
     return Job(
-        entry.id.hex(),
-        state.terms.title,
-        state.terms.scope,
-        state.terms.price,
-        state.terms.deadline,
+        id=job.id.hex(),
+        title=state.terms.title,
+        scope=state.terms.scope,
+        price=state.terms.price,
+        deadline=state.terms.deadline,
         hirer=names[HIRER],
         worker=names[WORKER],
         state=state.name,
         waiting_for=state.waiting_for,
-        side=entry.side,
-        can=possible(entry, state),
-        due=entry.due,
-        draft=draft or None,
-        timeline=timeline,
+        side=job.side,
+        can=possible_acts(job, state),
+        due=job.due,
+        draft=draft,
+        timeline=_timeline(state),
     )
 
 
-def possible(entry: Entry, state: State) -> list[str]:
-    return ["approve"] * bool(entry.due) + [a for a in _COMMANDS if state.allows(entry.side, a)]
+def without_words(job: Job) -> Job:
+    """Only that the job exists and where it stands, for an agent while a step of it is held."""
+    terms = {"title": HELD_TITLE, "scope": "", "price": "", "deadline": ""}
+    return msgspec.structs.replace(job, **terms, can=[], due=None, draft=None, timeline=[])
 
 
-def terms_of(job: Job) -> str:
-    """The scope has bars of its own, so that none of its lines can pass for another term."""
-    given = [file for step in job.timeline if step.act in ("offer", "bid") for file in step.files]
-    terms = {"title": job.title, "price": job.price, "deadline": job.deadline}
-    lines = [f"{term}: {one_line(words) or 'none'}" for term, words in terms.items()]
-    return "\n".join([*map(fenced, lines), *map(_file, given), "scope:", fenced(job.scope)])
+def possible_acts(job: JobRow, state: JobState) -> list[str]:
+    """What our side can do now. Whatever is signed goes by the one name `approve`."""
+    acts = [act for act in _ACTS if state.allows(job.side, act)]
+    return ["approve", *acts] if job.due else acts
 
 
-def _file(file: File) -> str:
-    return fenced(f"file, {file.size:,} bytes: {one_line(file.name)}")
-
-
-def question(job: Job, longest: int | None = None) -> str:
-    """All that the owner signs. Where a delivery is cut at `longest`, it says so."""
-    about = f"{job.hirer} hires {job.worker}, on these terms:\n{terms_of(job)}"
-    if job.state == "bid" or not (work := job.draft or job.delivery):
-        return f"{about}\nSign these terms?"
-    shown = fenced(work.text[:longest])
-    if work.files:
-        shown += f"\nIts files, which `recado save {work.id}` lets you open:\n"
-        shown += "\n".join(map(_file, work.files))
-    if longest is not None and len(work.text) > longest:
-        shown += f"\nThat is only its start. For all of it, run: recado job show {job.id}"
-    ask = (
-        f"Sign it, and send it to {job.hirer}?" if job.draft else "Accept it, and sign the receipt?"
-    )
-    return f"{about}\nThe delivery:\n{shown}\n{ask}"
-
-
-def about_sharing(job: Job) -> str:
-    return f"Let {job.worker} show in public that your identity accepted a job of theirs?"
+def _timeline(state: JobState) -> list[JobStep]:
+    steps, before = [], msgspec.structs.asdict(Terms("", ""))
+    for move in state.moves:
+        terms = move.step.terms if move.step.act in ("offer", "bid") else None
+        after = msgspec.structs.asdict(terms) if terms else before
+        changes = {term: [was, after[term]] for term, was in before.items() if was != after[term]}
+        steps.append(_step(move, changes))
+        before = after
+    return steps
 
 
 def _step(move: Move, changes: dict[str, list[str]]) -> JobStep:
-    step = move.step
-    files = describe(step.files)
     return JobStep(
-        move.message.hex(), move.side, step.act, moment(move.at), step.text, files, changes
+        id=move.message.hex(),
+        by=move.side,
+        act=move.step.act,
+        at=moment(move.at),
+        text=move.step.text,
+        files=describe(move.step.files),
+        changes=changes,
     )

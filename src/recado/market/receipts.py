@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from recado.errors import Malformed, RecadoError
-from recado.market.job_states import HIRER, WORKER, State
-from recado.market.job_store import Entry
+from recado.market.job_states import HIRER, WORKER, JobState
+from recado.market.job_store import JobRow
 from recado.protocol import receipt
 from recado.protocol.quote import quote_of
 from recado.protocol.receipt import Party, Receipt
@@ -27,11 +27,12 @@ class _Document(msgspec.Struct, forbid_unknown_fields=True):
     terms: dict[str, Any] | None = None
 
 
-def of(db: Database, entry: Entry, state: State) -> Receipt:
+def of(db: Database, row: JobRow, state: JobState) -> Receipt:
+    """Gather the signatures of a completed job."""
     if state.name != "completed":
         message = f"The job is {state.name}, and only a completed one has a receipt."
         raise RecadoError("illegal_step", message, "See `recado job show`.")
-    parties, delivered = entry.parties(db), state.last["deliver"].step
+    parties, delivered = row.parties(db), state.last["deliver"].step
     return Receipt(
         parties[HIRER],
         parties[WORKER],
@@ -53,7 +54,7 @@ def to_json(signed: Receipt, terms: dict[str, Any]) -> dict[str, Any]:
 
 
 def verify(document: str | dict[str, Any]) -> dict[str, Any]:
-    """Gives who signed what, or raises."""
+    """Check a receipt, with no identity or network. Gives who signed what, or raises."""
     try:
         parsed = msgspec.json.decode(document) if isinstance(document, str) else document
         read = msgspec.convert(parsed, _Document)
@@ -63,7 +64,8 @@ def verify(document: str | dict[str, Any]) -> dict[str, Any]:
         )
         rest = read.terms_hash, read.delivery_hash, read.worker.signature, read.hirer.signature
         terms, delivery, delivered, accepted = map(bytes.fromhex, rest)
-        receipt.verify(signed := Receipt(hirer, worker, terms, delivery, delivered, accepted))
+        signed = Receipt(hirer, worker, terms, delivery, delivered, accepted)
+        receipt.verify(signed)
     except Malformed:
         raise _refused("a signature does not hold") from None
     except (ValueError, RecursionError) as error:

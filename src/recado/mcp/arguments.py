@@ -4,6 +4,7 @@ Only what has one possible meaning is changed. All else is left for validation t
 """
 
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,9 @@ from recado.errors import RecadoError, quoted
 # What hosts add to a tool's schema for their own use: Gemini CLI to every tool, and some
 # to each tool that has no arguments.
 _HOSTS_OWN = {"wait_for_previous", "random_string"}
+# Optional arguments that take text, but for which "null" could never be a value.
+_NEVER_WORDS = {"reply_to", "relay", "id"}
+_BEFORE_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def fitted(tool: str, schemas: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -19,8 +23,9 @@ def fitted(tool: str, schemas: dict[str, Any], given: dict[str, Any]) -> dict[st
     arguments = {}
     for name, value in given.items():
         if name in schemas:
-            if (value := _fitted(schemas[name], value)) is not None:
-                arguments[name] = value
+            meant = _fitted(schemas[name], value)
+            if meant is not None and not (name in _NEVER_WORDS and _is_blank(meant)):
+                arguments[name] = meant
         # The SDK would drop it in silence, and the model would think that it was used.
         elif name not in _HOSTS_OWN and value not in (None, []):
             raise RecadoError(
@@ -36,13 +41,17 @@ def _fitted(schema: dict[str, Any], value: object) -> object:
     if schema["type"] == "string":
         text = _as_text(value)
         if "enum" in schema and isinstance(text, str):
-            return "_".join(text.lower().replace("-", " ").split()) or None
+            return "_".join(re.findall(r"[^\W_]+", _BEFORE_CAPITAL.sub(" ", text).lower())) or None
         return text
-    if value is None or (isinstance(value, str) and value.strip() in ("", "null")):
+    if value is None or _is_blank(value):
         return None
     if schema["type"] == "array":
         return [_as_text(item) for item in _as_list(value) if item not in (None, "")]
     return value.strip() if isinstance(value, str) else value
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() in ("", "null", "none")
 
 
 def _as_text(value: object) -> object:

@@ -5,20 +5,18 @@ from typing import Any
 
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 
-from recado.messages.inbox import Inbox
-from recado.results import Mail
+from recado.service.agent import Taken
 
 _CROSSING = 2  # seconds in which a cancellation and our answer may have passed each other
 
 
 class CancelledReads:
-    def __init__(self, inbox: Inbox) -> None:
-        self._inbox = inbox
-        self._recent: dict[str, tuple[float, list[Mail]]] = {}
+    def __init__(self) -> None:
+        self._recent: dict[str, tuple[float, Taken]] = {}
 
-    def record(self, request_id: str, messages: list[Mail]) -> None:
+    def record(self, request_id: str, taken: Taken) -> None:
         self._forget_old()
-        self._recent[request_id] = time.monotonic(), messages
+        self._recent[request_id] = time.monotonic(), taken
 
     async def watch_cancellations(
         self, ctx: ServerRequestContext[Any, Any], call_next: CallNext
@@ -26,7 +24,7 @@ class CancelledReads:
         if ctx.method == "notifications/cancelled":
             self._forget_old()
             if handed := self._recent.pop(str((ctx.params or {}).get("requestId")), None):
-                self._inbox.put_back(handed[1])
+                handed[1].put_back()
         return await call_next(ctx)
 
     def _forget_old(self) -> None:

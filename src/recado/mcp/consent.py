@@ -7,7 +7,7 @@ from mcp.types import CallToolResult
 from pydantic import BaseModel, Field
 
 from recado.mcp.paging import result
-from recado.store.paths import Store
+from recado.service.agent import AgentService
 
 
 class Decision(BaseModel):
@@ -16,22 +16,27 @@ class Decision(BaseModel):
 
 
 def ask(ctx: Context[None, Any], question: str) -> Elicit[Decision] | None:
+    """A dialog with that question, or None in a host that has no dialogs."""
     offered = ctx.client_capabilities.elicitation if ctx.client_capabilities else None
     has_dialog = offered is not None and (offered.form is not None or offered.url is None)
     return Elicit(question, Decision) if has_dialog else None
 
 
 def answer_of(decision: ElicitationResult[Decision]) -> str:
+    """The owner's choice. A dialog that was dismissed, or never shown, means `later`."""
     answered = decision.data if isinstance(decision, AcceptedElicitation) else None
     return answered.answer if answered else "later"
 
 
-def undecided(home: Store, words: str, fields: dict[str, Any], text: str = "") -> CallToolResult:
-    command = home.command(words)
+def undecided(
+    agent: AgentService, words: str, fields: dict[str, Any], text: str = ""
+) -> CallToolResult:
+    """The result when no dialog settled it: a command for the owner's own terminal."""
+    command = agent.command(words)
     return result(
         fields | {"command": command},
         text,
         "The owner has not decided, so it is still pending. Do not run this yourself; "
-        f"tell the owner that they can decide in `{home.command('console')}`, "
+        f"tell the owner that they can decide in `{agent.command('console')}`, "
         f"or in their own terminal: {command}",
     )

@@ -4,35 +4,33 @@ A message whose `reply_to` names the question is its answer. One that names noth
 only if it came while no other wait was open in that conversation, in any process.
 """
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 from recado.errors import RecadoError, StorageError
 from recado.messages import damage, text
-from recado.messages.inbox import Fits, Inbox
-from recado.protocol import wire
-from recado.results import Mail
+from recado.messages.inbox import Fits, Inbox, Taken
+from recado.messages.send import member_handles
+from recado.protocol import pasted
+from recado.store import conversations, history, messages, outbox, process_locks, waits
+from recado.store import inbox as stored_inbox
+from recado.store.conversations import Conversation
 from recado.store.home import Home
-from recado.store.peers import Peer
-from recado.store.process_locks import ProcessLock, is_held
-
-PERHAPS_NOT = "It names no message that it answers, so it may be about something else."
-
-_NEWEST = "(SELECT coalesce(max(n), 0) FROM messages)"
 
 
 class Answer(NamedTuple):
     """`is_reply` is false for messages that name no question, and may be about something else."""
 
-    messages: list[Mail]
+    taken: Taken
     is_reply: bool
 
 
 class Wait:
     """One caller's wait in one conversation."""
 
-    def __init__(self, home: Home, inbox: Inbox, conversation: Peer, id: str) -> None:
+    def __init__(self, home: Home, inbox: Inbox, conversation: Conversation, id: str) -> None:
         self._home = home
         self._db = home.db
         self._inbox = inbox
@@ -42,115 +40,117 @@ class Wait:
         self._replies: list[int] = []
         self._unmarked: list[int] = []
 
-    async def answer_to(self, question_id: str, timeout: float, fits: Fits) -> Answer:
-        """The answer, marked read. With none in time, it holds no message."""
-        self._looked_upto = text.row_of(self._home, question_id)
-        question = text.parse_id(question_id)
+    async def answer_to(self, n: int, timeout: float, fits: Fits | None = None) -> Answer:
+        """The answer to the question in that row, marked read. It is empty if none came in time."""
+        question, self._looked_upto = messages.load(self._db, n).id, n
         asked = self._asked(question)
 
         def look() -> tuple[list[int], bool] | None:
             self._sort_arrivals(question, asked)
-            if replies := [n for n in self._replies if not self._is_in("held", n)]:
+            if replies := self._next_replies():
                 return replies, True
-            return (guesses, False) if (guesses := self._possible_answers()) else None
+            guesses = self._possible_answers()
+            return (guesses, False) if guesses else None
 
-        found = await self._home.until(look, timeout)
-        rows, is_reply = found or ([], False)
-        return Answer(self._inbox.take_rows(rows, fits) if rows else [], is_reply)
+        await asyncio.sleep(0)  # so that waits which start together know of each other
+        found = await self._home.changes.until(look, timeout)
+        if found is None:
+            return Answer(Taken(self._home, []), is_reply=False)
+        rows, is_reply = found
+        return Answer(self._inbox.take_rows(rows, fits), is_reply)
 
     def _asked(self, question: bytes) -> set[int]:
         """Whom the question was put to. In a room, those whom it mentions, or else everyone."""
-        copies = self._db.run(
-            """SELECT peer, body FROM messages CROSS JOIN peers ON peers.id = peer
-               WHERE messages.id = ? AND outgoing AND hall IS NOT peer""",
-            question,
-        )
-        mentioned = {peer for peer, body in copies if not _decode(body).quiet}
-        return mentioned or {peer for peer, _ in copies}
+        everyone, mentioned = set(), set()
+        for n in outbox.copies_of(self._db, question):
+            for copy in messages.load_intact(self._db, [n]):
+                everyone.add(copy.peer)
+                if not text.decode(copy.body).quiet:
+                    mentioned.add(copy.peer)
+        return mentioned or everyone
 
     def _sort_arrivals(self, question: bytes, asked: set[int]) -> None:
         """Read each new message once, and note those that answer the question, or may."""
-        for n, peer in self._db.run(
-            f"""SELECT n, peer FROM messages WHERE n > ? AND NOT outgoing AND kind = ?
-                AND +{text.within(self._conversation)} ORDER BY n""",
-            *(self._looked_upto, text.TEXT),
+        db = self._db
+        for n, peer in history.incoming_after(
+            db, self._conversation, self._looked_upto, [text.TEXT]
         ):
-            if peer in asked and not damage.set_aside_damaged(self._home, [n]):
-                content = _decode(self._db.value("SELECT body FROM messages WHERE n = ?", n))
-                # Among several who were asked, one who does not mention us is talking to the room.
-                is_to_us = len(asked) == 1 or not content.quiet
+            if peer in asked and (content := self._content(n)):
                 if content.reply_to == question:
                     self._replies.append(n)
-                elif content.reply_to is None and is_to_us:
+                elif content.reply_to is None and self._is_to_us(content, asked):
                     self._unmarked.append(n)
             self._looked_upto = n
 
-    def _possible_answers(self) -> list[int]:
-        if not self._unmarked or _others(self._home, self._conversation.id, self._id):
-            return []
-        after = self._db.value("SELECT after FROM waits WHERE id = ?", self._id)
-        return [n for n in self._unmarked if n > after and self._is_in("unread", n)]
+    def _content(self, n: int) -> text.Text | None:
+        damage.set_aside_damaged(self._home, [n])
+        return next((text.decode(m.body) for m in messages.load_intact(self._db, [n])), None)
 
-    def _is_in(self, table: str, n: int) -> bool:
-        return bool(self._db.run(f"SELECT 1 FROM {table} WHERE n = ?", n))
+    def _is_to_us(self, content: text.Text, asked: set[int]) -> bool:
+        """Whether it mentions us or, from the only one who was asked, mentions nobody else."""
+        if not (self._conversation.is_room and content.quiet):
+            return True
+        others = set().union(*member_handles(self._db, self._conversation.id).values())
+        return len(asked) == 1 and not pasted.mentions(content.text, others)
+
+    def _next_replies(self) -> list[int]:
+        """The unread ones or, if other readers have taken them all, the last."""
+        if not self._replies:
+            return []
+        unread = stored_inbox.unread_among(self._db, self._replies)
+        held = stored_inbox.held_among(self._db, self._replies)
+        return sorted(unread) or [n for n in self._replies if n not in held][-1:]
+
+    def _possible_answers(self) -> list[int]:
+        if not self._unmarked or _has_company(self._home, self._id, self._conversation.id):
+            return []
+        after = waits.alone_after(self._db, self._id)
+        return sorted(n for n in stored_inbox.unread_among(self._db, self._unmarked) if n > after)
 
 
 @contextmanager
-def waiting(home: Home, inbox: Inbox, to: str) -> Iterator[Wait]:
+def waiting_before(home: Home, inbox: Inbox, conversation: Conversation) -> Iterator[Wait]:
     """Open a wait for a question that is then sent, so that no other wait takes its answer."""
-    with _opened(home, inbox, Peer.open_talk(home.db, to), None) as wait:
+    with _opened(home, inbox, conversation, messages.newest(home.db)) as wait:
         yield wait
 
 
 @contextmanager
-def waiting_after(home: Home, inbox: Inbox, question_id: str) -> Iterator[Wait]:
-    """Open a wait for a question that was sent earlier."""
-    n = text.row_of(home, question_id)
-    peer, is_ours = home.db.row(
-        "SELECT peer, outgoing AND kind = ? FROM messages WHERE n = ?", text.TEXT, n
-    )
-    if not is_ours:
+def waiting_after(home: Home, inbox: Inbox, n: int) -> Iterator[Wait]:
+    """Open a wait for the question in that row, which was sent earlier."""
+    db = home.db
+    question = messages.load(db, n)
+    if not question.is_outgoing or question.kind != text.TEXT:
         message = "Only a text message of your own can be waited on."
         raise RecadoError("not_a_question", message, "Give the id that `send` returned.")
-    later = "SELECT 1 FROM messages WHERE outgoing AND peer = ? AND n > ? AND kind = ? LIMIT 1"
     # What has come since may as well be about whatever we wrote later.
-    after = None if home.db.run(later, peer, n, text.TEXT) else n
-    with _opened(home, inbox, Peer.get(home.db, peer), after) as wait:
+    has_written_since = outbox.rows_after(db, question.peer, n, [text.TEXT], limit=1)
+    after = messages.newest(db) if has_written_since else n
+    with _opened(home, inbox, conversations.get(db, question.peer), after) as wait:
         yield wait
 
 
 @contextmanager
-def _opened(home: Home, inbox: Inbox, conversation: Peer, after: int | None) -> Iterator[Wait]:
-    with closing(ProcessLock(home.path)) as presence:
-        _others(home, conversation.id, presence.id)  # closes the dead, before they could count
-        with home.db.unsynced(), home.write():
-            sql = f"INSERT INTO waits VALUES (?, ?, coalesce(?, {_NEWEST}))"
-            home.db.run(sql, presence.id, conversation.id, after)
+def _opened(home: Home, inbox: Inbox, conversation: Conversation, after: int) -> Iterator[Wait]:
+    with closing(process_locks.ProcessLock(home.path)) as lock:
+        _has_company(home, lock.id, conversation.id)  # closes the dead, before they could count
+        with home.write_unsynced():
+            waits.add(home.db, lock.id, conversation.id, after)
         try:
-            yield Wait(home, inbox, conversation, presence.id)
+            yield Wait(home, inbox, conversation, lock.id)
         finally:
-            with suppress(StorageError):  # then the next wait finds its lock gone
-                _close(home, conversation.id, presence.id)
+            # If this fails, the next wait finds our lock gone.
+            with suppress(StorageError), home.write_unsynced():
+                waits.remove(home.db, lock.id, conversation.id)
 
 
-def _others(home: Home, conversation: int, ours: str) -> bool:
+def _has_company(home: Home, ours: str, conversation: int) -> bool:
     """Whether another wait is open in that conversation. One whose process has died is closed."""
-    sql = "SELECT id FROM waits WHERE conversation = ? AND id != ?"
     is_any_open = False
-    for (other,) in home.db.run(sql, conversation, ours):
-        if is_held(home.path, other):
+    for other in waits.others(home.db, ours, conversation):
+        if process_locks.is_held(home.path, other):
             is_any_open = True
         else:
-            _close(home, conversation, other)
+            with home.write_unsynced():
+                waits.remove(home.db, other, conversation)
     return is_any_open
-
-
-def _close(home: Home, conversation: int, id: str) -> None:
-    """End a wait. What came while it was open stays in doubt for the others."""
-    with home.db.unsynced(), home.write():
-        if home.db.run("DELETE FROM waits WHERE id = ? RETURNING 1", id):
-            home.db.run(f"UPDATE waits SET after = {_NEWEST} WHERE conversation = ?", conversation)
-
-
-def _decode(body: bytes) -> text.Text:
-    return wire.decode(body, text.Text, "bad_message")

@@ -1,88 +1,155 @@
-"""Past messages, both ways. Looking here marks nothing as read."""
+"""Past messages, both ways, as far as the role may see them. Nothing here marks mail as read."""
 
 import asyncio
+import re
+from collections.abc import Callable
 
 from recado import limits
+from recado.contacts import resolve
 from recado.errors import RecadoError
-from recado.messages import damage, text
+from recado.messages import damage, mail
+from recado.policy.roles import Role
+from recado.protocol import pasted
 from recado.results import Mail
+from recado.store import history as stored
+from recado.store import inbox, messages
+from recado.store.history import Hidden
 from recado.store.home import Home
-from recado.store.peers import Peer
 from recado.util import fulltext
+from recado.util.text import check_text
 
-_INDEXED_AT_ONCE = 500  # keeps each transaction short
-# Calls are never held, so a friend who is held has theirs left out altogether.
-_RELEASED = """n NOT IN (SELECT n FROM held) AND
-    (outgoing OR kind = 'text' OR
-     peer NOT IN (SELECT id FROM peers WHERE trust = 'review' OR paused_at))"""
+# These two keep each step of indexing short, and its memory small.
+_INDEXED_ROWS = 500
+_INDEXED_BYTES = 4 * limits.MIB
+_WITH_ORIGIN = re.compile(r"([0-9a-f]{32}):([^:]+):(.*)")
 
 
 class History:
-    def __init__(self, home: Home, *, for_agent: bool = False) -> None:
+    def __init__(self, home: Home, role: Role) -> None:
         self._home = home
-        self._shown = _RELEASED if for_agent else "1"
         self._db = home.db
+        self._role = role
+
+    def row_of(self, message_id: str) -> int:
+        """Resolve an id to a row, once. Pass the row on: another message may have the same id.
+
+        It is the oldest that we may see, so that a friend who copies an id cannot stand in for it.
+        """
+        with self._db.snapshot():
+            for n in _rows_named(self._home, message_id, self._role.hidden()):
+                return n
+        if _rows_named(self._home, message_id, None):
+            raise _held()
+        raise unknown_message(message_id)
+
+    def held_row_of(self, message_id: str) -> int:
+        """The oldest held message with that id."""
+        held = inbox.held_among(self._db, _rows_named(self._home, message_id, None))
+        if not held:
+            message = f"No message {pasted.shown(message_id)} is held."
+            raise RecadoError("not_held", message, "See `recado held`.")
+        return min(held)
+
+    def get(self, message_id: str) -> Mail:
+        return self.at(self.row_of(message_id))
+
+    def at(self, n: int) -> Mail:
+        """The message in a row, if we may still see it."""
+
+        def find() -> list[int]:
+            if not stored.is_visible(self._db, n, self._role.hidden()):
+                raise _held()
+            return [n]
+
+        for found in self._load(find):
+            return found
+        raise messages.Damaged
 
     async def latest(
         self, friend: str | None, search: str | None, limit: int, skip: int = 0
     ) -> list[Mail]:
         """The newest `limit` messages but for the `skip` newest, oldest first."""
-        source, order = "messages", "n"
-        conditions: dict[str, object] = {}
-        among = text.within(Peer.talk(self._db, friend)) if friend else "1"
-        if search and search.strip():
-            source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
-            conditions["search MATCH ?"] = _query(search)
+        conversation = resolve.conversation(self._db, friend) if friend else None
+        query = _query(search) if search and search.strip() else None
+        if query:
             await self._index()
-        where = " AND ".join(
-            [self._home.kinds.in_history, damage.NOT_SET_ASIDE, self._shown, among, *conditions]
+        kinds = self._home.registry.history_kinds
+        return self._load(
+            lambda: stored.latest(
+                self._db, kinds, self._role.hidden(), conversation, query, limit, skip
+            )
         )
-        rows = f"""SELECT n FROM {source} WHERE {where}
-                   ORDER BY {order} DESC LIMIT ? OFFSET ?"""
-        return text.select(self._home, rows, *conditions.values(), limit, skip)
 
-    def get(self, message_id: str) -> Mail:
-        n = text.row_of(self._home, message_id)
-        if not self._db.run(f"SELECT 1 FROM messages WHERE n = ? AND {self._shown}", n):
-            raise RecadoError("held", "That message waits for the owner.", "Tell the owner.")
-        return text.one(self._home, n)
+    def _load(self, find: Callable[[], list[int]]) -> list[Mail]:
+        """Find rows and read them at one moment, so that none can be held in between."""
+
+        def read() -> list[Mail]:
+            with self._db.snapshot():
+                return mail.load_intact(self._home, find())
+
+        return damage.despite_damage(self._home, read, find)
 
     async def _index(self) -> None:
-        db, kinds = self._db, self._home.kinds
-        newest = db.value("SELECT coalesce(max(n), 0) FROM messages")
-        while db.value("SELECT upto FROM searched") < newest:
-            start = db.value("SELECT upto FROM searched")
-            end = max(start, min(start + _INDEXED_AT_ONCE, newest))
-            between = f"""SELECT n FROM messages WHERE n > ? AND n <= ?
-                          AND {kinds.in_history} AND {damage.NOT_SET_ASIDE}"""
-            entries = []
-            for (n,) in db.run(between, start, end):
-                try:
-                    kind, body = db.row("SELECT kind, body FROM messages WHERE n = ?", n)
-                    shown = kinds.shown[kind](body)
-                except Exception:
-                    if not damage.set_aside_damaged(self._home, [n]):
-                        raise
-                else:
-                    words = " ".join([shown.text, *(file.name for file in shown.files)])
-                    entries.append((n, fulltext.spaced(words)))
-                    if len(body) > limits.CHUNK_BYTES // 8:  # bounds the memory of one step
-                        end = n
-                        break
-            with db.transaction():
-                if db.value("SELECT upto FROM searched") == start:  # or another process was quicker
-                    db.run_many("INSERT INTO search (rowid, text) VALUES (?, ?)", entries)
-                    db.run("UPDATE searched SET upto = ?", end)
+        """Bring the search index up to date."""
+        db, newest = self._db, messages.newest(self._db)
+        while (after := stored.indexed_upto(db)) < newest:
+            upto, room, entries = min(after + _INDEXED_ROWS, newest), _INDEXED_BYTES, []
+            for n in stored.to_index(db, self._home.registry.history_kinds, after, upto):
+                if words := self._words_of(n):
+                    entries.append((n, words))
+                    room -= len(words)
+                if room < 0:
+                    upto = n
+                    break
+            stored.extend_index(db, after, upto, entries)
             await asyncio.sleep(0)
+
+    def _words_of(self, n: int) -> str | None:
+        try:
+            message = messages.load(self._db, n)
+            summary = self._home.registry.summarize(message.kind, message.body)
+        except Exception:
+            if damage.set_aside_damaged(self._home, [n]):
+                return None
+            raise
+        return fulltext.spaced(" ".join([summary.text, *(file.name for file in summary.files)]))
+
+
+def parse_id(typed: str) -> bytes:
+    digits = pasted.hex_id(typed)
+    if len(digits) != 32:
+        raise unknown_message(typed)
+    return bytes.fromhex(digits)
+
+
+def unknown_message(typed: str) -> RecadoError:
+    return RecadoError(
+        "unknown_message",
+        f"There is no message with the id {pasted.shown(typed)} in this conversation or history.",
+        "Copy the whole id, 32 hex digits, from the inbox or the history.",
+    )
+
+
+def _held() -> RecadoError:
+    return RecadoError("held", "That message waits for the owner.", "Tell the owner.")
+
+
+def _rows_named(home: Home, typed: str, hidden: Hidden | None) -> list[int]:
+    """`ID:SENDER:ROOM` names a message that came in, whichever others have its id."""
+    kinds = home.registry.history_kinds
+    if whole := _WITH_ORIGIN.fullmatch(typed):
+        id, sender, room = whole.groups()
+        return stored.with_id(home.db, bytes.fromhex(id), kinds, hidden, (sender, room))
+    return stored.with_id(home.db, parse_id(typed), kinds, hidden)
 
 
 def _query(search: str) -> str:
-    """Every word must be there, or begin a word. Nothing typed is read as query syntax."""
+    """An FTS5 query in which every word must be there, or begin a word. None is read as syntax."""
     if len(search) > limits.SEARCH_CHARS:
         raise RecadoError(
             "search_too_long",
             f"A search holds {limits.SEARCH_CHARS:,} characters.",
             "A few words find more.",
         )
-    text.check_text(search)
+    check_text(search)
     return " ".join(f"{phrase}*" for phrase in fulltext.phrases(search)) or '""'

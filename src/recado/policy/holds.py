@@ -1,80 +1,125 @@
-"""Mail that is kept from the agent until the owner has had their say, and telling its sender so."""
+"""When mail is held for the owner, and so hidden from their agent.
 
+A sender's mail is held while they are under review, or their conversation is paused. `reason`
+decides that, and all else here follows from it:
+
+- Texts and job steps are held one by one as they arrive, and the owner can release each.
+- What cannot wait in the inbox (calls' results, events, invitations to rooms) is hidden for as
+  long as its sender's mail would be held.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from msgspec import Meta
 
+from recado.errors import RecadoError, quoted
 from recado.protocol import wire
-from recado.store import outbox
+from recado.store import conversations, inbox, outbox
+from recado.store.arrivals import Arrivals, well_formed
+from recado.store.conversations import Conversation, Speaker
+from recado.store.history import Hidden
 from recado.store.home import Home
-from recado.store.peers import ACTIVE, Peer
-from recado.store.registry import Arrivals, well_formed
+from recado.store.registry import Kind, Registry
+from recado.util.sqlite import Database
 
 HOLD = "hold"
 REVIEW, PAUSED = "review", "paused"
-
-_MEANINGS = {
+LEVELS = {
+    REVIEW: "you release each message before your agent sees it",
+    "normal": "your agent reads and answers, and is told to ask you before it acts",
+    "trusted": "your agent is told that it may act on their messages",
+}
+_THEIR_REASONS = {
     REVIEW: "{}'s owner reviews each message before their agent sees it. Yours are kept.",
     PAUSED: "{}'s side is paused until their owner resumes it. Your messages are kept.",
 }
 
 
-class Hold(wire.Secret):
+class HoldNotice(wire.Secret):
+    """Tells a sender why their mail is held, or with None, that it no longer is."""
+
     why: Annotated[str, Meta(max_length=32)] | None = None
 
 
-def admit(home: Home, peer: int, rows: list[tuple[int, bool]]) -> None:
-    """Each row comes with whether it is quiet."""
-    box = "held" if _why(home, peer) else "unread"
-    home.db.run_many(f"INSERT INTO {box} (peer, n, quiet) VALUES ({peer}, ?, ?)", rows)
-    _tell(home, peer)
+def register(registry: Registry) -> None:
+    registry.add_kinds(Kind(HOLD, _on_notice, in_rooms=True))
 
 
-def apply(home: Home, changed: Peer) -> None:
-    """Save a change of trust or pause, and move the mail that waits to match: in rooms too."""
-    affected = "SELECT id FROM speakers WHERE ? IN (talk, friend)"
-    before = {peer: bool(_why(home, peer)) for (peer,) in home.db.run(affected, changed.id)}
-    changed.save(home.db)
-    for peer, was_holding in before.items():
-        if bool(_why(home, peer)) != was_holding:
-            boxes = ("held", "unread") if was_holding else ("unread", "held")
-            _move(home, *boxes, "peer = ?", peer)
-        _tell(home, peer)
+def reason(sender: Speaker) -> str | None:
+    """Why that sender's mail is held, if it is."""
+    if sender.paused_at:
+        return PAUSED
+    # Named by what lets mail through, so that a damaged row holds it.
+    return None if sender.trust in ("normal", "trusted") else REVIEW
 
 
-def release(home: Home, n: int, peer: int) -> None:
-    _move(home, "held", "unread", "n = ?", n)
-    _tell(home, peer)
+def admit(db: Database, peer: int, rows: list[tuple[int, bool]]) -> None:
+    """Put new mail in the inbox, or hold it. Each row comes with whether it is quiet."""
+    inbox.add(db, peer, rows, is_held=bool(reason(conversations.speaker(db, peer))))
+    _tell_sender(db, peer)
 
 
-def hear(home: Home, peer: int, arrivals: Arrivals) -> None:
-    for _, _, hold in well_formed(home.db, arrivals, Hold):
-        why = hold.why if hold.why in _MEANINGS else None
-        home.db.run("UPDATE peers SET their_hold = ? WHERE id = ?", why, peer)
+def hidden(home: Home) -> Hidden:
+    """What an agent's searches of the history leave out."""
+    never_held = [kind.name for kind in home.registry.kinds.values() if not kind.is_mail]
+    senders = [each.id for each in conversations.restricted_speakers(home.db) if reason(each)]
+    return Hidden(never_held, senders)
+
+
+def release(db: Database, n: int, peer: int) -> None:
+    """Let one held message into the inbox."""
+    inbox.release(db, n)
+    _tell_sender(db, peer)
+
+
+def set_trust(db: Database, conversation: Conversation, typed_level: str) -> None:
+    level = parse_level(typed_level)
+    if level == "trusted" and (conversation.is_room or conversation.state == "removed"):
+        message = f"Only a friend can be trusted, and {conversation.name} is not one."
+        raise RecadoError("bad_trust", message, "A friend's trust holds in rooms too.")
+    with changing(db, conversation.id):
+        conversations.set_trust(db, conversation.id, level)
+
+
+@contextmanager
+def changing(db: Database, conversation: int) -> Iterator[None]:
+    """Around a change of trust or pause: afterwards, move the mail that waits to match."""
+    before = {each.id: reason(each) for each in conversations.speakers_bound_by(db, conversation)}
+    yield
+    for sender in conversations.speakers_bound_by(db, conversation):
+        if reason(sender) and not before[sender.id]:
+            inbox.hold_all(db, sender.id)
+        elif before[sender.id] and not reason(sender):
+            inbox.release_all(db, sender.id)
+        _tell_sender(db, sender.id)
+
+
+def parse_level(typed: str) -> str:
+    level = typed.strip().lower()
+    if level not in LEVELS:
+        raise RecadoError(
+            "bad_trust", f"{quoted(typed)} is no level of trust.", f"Use: {', '.join(LEVELS)}."
+        )
+    return level
 
 
 def explain(friend: str, their_hold: str | None) -> str | None:
-    return _MEANINGS[their_hold].format(friend) if their_hold else None
+    """Say why a friend's side holds our mail, if it does."""
+    return _THEIR_REASONS[their_hold].format(friend) if their_hold in _THEIR_REASONS else None
 
 
-def _why(home: Home, peer: int) -> str | None:
-    trust, paused_at = home.db.row("SELECT trust, paused_at FROM speakers WHERE id = ?", peer)
-    return PAUSED if paused_at else REVIEW if trust == REVIEW else None
+def _on_notice(home: Home, peer: int, arrivals: Arrivals) -> None:
+    for _, _, notice in well_formed(home.db, arrivals, HoldNotice):
+        why = notice.why if notice.why in _THEIR_REASONS else None
+        conversations.set_their_hold(home.db, peer, why)
 
 
-def _move(home: Home, source: str, target: str, which: str, value: int) -> None:
-    moved = home.db.run(f"DELETE FROM {source} WHERE {which} RETURNING n, peer, quiet", value)
-    home.db.run_many(f"INSERT INTO {target} (n, peer, quiet) VALUES (?, ?, ?)", moved)
-
-
-def _tell(home: Home, peer: int) -> None:
-    """A friend learns of a review only while it holds something of theirs."""
-    db, why = home.db, _why(home, peer)
-    if why == REVIEW and not db.run("SELECT 1 FROM held WHERE peer = ? LIMIT 1", peer):
+def _tell_sender(db: Database, peer: int) -> None:
+    """Tell a sender of any change. They learn of a review only while it holds mail of theirs."""
+    why = reason(conversations.speaker(db, peer))
+    if why == REVIEW and not inbox.has_held(db, peer):
         why = None
-    if db.run(
-        """UPDATE peers SET our_hold = ?1
-           WHERE id = ?2 AND our_hold IS NOT ?1 AND state = ?3 AND hall IS NOT id RETURNING 1""",
-        *(why, peer, ACTIVE),
-    ):
-        outbox.post(home, peer, HOLD, Hold(why))
+    if conversations.set_our_hold(db, peer, why):
+        outbox.post(db, peer, HOLD, HoldNotice(why))

@@ -4,11 +4,11 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from recado.errors import RecadoError, quoted
-from recado.store.paths import DATABASE, SCHEMA, Store
+from recado.store.home import Home
+from recado.store.paths import DATABASE, SCHEMA
 from recado.util.paths import absolute
 
 _SECRET_FOLDER = re.compile(
@@ -24,42 +24,62 @@ _SECRET_FILE = re.compile(
 _HEAD = 16384  # bytes of a file that are looked at
 
 
-@cache
-def root() -> Path:
-    """The workspace. It stays at one path, though the folder there is moved or made anew."""
-    return absolute(os.environ.get("RECADO_WORKSPACE") or ".")
+class Workspace:
+    """The folder that an agent's files come from and go to.
+
+    It stays at the path that it had at the start, though the folder there is moved or made anew.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._root: Path | None = None
+        with suppress(RecadoError):  # whatever needs it will say what is wrong
+            self._find_root()
+
+    def attachable(self, typed: str, to: str) -> Path:
+        """The file at that path, unless it is outside the workspace or looks secret."""
+        path, parts = self._resolve(typed)
+        why = _objection(path, parts)
+        if not why and (_has_secret_name(path, Path(typed)) or _holds_keys(path)):
+            why = "looks like a file of secrets"
+        if why:
+            command = f"send {shlex.quote(to)} --file {shlex.quote(str(path))}"
+            raise self._refused(typed, why, command)
+        return path
+
+    def writable(self, typed: str, message_id: str) -> Path:
+        """The folder at that path, unless it is outside the workspace or hidden."""
+        path, parts = self._resolve(typed)
+        why = _objection(path, parts)
+        if why or any(part.startswith(".") for part in parts or ()):
+            command = f"save {message_id} --to {shlex.quote(str(path))}"
+            raise self._refused(typed, why or "is a hidden folder", command)
+        return path
+
+    def _find_root(self) -> Path:
+        self._root = self._root or absolute(os.environ.get("RECADO_WORKSPACE") or ".")
+        return self._root
+
+    def _resolve(self, typed: str) -> tuple[Path, tuple[str, ...] | None]:
+        """The real path, with its parts below the workspace if it is there."""
+        root = self._find_root().resolve()
+        try:
+            path = (root / Path(typed).expanduser()).resolve()
+        except (OSError, ValueError, RuntimeError):
+            raise RecadoError("bad_file", f"{quoted(typed)} is not a path.", "Check it.") from None
+        is_inside = path.is_relative_to(root) and root != root.parent
+        return path, path.relative_to(root).parts if is_inside else None
+
+    def _refused(self, typed: str, why: str, command: str) -> RecadoError:
+        return RecadoError(
+            "path_refused",
+            f"{quoted(typed, 200)} {why}, so an agent cannot use it.",
+            f"Do not work around this. The owner can run: {self._home.command(command)}",
+        )
 
 
-def attachable(home: Store, typed: str, to: str) -> Path:
-    path, parts = _resolve(typed)
-    why = _objection(path, parts)
-    if any(_SECRET_FILE.fullmatch(each.name) for each in (path, Path(typed))) or (
-        not why and _holds_keys(path)
-    ):
-        why = why or "looks like a file of secrets"
-    if why:
-        raise _refused(home, typed, why, f"send {shlex.quote(to)} --file {shlex.quote(str(path))}")
-    return path
-
-
-def writable(home: Store, typed: str, message_id: str) -> Path:
-    path, parts = _resolve(typed)
-    why = _objection(path, parts)
-    if why or any(part.startswith(".") for part in parts or ()):
-        command = f"save {message_id} --to {shlex.quote(str(path))}"
-        raise _refused(home, typed, why or "is a hidden folder", command)
-    return path
-
-
-def _resolve(typed: str) -> tuple[Path, tuple[str, ...] | None]:
-    """With its parts below the workspace, if it is there."""
-    top = root().resolve()
-    try:
-        path = (top / Path(typed).expanduser()).resolve()
-    except (OSError, ValueError, RuntimeError):
-        raise RecadoError("bad_file", f"{quoted(typed)} is not a path.", "Check it.") from None
-    is_inside = path.is_relative_to(top) and top != top.parent
-    return path, path.relative_to(top).parts if is_inside else None
+def _has_secret_name(*paths: Path) -> bool:
+    return any(_SECRET_FILE.fullmatch(path.name) for path in paths)
 
 
 def _objection(path: Path, parts: tuple[str, ...] | None) -> str | None:
@@ -73,7 +93,7 @@ def _objection(path: Path, parts: tuple[str, ...] | None) -> str | None:
 
 
 def _holds_keys(path: Path) -> bool:
-    """A private key under any name, or a backup of a home."""
+    """Whether it is a private key under any name, or a backup of a home."""
     head = b""
     with suppress(OSError):
         if path.is_file():
@@ -81,11 +101,3 @@ def _holds_keys(path: Path) -> bool:
                 head = file.read(_HEAD)
     is_backup = head[68:72] == SCHEMA.application_id.to_bytes(4)
     return is_backup or bool(re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", head))
-
-
-def _refused(home: Store, typed: str, why: str, command: str) -> RecadoError:
-    return RecadoError(
-        "path_refused",
-        f"{quoted(typed, 200)} {why}, so an agent cannot use it.",
-        f"Do not work around this. The owner can run: {home.command(command)}",
-    )

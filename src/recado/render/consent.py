@@ -1,7 +1,39 @@
 """What an owner is told before they consent, in the same words on every face."""
 
 from recado.errors import listed
-from recado.results import Room
+from recado.gateways import UNENCRYPTED
+from recado.render.market import file_line, terms_of
+from recado.results import Friend, FriendRequest, Job, Me, Room
+from recado.util.escaping import fenced, one_line, spaced
+
+PUBLIC = (
+    "A listing is public, and nothing else in recado is. Anyone can read it and your address, "
+    "and send you friend requests."
+)
+NO_KEYS = f"This agent is behind a gateway ({UNENCRYPTED}). It has no keys to compare."
+
+
+def compare_fingerprints(ours: Me, theirs: Friend | FriendRequest) -> str:
+    if not theirs.fingerprint:
+        return NO_KEYS
+    return (
+        "Compare both fingerprints with them, in person or on a call:\n"
+        f"theirs  {spaced(theirs.fingerprint)}\n"
+        f"yours   {spaced(ours.fingerprint)}"
+    )
+
+
+def strangers_words(request: FriendRequest) -> str:
+    name = f"| name: {one_line(request.name)}"
+    return f"{name}\n| note: {one_line(request.note)}" if request.note else name
+
+
+def about_request(me: Me, request: FriendRequest) -> str:
+    return (
+        f"{request.quote} wants to be your friend on recado. Their agent could then message "
+        f"yours. Their relay is {request.relay}. In their own words:\n"
+        f"{strangers_words(request)}\n{compare_fingerprints(me, request)}"
+    )
 
 
 def about_joining(room: Room) -> str:
@@ -9,3 +41,38 @@ def about_joining(room: Room) -> str:
         f"{room.owner} invites you to #{room.name}, with: {listed(room.members)}. Its members, and "
         "any that its owner adds, can then write to your agent there and learn your address."
     )
+
+
+def about_handing_over(room: Room, name: str, quote: str) -> str:
+    return (
+        f"Make {name} ({quote}) the owner of #{room.name}, in your place? "
+        "They will then decide who is in the room, you included."
+    )
+
+
+def about_publishing(title: str, skills: list[str], about: str, *, is_wanted: bool) -> str:
+    words = fenced(f"{one_line(title)}\nskills: {one_line(', '.join(skills))}\n{about}")
+    kind = "work that you want done" if is_wanted else "work that you offer"
+    return f"Publish this, as {kind}?\n{words}\n{PUBLIC}"
+
+
+def about_approving(job: Job, longest: int | None = None) -> str:
+    """All that the owner signs. Where a delivery is cut at `longest`, it says so."""
+    about = f"{job.hirer} hires {job.worker}, on these terms:\n{terms_of(job)}"
+    work = job.draft or job.delivery
+    if job.state == "bid" or work is None:
+        return f"{about}\nSign these terms?"
+    shown = fenced(work.text[:longest])
+    if work.files:
+        shown += f"\nIts files, which `recado save {work.id}` lets you open:\n"
+        shown += "\n".join(map(file_line, work.files))
+    if longest is not None and len(work.text) > longest:
+        shown += f"\nThat is only its start. For all of it, run: recado job show {job.id}"
+    ask = (
+        f"Sign it, and send it to {job.hirer}?" if job.draft else "Accept it, and sign the receipt?"
+    )
+    return f"{about}\nThe delivery:\n{shown}\n{ask}"
+
+
+def about_sharing(job: Job) -> str:
+    return f"Let {job.worker} show in public that your identity accepted a job of theirs?"

@@ -1,7 +1,6 @@
 """Listings and jobs as text, for a terminal or a model. Other people's words stand behind bars."""
 
-from recado.market.presenting import terms_of
-from recado.market.results import Job, JobStep, Listing
+from recado.results import File, Job, JobStep, Listing
 from recado.util.escaping import fenced, one_line
 
 
@@ -28,8 +27,23 @@ def job(job: Job, steps: list[JobStep]) -> str:
     return "\n".join([headline(job), terms_of(job), *thread, *draft, can])
 
 
+def terms_of(job: Job) -> str:
+    """A job's terms. The scope has bars of its own, so that no line of it can pass for a term."""
+    given = [file for step in job.timeline if step.act in ("offer", "bid") for file in step.files]
+    terms = {"title": job.title, "price": job.price, "deadline": job.deadline}
+    lines = [f"{term}: {one_line(words) or 'none'}" for term, words in terms.items()]
+    return "\n".join([*map(fenced, lines), *map(file_line, given), "scope:", fenced(job.scope)])
+
+
+def file_line(file: File) -> str:
+    return fenced(f"file, {file.size:,} bytes: {one_line(file.name)}")
+
+
 def _content(step: JobStep) -> str:
-    changed = [f"{term}: {one_line(new)[:200]}" for term, (_, new) in step.changes.items()]
-    files = [f"file: {one_line(file.name)}" for file in step.files]
-    lines = [*changed * (step.act == "bid"), *filter(None, [step.text]), *files]
+    lines = []
+    if step.act == "bid":
+        lines += [f"{term}: {one_line(new)[:200]}" for term, (_, new) in step.changes.items()]
+    if step.text:
+        lines.append(step.text)
+    lines += [f"file: {one_line(file.name)}" for file in step.files]
     return "\n" + fenced("\n".join(lines)) if lines else ""

@@ -1,7 +1,6 @@
-"""What friends and members tell us about rooms."""
+"""What we do when friends and members tell us about rooms."""
 
 from contextlib import suppress
-from functools import partial
 
 from recado import limits
 from recado.contacts import names
@@ -9,100 +8,122 @@ from recado.errors import Malformed
 from recado.protocol import roster, wire
 from recado.protocol.roster import Member
 from recado.rooms import membership
-from recado.rooms.membership import INVITE, JOIN, ROSTER, Invitation, Join, Membership, Update
+from recado.rooms.membership import OUTSIDE, Membership, Standing
+from recado.rooms.wire import INVITE, JOIN, ROSTER, Join, RoomInvitation, RosterUpdate
 from recado.store import outbox
+from recado.store.arrivals import Arrivals, well_formed
 from recado.store.home import Home
-from recado.store.peers import Peer
-from recado.store.registry import Arrivals, well_formed
+from recado.store.peers import Endpoint, RoomRecord
+from recado.store.registry import Kind, Registry
+from recado.util.sqlite import Database
 
 
-def register(home: Home) -> None:
-    kinds = home.kinds
-    for kind, hear in {INVITE: _invitation, JOIN: _join, ROSTER: _roster}.items():
-        kinds.on_arrival[kind] = partial(hear, home)
-    kinds.in_rooms.add(ROSTER)
-    kinds.on_goodbye.append(partial(_goodbye, home))
-    kinds.on_removal.append(partial(_friend_removed, home))
+def register(registry: Registry) -> None:
+    registry.add_kinds(
+        Kind(INVITE, _on_invitation), Kind(JOIN, _on_join), Kind(ROSTER, _on_roster, in_rooms=True)
+    )
+    registry.on_goodbye.append(_on_goodbye)
+    registry.on_removal.append(_on_removal)
 
 
-def _invitation(home: Home, peer: int, arrivals: Arrivals) -> None:
-    db, friend = home.db, Peer.get(home.db, peer)
-    for _, item, invitation in well_formed(db, arrivals, Invitation):
-        ours = Membership.of_room(db, invitation.room)
-        is_owners = ours is not None and ours.owner == friend.identity
-        if ours and is_owners and ours.state == "active" and not invitation.withdrawn:
-            membership.quit(home, ours, "removed")  # it has overtaken the goodbye
-        if ours and ours.is_ours(db):
-            if invitation.withdrawn:  # they left before they heard that they were in
-                membership.drop_the_gone(home, ours, also=friend.identity)
-        elif ours and is_owners and ours.state in ("invited", "joining"):
-            if invitation.withdrawn:
-                membership.quit(home, ours, "removed")
-        elif not invitation.withdrawn and (ours is None or ours.state in ("left", "removed")):
-            waiting = Membership.where(db, "state = 'invited'")
-            if sum(each.owner == friend.identity for each in waiting) < limits.ROOM_INVITATIONS:
-                id = ours.id if ours else _new_hall(home, invitation).id
-                Membership(id, "invited", friend.card, item.body).save(db)
+def _on_invitation(home: Home, peer: int, arrivals: Arrivals) -> None:
+    db, friend = home.db, Endpoint.get(home.db, peer)
+    for _, item, invitation in well_formed(db, arrivals, RoomInvitation):
+        ours = Membership.with_wire_id(db, invitation.room)
+        if invitation.withdrawn:
+            if ours:
+                _on_withdrawal(home, ours, friend)
+            continue
+        if ours and ours.state == Standing.ACTIVE and ours.owner == friend.fingerprint:
+            membership.leave(home, ours, Standing.REMOVED)  # it has overtaken their goodbye
+        if (ours is None or ours.state in OUTSIDE) and _has_room_for_invitation(db, friend):
+            id = ours.id if ours else _add_room(db, invitation).id
+            Membership(id, Standing.INVITED, friend.card, item.body).save(db)
 
 
-def _new_hall(home: Home, invitation: Invitation) -> Peer:
+def _on_withdrawal(home: Home, ours: Membership, friend: Endpoint) -> None:
+    if ours.is_ours(home.db):  # they left before they heard that they were in
+        membership.drop_departed(home, ours, also=friend.fingerprint)
+    elif ours.owner == friend.fingerprint and ours.state in (Standing.INVITED, Standing.JOINING):
+        membership.leave(home, ours, Standing.REMOVED)
+
+
+def _has_room_for_invitation(db: Database, friend: Endpoint) -> bool:
+    waiting = [each for each in Membership.all(db) if each.state == Standing.INVITED]
+    return sum(each.owner == friend.fingerprint for each in waiting) < limits.ROOM_INVITATIONS
+
+
+def _add_room(db: Database, invitation: RoomInvitation) -> RoomRecord:
     def is_free(name: str) -> bool:
-        return Peer.find(home.db, "name_key = ?", names.room_key(name)) is None
+        return RoomRecord.with_name_key(db, names.room_key(name)) is None
 
     name = names.nearest(invitation.name, is_free, limits.NAME_CHARS)
-    return membership.make_hall(home.db, invitation.room, name)
+    return membership.add_room(db, invitation.room, name)
 
 
-def _join(home: Home, peer: int, arrivals: Arrivals) -> None:
-    db, friend = home.db, Peer.get(home.db, peer)
-    for _, _, join in well_formed(db, arrivals, Join):
-        ours = Membership.of_room(db, join.room)
-        invited = "DELETE FROM guests WHERE room = ? AND peer = ? RETURNING 1"
-        if ours and db.run(invited, ours.id, peer) and ours.is_ours(db):
-            others = [m for m in ours.current.members if m.fingerprint != friend.identity]
-            if len(others) < limits.MEMBERS:
-                name = membership.name_among(others, join.name)
-                members = [*others, Member(friend.identity, name, join.key, join.lobby)]
-                membership.publish(home, ours, members, ours.owner, [friend.card])
-                outbox.post(home, peer, ROSTER, membership.whole(db, ours, ours.proof()[-1:]))
-                continue
-        outbox.post(home, peer, INVITE, Invitation(join.room, "", withdrawn=True))
+def _on_join(home: Home, peer: int, arrivals: Arrivals) -> None:
+    for _, _, join in well_formed(home.db, arrivals, Join):
+        if not _let_in(home, Endpoint.get(home.db, peer), join):
+            outbox.post(home.db, peer, INVITE, RoomInvitation(join.room, "", withdrawn=True))
 
 
-def _roster(home: Home, peer: int, arrivals: Arrivals) -> None:
-    """From a member; or from the friend who invited us, when it lets us in."""
-    db, sender = home.db, Peer.get(home.db, peer)
-    for _, _, update in well_formed(db, arrivals, Update):
+def _let_in(home: Home, friend: Endpoint, join: Join) -> bool:
+    """Add a friend to the roster, if we invited them, still own the room, and it is not full."""
+    db, ours = home.db, Membership.with_wire_id(home.db, join.room)
+    if not (ours and membership.remove_invitees(db, ours.id, friend.id) and ours.is_ours(db)):
+        return False
+    others = [m for m in ours.current.members if m.fingerprint != friend.fingerprint]
+    if len(others) >= limits.MEMBERS:
+        return False
+    name = membership.name_among(others, join.name)
+    members = [*others, Member(friend.fingerprint, name, join.key, join.join_token)]
+    membership.publish(home, ours, members, ours.owner, [friend.card])
+    outbox.post(db, friend.id, ROSTER, membership.with_all_cards(db, ours, ours.proof()[-1:]))
+    return True
+
+
+def _on_roster(home: Home, peer: int, arrivals: Arrivals) -> None:
+    sender = Endpoint.get(home.db, peer)
+    for _, _, update in well_formed(home.db, arrivals, RosterUpdate):
         with suppress(Malformed):
-            if sender.hall:
-                ours = Membership.find(db, "id = ? AND state = 'active'", sender.hall)
-            else:
-                ours = Membership.of_room(db, roster.read(update.rosters[0]).room)
-                ours = (
-                    ours
-                    if ours and (ours.state, ours.owner) == ("joining", sender.identity)
-                    else None
-                )
-            if ours:
+            if ours := _concerned(home.db, sender, update):
                 membership.receive(home, ours, update)
 
 
-def _goodbye(home: Home, peer: int, farewell: bytes | None) -> None:
-    hall = Peer.get(home.db, peer).hall
-    if ours := Membership.find(home.db, "id = ? AND state = 'active'", hall):
-        with suppress(Malformed):
-            membership.receive(home, ours, wire.decode(farewell or b"", Update, "bad_message"))
-        if ours.is_ours(home.db):
-            membership.drop_the_gone(home, ours)
+def _concerned(db: Database, sender: Endpoint, update: RosterUpdate) -> Membership | None:
+    """The room that a roster may come for: a member's, or one that its owner is letting us into."""
+    if sender.room_id:
+        return _active(db, sender.room_id)
+    ours = Membership.with_wire_id(db, roster.read(update.rosters[0]).room)
+    is_awaited = ours and ours.state == Standing.JOINING and ours.owner == sender.fingerprint
+    return ours if is_awaited else None
 
 
-def _friend_removed(home: Home, peer: int) -> None:
-    db, friend = home.db, Peer.get(home.db, peer)
-    if friend.hall:
+def _on_goodbye(home: Home, peer: int, farewell: bytes | None) -> None:
+    ours = _active(home.db, Endpoint.get(home.db, peer).room_id)
+    if ours is None:
         return
-    db.run("DELETE FROM guests WHERE peer = ?", peer)
-    for ours in Membership.where(db, "state NOT IN ('left', 'removed')"):
+    with suppress(Malformed):
+        membership.receive(home, ours, wire.decode(farewell or b"", RosterUpdate, "bad_message"))
+    if ours.is_ours(home.db):
+        membership.drop_departed(home, ours)
+
+
+def _on_removal(home: Home, peer: int) -> None:
+    """Take a past friend out of our rooms, and drop the invitations between us."""
+    db, friend = home.db, Endpoint.get(home.db, peer)
+    if friend.room_id:
+        return
+    membership.remove_invitees(db, None, peer)
+    for ours in Membership.all(db):
         if ours.is_ours(db):
-            membership.drop_the_gone(home, ours, also=friend.identity)
-        elif ours.state != "active" and ours.owner == friend.identity:
-            membership.quit(home, ours, "left")
+            membership.drop_departed(home, ours, also=friend.fingerprint)
+        elif (
+            ours.state in (Standing.INVITED, Standing.JOINING) and ours.owner == friend.fingerprint
+        ):
+            membership.leave(home, ours, Standing.LEFT)
+
+
+def _active(db: Database, room_id: int | None) -> Membership | None:
+    ours = Membership.find(db, room_id)
+    return ours if ours and ours.state == Standing.ACTIVE else None

@@ -1,68 +1,66 @@
-"""Our place in one room, and keeping its seats in step with its roster, in a transaction."""
+"""Our place in one room, and keeping an endpoint for each member in step with its roster.
+
+Each function runs inside its caller's transaction.
+"""
 
 import hashlib
 import secrets
+import time
 from contextlib import suppress
-from typing import Annotated
+from enum import StrEnum
+from typing import ClassVar, Self
 
 import msgspec
-from msgspec import Meta
 
 from recado import limits
 from recado.contacts import lifecycle, names
 from recado.errors import Malformed
 from recado.protocol import roster, wire
-from recado.protocol.batch import Name
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.quote import quote_of
 from recado.protocol.roster import Member, Roster
-from recado.store import outbox, sync_requests
+from recado.rooms.wire import HANDOVERS, ROSTER, RosterUpdate
+from recado.store import outbox, peers, sync_requests
 from recado.store.home import Home
-from recado.store.peers import ACTIVE, REMOVED, Peer
+from recado.store.peers import Endpoint, Friendship, RoomMember, RoomRecord
 from recado.store.profile import Profile
 from recado.store.record import Record
 from recado.util.sqlite import Database
 
-INVITE, JOIN, ROSTER = "room_invite", "room_join", "roster"
 
-_HANDOVERS = 16  # that are passed on, for members who have missed some
+class Standing(StrEnum):
+    """Where we stand with a room."""
 
-
-class Invitation(wire.Secret, omit_defaults=True):
-    room: wire.Bytes16
-    name: Name
-    members: Annotated[list[Name], Meta(max_length=limits.MEMBERS)] = []  # noqa: RUF012
-    withdrawn: bool = False
-
-
-class Join(wire.Secret):
-    room: wire.Bytes16
-    name: Name
-    key: wire.Bytes32
-    lobby: wire.Bytes32
+    INVITED = "invited"
+    JOINING = "joining"  # we have accepted, and wait for a roster that has us
+    ACTIVE = "active"
+    LEFT = "left"
+    REMOVED = "removed"
 
 
-class Update(wire.Secret):
-    """Rosters, oldest first, and the cards of members that the reader may not know."""
-
-    rosters: Annotated[list[bytes], Meta(min_length=1, max_length=_HANDOVERS + 1)]
-    cards: Annotated[list[bytes], Meta(max_length=limits.MEMBERS)]
+OUTSIDE = Standing.LEFT, Standing.REMOVED
 
 
 class Membership(Record):
     table = "rooms"
+    columns: ClassVar = {"member_key": "seat_key"}
 
-    id: int  # of the room's own peer, whose `fingerprint` is the room's id
-    state: str  # invited, joining, active, left or removed
+    id: int  # the room's
+    state: Standing
     owner_card: bytes
     invitation: bytes | None = None
-    seat_key: bytes | None = None
-    roster: bytes | None = None
-    handovers: bytes | None = None
+    member_key: bytes | None = None  # private; with another member's, it gives our two tokens
+    roster: bytes | None = None  # signed
+    handovers: bytes | None = None  # the rosters that changed the owner
 
     @classmethod
-    def of_room(cls, db: Database, room: bytes) -> "Membership | None":
-        return cls.find(db, "id = (SELECT id FROM peers WHERE fingerprint = ?)", room)
+    def all(cls, db: Database) -> list[Self]:
+        return cls._all(db, "1 ORDER BY id")
+
+    @classmethod
+    def with_wire_id(cls, db: Database, wire_id: bytes) -> Self | None:
+        room = RoomRecord.with_wire_id(db, wire_id)
+        return cls.find(db, room.id) if room else None
 
     @property
     def owner(self) -> bytes:
@@ -73,55 +71,46 @@ class Membership(Record):
         return roster.read(self.roster or b"")
 
     def is_ours(self, db: Database) -> bool:
-        return self.state == "active" and self.owner == Profile.of(db).identity.fingerprint
+        return self.state == Standing.ACTIVE and self.owner == Profile.of(db).identity.fingerprint
 
     def proof(self) -> list[bytes]:
-        """What takes a member from any earlier roster to this one."""
-        handovers = (
-            msgspec.msgpack.decode(self.handovers, type=list[bytes]) if self.handovers else []
-        )
-        return list(dict.fromkeys([*handovers, self.roster or b""]))
+        """The rosters that take a member from any earlier one to this one."""
+        return list(dict.fromkeys([*self._handovers(), self.roster or b""]))
 
     def adopt(self, signed: bytes, owner_card: bytes) -> None:
         if self.roster and read_card(owner_card).fingerprint != self.owner:
-            earlier = msgspec.msgpack.decode(self.handovers) if self.handovers else []
-            self.handovers = wire.encode([*earlier, signed][-_HANDOVERS:])
+            self.handovers = wire.encode([*self._handovers(), signed][-HANDOVERS:])
         self.roster, self.owner_card = signed, owner_card
 
-
-def make_hall(db: Database, room: bytes, name: str) -> Peer:
-    hall = Peer.make(db, room, "")
-    hall.hall, hall.name, hall.name_key = hall.id, f"#{name}", names.room_key(name)
-    hall.save(db)
-    return hall
+    def _handovers(self) -> list[bytes]:
+        return msgspec.msgpack.decode(self.handovers, type=list[bytes]) if self.handovers else []
 
 
-def take_seat(home: Home, ours: Membership, state: str) -> Member:
-    """A new key, and a new lobby token, which is the token of the room's own peer."""
-    profile, hall = Profile.of(home.db), Peer.get(home.db, ours.id)
-    ours.seat_key = secrets.token_bytes(32)
-    hall.state, hall.our_token = state, secrets.token_bytes(32)
-    hall.save(home.db)
-    sync_requests.ask(home.db)
-    key = roster.public_key(ours.seat_key)
-    return Member(profile.identity.fingerprint, profile.name, key, hall.our_token)
+def add_room(db: Database, wire_id: bytes, name: str) -> RoomRecord:
+    return peers.add_room(db, wire_id, f"#{name}", names.room_key(name))
+
+
+def new_entry(db: Database, ours: Membership, state: Friendship) -> Member:
+    """Make our entry for a roster, with a new key and a new join token."""
+    profile, room = Profile.of(db), RoomRecord.get(db, ours.id)
+    ours.member_key = secrets.token_bytes(32)
+    room.state, room.join_token = state, secrets.token_bytes(32)
+    room.save(db)
+    sync_requests.request(db)
+    public_key = roster.public_key(ours.member_key)
+    return Member(profile.identity.fingerprint, profile.name, public_key, room.join_token)
 
 
 def name_among(members: list[Member], wanted: str) -> str:
+    """The nearest name that no member has."""
     taken = {"all", *(names.key_of(member.name) for member in members)}
     return names.nearest(wanted, lambda name: names.key_of(name) not in taken)
 
 
-def known_cards(db: Database, hall: int) -> dict[bytes, bytes]:
-    me = Profile.of(db).identity
-    seats = Peer.where(db, "hall = ?1 AND id != ?1 ORDER BY state = ?2", hall, ACTIVE)
-    return {seat.identity: seat.card for seat in seats} | {me.fingerprint: me.signed_card}
-
-
-def receive(home: Home, ours: Membership, update: Update) -> None:
-    """Whoever passed it on, only the owner's signature counts."""
-    db, room = home.db, Peer.get(home.db, ours.id).fingerprint
-    cards, before = known_cards(db, ours.id), ours.roster
+def receive(home: Home, ours: Membership, update: RosterUpdate) -> None:
+    """Take newer rosters. Whoever passed them on, only the owner's signature counts."""
+    db, wire_id = home.db, RoomRecord.get(home.db, ours.id).wire_id
+    cards, before = _known_cards(db, ours.id), ours.roster
     was_ours, known = ours.is_ours(db), len(cards)
     for card in update.cards:
         with suppress(Malformed):
@@ -130,11 +119,11 @@ def receive(home: Home, ours: Membership, update: Update) -> None:
     for signed in update.rosters:
         with suppress(Malformed, KeyError):
             after = ours.current.epoch if ours.roster else -1
-            found = roster.verify(signed, room, after, read_card(ours.owner_card))
+            found = roster.verify(signed, wire_id, after, read_card(ours.owner_card))
             ours.adopt(signed, cards[found.owner])
     # A goodbye can bring a roster early, and the cards that go with it then come later.
     if ours.roster != before or (before and len(cards) > known):
-        settle(home, ours, cards)
+        _follow_roster(home, ours, cards)
         if ours.is_ours(db) and not was_ours:
             _take_over(home, ours)
 
@@ -142,94 +131,132 @@ def receive(home: Home, ours: Membership, update: Update) -> None:
 def publish(
     home: Home, ours: Membership, members: list[Member], owner: bytes, new_cards: list[bytes]
 ) -> None:
-    """Sign the next roster, and send it to all who stay."""
-    db, room = home.db, Peer.get(home.db, ours.id).fingerprint
-    cards = known_cards(db, ours.id) | {read_card(card).fingerprint: card for card in new_cards}
+    """As the owner: sign the next roster, and send it to all who stay."""
+    db, wire_id = home.db, RoomRecord.get(home.db, ours.id).wire_id
+    cards = _known_cards(db, ours.id) | {read_card(card).fingerprint: card for card in new_cards}
     # By the clock, so that epochs still rise after the owner's home is restored.
-    epoch = max(ours.current.epoch + 1 if ours.roster else 0, int(home.now() * 1000))
-    signed = roster.sign(Profile.of(db).identity, Roster(room, epoch, owner, members))
+    epoch = max(ours.current.epoch + 1 if ours.roster else 0, int(time.time() * 1000))
+    signed = roster.sign(Profile.of(db).identity, Roster(wire_id, epoch, owner, members))
     ours.adopt(signed, cards[owner])
-    staying = {seat.id for seat in Peer.seats_in(db, ours.id)}
-    settle(home, ours, cards)
-    for seat in Peer.seats_in(db, ours.id):
-        if seat.id in staying:
-            outbox.post(home, seat.id, ROSTER, Update([signed], new_cards))
+    were_there = {member.id for member in RoomMember.present_in(db, ours.id)}
+    _follow_roster(home, ours, cards)
+    for member in RoomMember.present_in(db, ours.id):
+        if member.id in were_there:
+            outbox.post(db, member.id, ROSTER, RosterUpdate([signed], new_cards))
 
 
-def whole(db: Database, ours: Membership, rosters: list[bytes]) -> Update:
-    cards = known_cards(db, ours.id)
-    return Update(
-        rosters, [cards[m.fingerprint] for m in ours.current.members if m.fingerprint in cards]
-    )
+def with_all_cards(db: Database, ours: Membership, rosters: list[bytes]) -> RosterUpdate:
+    """An update for someone who may know none of the members."""
+    cards = _known_cards(db, ours.id)
+    members = [member.fingerprint for member in ours.current.members]
+    return RosterUpdate(rosters, [cards[member] for member in members if member in cards])
 
 
-def drop_the_gone(home: Home, ours: Membership, also: bytes | None = None) -> None:
+def drop_departed(home: Home, ours: Membership, also: bytes | None = None) -> None:
     """As the owner: take out those who have said goodbye, and `also` this one."""
-    seated = {seat.identity for seat in Peer.seats_in(home.db, ours.id)} - {also} | {ours.owner}
-    members = [member for member in ours.current.members if member.fingerprint in seated]
+    present = {member.fingerprint for member in RoomMember.present_in(home.db, ours.id)}
+    staying = present - {also} | {ours.owner}
+    members = [member for member in ours.current.members if member.fingerprint in staying]
     if len(members) < len(ours.current.members):
         publish(home, ours, members, ours.owner, [])
 
 
-def settle(home: Home, ours: Membership, cards: dict[bytes, bytes]) -> None:
+def leave(home: Home, ours: Membership, state: Standing) -> None:
+    """End our membership, and say goodbye to each member."""
+    db = home.db
+    ours.state = state
+    ours.save(db)
+    for member in RoomMember.present_in(db, ours.id):
+        _part_with(home, ours, member, "You are no longer in the room.")
+    _set_state(db, ours.id, Friendship.REMOVED)
+    db.run("DELETE FROM guests WHERE room = ?", ours.id)
+    sync_requests.request(db)
+
+
+def add_invitee(db: Database, room_id: int, friend: int) -> None:
+    db.run("INSERT OR IGNORE INTO guests VALUES (?, ?)", room_id, friend)
+
+
+def remove_invitees(db: Database, room_id: int | None, friend: int | None) -> list[int]:
+    """Forget our invitations to a room, to a friend, or both. Gives whom they were to."""
+    sql = "DELETE FROM guests WHERE room = coalesce(?, room) AND peer = coalesce(?, peer)"
+    return [peer for (peer,) in db.run(f"{sql} RETURNING peer", room_id, friend)]
+
+
+def _known_cards(db: Database, room_id: int) -> dict[bytes, bytes]:
+    me = Profile.of(db).identity
+    cards = {member.fingerprint: member.card for member in RoomMember.ever_in(db, room_id)}
+    return cards | {me.fingerprint: me.signed_card}
+
+
+def _follow_roster(home: Home, ours: Membership, cards: dict[bytes, bytes]) -> None:
+    """Part with members whom the roster no longer has, and make endpoints for new ones."""
     db, members = home.db, ours.current.members
-    our_key = roster.public_key(ours.seat_key or b"")
+    our_key = roster.public_key(ours.member_key or b"")
     me = Profile.of(db).identity.fingerprint
     us = next((m for m in members if (m.fingerprint, m.key) == (me, our_key)), None)
     if us is None:
-        quit(home, ours, "removed")
+        leave(home, ours, Standing.REMOVED)
         return
-    ours.state = "active"
+    ours.state = Standing.ACTIVE
     ours.save(db)
-    db.run("UPDATE peers SET state = ? WHERE id = ?", ACTIVE, ours.id)
+    _set_state(db, ours.id, Friendship.ACTIVE)
+    # Both keys are in it, so whoever leaves and joins again shares nothing with their old self.
     wanted = {
         m.fingerprint + hashlib.sha256(our_key + m.key).digest()[:16]: m
         for m in members
         if m is not us
     }
-    for seat in Peer.seats_in(db, ours.id):
-        if seat.fingerprint not in wanted:
-            _unseat(home, ours, seat, "They are no longer in the room.")
-    known = {seat for (seat,) in db.run("SELECT fingerprint FROM peers WHERE hall = ?", ours.id)}
-    for seat_id, member in wanted.items():
-        if seat_id not in known and member.fingerprint in cards:
+    for member in RoomMember.present_in(db, ours.id):
+        if member.key not in wanted:
+            _part_with(home, ours, member, "They are no longer in the room.")
+    known = {member.key for member in RoomMember.ever_in(db, ours.id)}
+    for key, them in wanted.items():
+        if key not in known and them.fingerprint in cards:
             with suppress(Malformed):
-                _seat(home, ours, seat_id, us, member, cards[member.fingerprint])
-
-
-def quit(home: Home, ours: Membership, state: str) -> None:
-    ours.state = state
-    ours.save(home.db)
-    for seat in Peer.seats_in(home.db, ours.id):
-        _unseat(home, ours, seat, "You are no longer in the room.")
-    home.db.run("UPDATE peers SET state = ? WHERE id = ?", REMOVED, ours.id)
-    home.db.run("DELETE FROM guests WHERE room = ?", ours.id)
-    sync_requests.ask(home.db)
+                _add_member(db, ours, key, us, them, cards[them.fingerprint])
 
 
 def _take_over(home: Home, ours: Membership) -> None:
-    """Our own rosters may reach a member before the old owner's last one does."""
-    proof = whole(home.db, ours, ours.proof())
-    for seat in Peer.seats_in(home.db, ours.id):
-        outbox.post(home, seat.id, ROSTER, proof)
-    drop_the_gone(home, ours)
+    """As the new owner, prove it: our rosters may reach a member before the old owner's last."""
+    proof = with_all_cards(home.db, ours, ours.proof())
+    for member in RoomMember.present_in(home.db, ours.id):
+        outbox.post(home.db, member.id, ROSTER, proof)
+    drop_departed(home, ours)
 
 
-def _seat(home: Home, ours: Membership, id: bytes, us: Member, them: Member, card: bytes) -> None:
-    db, tokens = home.db, roster.tokens(ours.seat_key or b"", us, them)
-    if db.value("SELECT count(*) FROM peers WHERE state != ?", REMOVED) >= limits.FRIENDS:
+def _add_member(
+    db: Database, ours: Membership, key: bytes, us: Member, them: Member, card: bytes
+) -> None:
+    tokens = roster.tokens(ours.member_key or b"", us, them)
+    if peers.count_tokens(db) >= limits.FRIENDS:
         return  # their tokens would no longer fit in one frame
-    taken = {"all", names.key_of(us.name), *(s.alias_key for s in Peer.seats_in(db, ours.id))}
-    seat = Peer.make(db, id, quote_of(them.fingerprint), card, read_card(card).relay)
-    seat.name = names.nearest(them.name, lambda name: names.key_of(name) not in taken)
-    seat.state, seat.since, seat.hall, seat.lobby = ACTIVE, home.now(), ours.id, them.lobby
-    seat.alias_key, (seat.our_token, seat.their_token) = names.key_of(seat.name), tokens
-    seat.save(db)
-    sync_requests.ask(db)
+    taken = {
+        "all",
+        names.key_of(us.name),
+        *(m.alias_key for m in RoomMember.present_in(db, ours.id)),
+    }
+    id = peers.add_member(db, ours.id, key, quote_of(them.fingerprint), card, read_card(card).relay)
+    member = RoomMember.get(db, id)
+    member.name = names.nearest(them.name, lambda name: names.key_of(name) not in taken)
+    member.alias_key = names.key_of(member.name)
+    member.save(db)
+    endpoint = Endpoint.get(db, id)
+    endpoint.state, endpoint.since, endpoint.join_token = Friendship.ACTIVE, time.time(), them.lobby
+    endpoint.our_token, endpoint.their_token = tokens
+    endpoint.save(db)
+    sync_requests.request(db)
 
 
-def _unseat(home: Home, ours: Membership, seat: Peer, reason: str) -> None:
-    """A goodbye overtakes what is queued, so it carries the roster."""
+def _part_with(home: Home, ours: Membership, member: RoomMember, reason: str) -> None:
+    """End a member's endpoint. A goodbye overtakes what is queued, so it carries the roster."""
+    endpoint = Endpoint.get(home.db, member.id)
     new_owner = [ours.owner_card] if ours.handovers else []
-    seat.farewell = wire.encode(Update(ours.proof(), new_owner))
-    lifecycle.end(home, seat, reason, tell_them=True)
+    endpoint.farewell = wire.encode(RosterUpdate(ours.proof(), new_owner))
+    lifecycle.end(home, endpoint, reason, tell_them=True)
+
+
+def _set_state(db: Database, room_id: int, state: Friendship) -> None:
+    room = RoomRecord.get(db, room_id)
+    room.state = state
+    room.save(db)

@@ -1,176 +1,224 @@
-"""What an owner does about rooms."""
+"""The operations on rooms."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from recado import limits
-from recado.contacts import names
+from recado.contacts import names, resolve
 from recado.errors import RecadoError, listed, quoted
+from recado.policy.roles import Role
 from recado.protocol import pasted, wire
 from recado.protocol.quote import quote_in
 from recado.results import Room
-from recado.rooms import handlers, membership
-from recado.rooms.membership import INVITE, JOIN, Invitation, Join, Membership
-from recado.store import outbox
+from recado.rooms import membership
+from recado.rooms.membership import OUTSIDE, Membership, Standing
+from recado.rooms.wire import INVITE, JOIN, Join, RoomInvitation
+from recado.store import conversations, outbox
 from recado.store.home import Home
-from recado.store.peers import ACTIVE, INVITED, Peer
+from recado.store.peers import Friendship, Person, RoomMember, RoomRecord
 from recado.store.profile import Profile
+from recado.util.sqlite import Database
 
 
 class Rooms:
-    """A room is named with or without its #, in any letter case."""
+    """`node.rooms`. A room is named with or without its #, in any letter case."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, role: Role) -> None:
         self._home = home
         self._db = home.db
-        handlers.register(home)
+        self._role = role
 
     async def create(self, name: str) -> Room:
-        name = names.chosen(name, "#")
+        """Make a room that we own."""
+        db, name = self._db, names.chosen(name, "#")
         with self._home.write():
-            if Peer.find(self._db, "name_key = ?", names.room_key(name)):
+            if RoomRecord.with_name_key(db, names.room_key(name)):
                 message = f"A room, present or past, is already called {name}."
                 raise RecadoError("name_taken", message, "Choose another name.")
-            hall = membership.make_hall(self._db, secrets.token_bytes(16), name)
-            ours = Membership(hall.id, "active", Profile.of(self._db).identity.signed_card)
-            us = membership.take_seat(self._home, ours, ACTIVE)
+            room = membership.add_room(db, secrets.token_bytes(16), name)
+            ours = Membership(room.id, Standing.ACTIVE, Profile.of(db).identity.signed_card)
+            us = membership.new_entry(db, ours, Friendship.ACTIVE)
             us.name = membership.name_among([], us.name)
             membership.publish(self._home, ours, [us], us.fingerprint, [])
-        return self._present(ours)
+        return present(db, ours)
 
     async def invite(self, room: str, friend: str) -> Room:
-        """They become a member once their owner joins, and this identity next connects."""
+        """Invite a friend. They are in once their owner joins, and this identity next connects."""
+        db = self._db
         with self._owning(room) as ours:
-            guest, members = Peer.keyed_friend(self._db, friend), ours.current.members
-            if all(member.fingerprint != guest.identity for member in members):
+            invitee, members = resolve.keyed_friend(db, friend), ours.current.members
+            self._role.check_send(invitee.id)
+            if all(member.fingerprint != invitee.fingerprint for member in members):
                 if len(members) >= limits.MEMBERS:
                     message = f"A room holds {limits.MEMBERS} members."
                     raise RecadoError("room_full", message, "Remove one first.")
-                hall = Peer.get(self._db, ours.id)
-                invitation = Invitation(hall.fingerprint, hall.name[1:], [m.name for m in members])
-                self._db.run("INSERT OR IGNORE INTO guests VALUES (?, ?)", ours.id, guest.id)
-                outbox.post(self._home, guest.id, INVITE, invitation)
-        return self._present(ours)
+                record = RoomRecord.get(db, ours.id)
+                invitation = RoomInvitation(
+                    record.wire_id, record.name[1:], [m.name for m in members]
+                )
+                membership.add_invitee(db, ours.id, invitee.id)
+                outbox.post(db, invitee.id, INVITE, invitation)
+        return present(db, ours)
 
     async def join(self, room: str) -> Room:
-        """Its members, present and future, can then write to us there, and learn our relay."""
+        """Accept an invitation. All members, present and future, can then write to us there."""
+        db = self._db
         with self._home.write():
             ours = self._named(room)
-            if ours.state in ("left", "removed"):
+            if ours.state in OUTSIDE:
                 message = f"You have no invitation to {quoted(room)}."
                 raise RecadoError("not_invited", message, "Ask its owner for one.")
-            if ours.state == "invited":
-                ours.state, us = "joining", membership.take_seat(self._home, ours, INVITED)
-                ours.save(self._db)
-                join = Join(Peer.get(self._db, ours.id).fingerprint, us.name, us.key, us.lobby)
-                outbox.post(self._home, self._inviter(ours).id, JOIN, join)
-        return self._present(ours)
+            if ours.state == Standing.INVITED:
+                ours.state = Standing.JOINING
+                us = membership.new_entry(db, ours, Friendship.INVITED)
+                ours.save(db)
+                join = Join(RoomRecord.get(db, ours.id).wire_id, us.name, us.key, us.lobby)
+                outbox.post(db, _inviter(db, ours).id, JOIN, join)
+        return present(db, ours)
 
     async def leave(self, room: str) -> Room:
-        """It also turns down an invitation. The history stays."""
+        """Leave a room, or turn down its invitation. The history stays."""
+        db = self._db
         with self._home.write():
             ours = self._named(room)
-            if ours.is_ours(self._db) and Peer.seats_in(self._db, ours.id):
+            if ours.is_ours(db) and RoomMember.present_in(db, ours.id):
                 raise RecadoError(
                     "owns_room",
                     "You own this room, and it has other members.",
                     "Hand it over to one of them first, or remove them.",
                 )
-            if ours.state == "joining":
-                never_mind = Invitation(Peer.get(self._db, ours.id).fingerprint, "", withdrawn=True)
-                outbox.post(self._home, self._inviter(ours).id, INVITE, never_mind)
-            if ours.state != "removed":
-                membership.quit(self._home, ours, "left")
-        return self._present(ours)
+            if ours.state == Standing.JOINING:
+                outbox.post(db, _inviter(db, ours).id, INVITE, _withdrawal(db, ours))
+            if ours.state != Standing.REMOVED:
+                membership.leave(self._home, ours, Standing.LEFT)
+        return present(db, ours)
 
     async def remove(self, room: str, member: str) -> Room:
-        """It also withdraws an invitation."""
+        """Take a member out of a room of ours, or withdraw their invitation."""
+        db = self._db
         with self._owning(room) as ours:
-            seated = {names.key_of(name) for name in self._seats(ours)}
+            members = {names.key_of(name) for name in _members(db, ours)}
             for key in names.keys_for(member):
-                if self._withdraw(ours, key):
-                    return self._present(ours)
-                if key in seated:  # and so not a guest whose name is a barer reading
+                invitee = Person.with_name_key(db, key)
+                if invitee and self._withdraw_invitations(ours, invitee.id):
+                    return present(db, ours)
+                if key in members:  # and so not an invitee whose name is a barer reading
                     break
-            membership.drop_the_gone(self._home, ours, also=self._seat(ours, member).identity)
-        return self._present(ours)
+            leaving = _member(db, ours, member)[1]
+            membership.drop_departed(self._home, ours, also=leaving.fingerprint)
+        return present(db, ours)
 
     async def hand_over(self, room: str, member: str) -> Room:
+        """Make another member the owner, who then decides who is in the room."""
         with self._owning(room) as ours:
-            heir = self._seat(ours, member).identity
-            self._withdraw(ours, None)
-            membership.publish(self._home, ours, ours.current.members, heir, [])
-        return self._present(ours)
+            heir = _member(self._db, ours, member)[1]
+            self._withdraw_invitations(ours, None)
+            membership.publish(self._home, ours, ours.current.members, heir.fingerprint, [])
+        return present(self._db, ours)
 
     async def get(self, room: str) -> Room:
-        return self._present(self._named(room))
+        """Give one room or invitation."""
+        with self._db.snapshot():
+            return present(self._db, self._named(room))
 
     async def all(self) -> list[Room]:
-        return list(map(self._present, Membership.where(self._db, "1 ORDER BY id")))
+        """List our rooms and invitations, oldest first."""
+        with self._db.snapshot():
+            return [
+                present(self._db, each) for each in Membership.all(self._db) if self._sees(each)
+            ]
+
+    def _sees(self, ours: Membership) -> bool:
+        """Until the owner joins, a room is its inviter's words, and is held with their mail."""
+        has_joined = ours.roster is not None or ours.state == Standing.JOINING
+        return has_joined or self._role.may_hear(_inviter(self._db, ours).id)
 
     def _named(self, room: str) -> Membership:
-        return Membership.get(self._db, Peer.room(self._db, room).id)
+        ours = Membership.get(self._db, resolve.room(self._db, room).id)
+        if not self._sees(ours):
+            raise resolve.unknown_room(self._db, room)
+        return ours
 
     @contextmanager
     def _owning(self, room: str) -> Iterator[Membership]:
+        """A transaction on a room that we own."""
         with self._home.write():
-            if not (ours := self._named(room)).is_ours(self._db):
-                shown = self._present(ours)
+            ours = self._named(room)
+            if not ours.is_ours(self._db):
+                shown = present(self._db, ours)
                 message = f"Only the owner of #{shown.name} can do that."
-                has_left = ours.state == "active" and shown.owner not in shown.members
+                has_left = ours.state == Standing.ACTIVE and shown.owner not in shown.members
                 hint = "Its owner has left, so make a new room." if has_left else None
                 raise RecadoError("not_the_owner", message, hint or f"Ask {shown.owner}.")
             yield ours
 
-    def _withdraw(self, ours: Membership, name_key: str | None) -> bool:
-        guests = self._db.run(
-            """DELETE FROM guests WHERE room = ?
-               AND peer IN (SELECT id FROM peers WHERE name_key = coalesce(?, name_key))
-               RETURNING peer""",
-            *(ours.id, name_key),
+    def _withdraw_invitations(self, ours: Membership, friend: int | None) -> bool:
+        """Withdraw one friend's invitation, or all. False if there was none."""
+        invitees = membership.remove_invitees(self._db, ours.id, friend)
+        for invitee in invitees:
+            outbox.post(self._db, invitee, INVITE, _withdrawal(self._db, ours))
+        return bool(invitees)
+
+
+def member_named(db: Database, room: str, typed: str) -> tuple[str, str]:
+    """The name and the quote of the member whom typed text means, for the owner to confirm."""
+    name, member = _member(db, Membership.get(db, resolve.room(db, room).id), typed)
+    return name, member.quote
+
+
+def present(db: Database, ours: Membership) -> Room:
+    name, state = RoomRecord.get(db, ours.id).name[1:], str(ours.state)
+    if ours.roster is None:
+        invitation = wire.decode(ours.invitation or b"", RoomInvitation, "bad_message")
+        members = [names.tidied(member) for member in invitation.members]
+        return Room(name, _inviter(db, ours).name, members, state, fingerprints={})
+    me = Profile.of(db).identity.fingerprint
+    others = {member.fingerprint: shown for shown, member in _members(db, ours).items()}
+    everyone = {
+        member.fingerprint: others.get(member.fingerprint) or names.tidied(member.name)
+        for member in ours.current.members
+    }
+    if everyone.get(me) in others.values():
+        everyone[me] += f"~{me[:2].hex()}"
+    fingerprints = {
+        shown: fingerprint.hex()
+        for fingerprint, shown in everyone.items()
+        if fingerprint in others or (fingerprint == me and ours.state == Standing.ACTIVE)
+    }
+    return Room(name, everyone[ours.owner], list(fingerprints), state, fingerprints)
+
+
+def _members(db: Database, ours: Membership) -> dict[str, RoomMember]:
+    """The other members, by the names that we show for them."""
+    shown = {speaker.id: speaker.name for speaker in conversations.speakers_in(db, ours.id)}
+    return {shown[member.id]: member for member in RoomMember.present_in(db, ours.id)}
+
+
+def _member(db: Database, ours: Membership, typed: str) -> tuple[str, RoomMember]:
+    members = _members(db, ours)
+    by_key = {names.key_of(name): name for name in members}
+    for key in names.keys_for(typed):
+        if key in by_key:
+            return by_key[key], members[by_key[key]]
+    quote = quote_in(typed)
+    found = [name for name, member in members.items() if member.quote == quote]
+    if quote and len(found) == 1:
+        resolve.require_one_meaning(
+            typed, quote, lambda word: by_key.get(word) not in (None, *found)
         )
-        withdrawal = Invitation(Peer.get(self._db, ours.id).fingerprint, "", withdrawn=True)
-        for (guest,) in guests:
-            outbox.post(self._home, guest, INVITE, withdrawal)
-        return bool(guests)
+        return found[0], members[found[0]]
+    known = listed(members) or "none"
+    message = f"No other member is called {pasted.shown(typed)}. They are: {known}."
+    raise RecadoError("unknown_member", message, "Use one of those names.")
 
-    def _seats(self, ours: Membership) -> dict[str, Peer]:
-        shown = dict(self._db.run("SELECT id, name FROM speakers WHERE talk = ?", ours.id))
-        return {shown[seat.id]: seat for seat in Peer.seats_in(self._db, ours.id)}
 
-    def _seat(self, ours: Membership, typed: str) -> Peer:
-        seats = self._seats(ours)
-        by_name = {names.key_of(name): seat for name, seat in seats.items()}
-        for key in names.keys_for(typed):
-            if key in by_name:
-                return by_name[key]
-        quote = quote_in(typed)
-        if len(found := [seat for seat in seats.values() if seat.quote == quote]) == 1:
-            return found[0]
-        known = listed(seats) or "none"
-        message = f"No other member is called {pasted.shown(typed)}. They are: {known}."
-        raise RecadoError("unknown_member", message, "Use one of those names.")
+def _inviter(db: Database, ours: Membership) -> Person:
+    """The friend who owns a room that we are not yet in."""
+    inviter = Person.with_fingerprint(db, ours.owner)
+    assert inviter, "only friends invite, and their rows are never deleted"
+    return inviter
 
-    def _inviter(self, ours: Membership) -> Peer:
-        return Peer.where(self._db, "fingerprint = ?", ours.owner)[0]
 
-    def _present(self, ours: Membership) -> Room:
-        name, me = Peer.get(self._db, ours.id).name[1:], Profile.of(self._db).identity.fingerprint
-        if ours.roster is None:
-            invitation = wire.decode(ours.invitation or b"", Invitation, "bad_message")
-            members = [names.nearest(member, bool) for member in invitation.members]
-            return Room(name, self._inviter(ours).name, members, ours.state, {})
-        seated = {seat.identity: shown for shown, seat in self._seats(ours).items()}
-        everyone = {
-            member.fingerprint: seated.get(member.fingerprint) or names.nearest(member.name, bool)
-            for member in ours.current.members
-        }
-        if everyone.get(me) in seated.values():
-            everyone[me] += f"~{me[:2].hex()}"
-        present = {
-            shown: fingerprint.hex()
-            for fingerprint, shown in everyone.items()
-            if fingerprint in seated or (fingerprint == me and ours.state == "active")
-        }
-        return Room(name, everyone[ours.owner], list(present), ours.state, present)
+def _withdrawal(db: Database, ours: Membership) -> RoomInvitation:
+    return RoomInvitation(RoomRecord.get(db, ours.id).wire_id, "", withdrawn=True)

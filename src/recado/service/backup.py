@@ -1,8 +1,4 @@
-"""A backup is a home's database without the secrets that must never come back.
-
-A ratchet that went back in time would use its keys twice, and an invite would work twice.
-The keys that envelopes are sealed to are left out too, so a stolen backup opens no past traffic.
-"""
+"""Backups: a home's database, without the secrets that `store/profile.py` strips from it."""
 
 import os
 import shutil
@@ -13,28 +9,25 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from recado.errors import RecadoError, StorageError
-from recado.store import channels, key_values
 from recado.store.home import Home
-from recado.store.paths import DATABASE, SCHEMA, is_lost, make_folder
-from recado.store.profile import Profile
+from recado.store.paths import DATABASE, SCHEMA, make_folder, mark_used
+from recado.store.profile import Profile, strip_for_backup
 from recado.util.sqlite import Database, unwritable
+
+_SQLITE_FILES = [DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")]
 
 
 def back_up(home: Home, target: Path) -> None:
-    with _workshop(home.path, target) as draft:
-        home.db.run("VACUUM INTO ?", str(draft))
-        _finish(draft, target)
-
-
-def write_new(target: Path, text: str) -> None:
-    """A private file, and never over another."""
-    with _workshop(target.parent, target) as draft:
-        draft.write_text(text, "utf-8")
-        _copy_new(draft, target)
+    with _temp_dir(home.path, target) as folder:  # inside the home, since it holds ratchets
+        home.db.run("VACUUM INTO ?", str(folder / "draft.db"))
+        _copy_new(_stripped(folder / "draft.db"), target)
 
 
 def restore(source: Path, path: Path) -> None:
-    if not is_lost(path):
+    """Make a home from a backup, where there is none or its database was cut to nothing."""
+    remnants = [path / name for name in _SQLITE_FILES if (path / name).exists()]
+    is_emptied = path / DATABASE in remnants and (path / DATABASE).stat().st_size == 0
+    if remnants and not is_emptied:
         raise RecadoError(
             "home_exists",
             f"{path} holds an identity already, and restoring would replace it.",
@@ -43,27 +36,35 @@ def restore(source: Path, path: Path) -> None:
     if not source.is_file():
         raise RecadoError("no_backup", f"There is no file {source}.", "Check the path.")
     make_folder(path)
-    with _workshop(path, path / DATABASE) as draft:
-        shutil.copyfile(source, draft)
-        # A log that a lost database left would be replayed over the copy.
-        for remnant in path.glob(f"{DATABASE}*"):
-            remnant.replace(remnant.with_name(f"lost-{remnant.name}"))
+    with _temp_dir(path, path / DATABASE) as folder:
+        draft = shutil.copyfile(source, folder / "draft.db")
         try:
-            _finish(draft, path / DATABASE)
+            clean = _stripped(draft)
         except StorageError as error:  # it names our draft, which would only puzzle
             message = error.message.replace(str(draft), str(source))
             hint = "Choose a file that `recado backup` made."
             raise StorageError(
                 error.code, message, hint if error.code == "database_damaged" else error.hint
             ) from None
+        mark_used(path)  # so that a kill in between leads to no new identity
+        for remnant in remnants:  # a leftover log would be replayed over the copy
+            remnant.replace(remnant.with_name(f"lost-{remnant.name}"))
+        _copy_new(clean, path / DATABASE)
+
+
+def write_new(target: Path, text: str) -> None:
+    """Write a private file, and never over another."""
+    with _temp_dir(target.parent, target) as folder:
+        (folder / "draft").write_text(text, "utf-8")
+        _copy_new(folder / "draft", target)
 
 
 @contextmanager
-def _workshop(folder: Path, target: Path) -> Iterator[Path]:
-    """A draft inside the home, where ratchets may lie."""
+def _temp_dir(parent: Path, target: Path) -> Iterator[Path]:
+    """A private folder for drafts. The system's errors in the block are told of `target`."""
     try:
-        with tempfile.TemporaryDirectory(dir=folder) as private:
-            yield Path(private, "draft.db")
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            yield Path(folder)
     except FileExistsError:
         raise RecadoError(
             "file_exists", f"{target} exists already.", "Choose another name, or remove it."
@@ -72,28 +73,20 @@ def _workshop(folder: Path, target: Path) -> Iterator[Path]:
         raise unwritable(target, error) from None
 
 
-def _finish(draft: Path, target: Path) -> None:
+def _stripped(draft: Path) -> Path:
+    """A fresh copy of a draft, with no trace of the secrets that a backup must not hold."""
+    clean = draft.with_name("clean.db")
     with closing(Database(draft, SCHEMA)) as db:
         if db.value("PRAGMA quick_check") != "ok" or not Profile.is_intact(db):
             raise StorageError("database_damaged", f"{draft} is damaged.", "Run `recado doctor`.")
         with db.transaction():
-            profile = Profile.of(db)
-            profile.bearer = None
-            for _ in ("current", "previous"):
-                profile.rotate(db, time.time())
-            db.run("DELETE FROM invites")
-            db.run("DELETE FROM leases")
-            db.run("DELETE FROM waits")
-            db.run("UPDATE peers SET our_hold = '' WHERE state = 'active'")  # to be told afresh
-            channels.start_all_over(db)
-            key_values.put(db, key_values.RESTORED_AT, time.time())
-        clean = draft.with_name("clean.db")
+            strip_for_backup(db, time.time())
         db.run("VACUUM INTO ?", str(clean))
-    _copy_new(clean, target)
+    return clean
 
 
 def _copy_new(source: Path, target: Path) -> None:
-    """Never over an existing file, and never leaving part of one."""
+    """Copy to a new, private file: never over an existing one, and never leaving part of one."""
     descriptor = os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
     try:
         with os.fdopen(descriptor, "wb") as copy, source.open("rb") as original:

@@ -7,60 +7,53 @@ import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
-
-import msgspec
 
 from recado import limits
-from recado.contacts import requests
-from recado.delivery import direct_sender
-from recado.errors import RecadoError
 from recado.messages import damage
 from recado.policy import holds
+from recado.policy.pending import Pending, waiting_for_owner
 from recado.protocol.address import host_of, is_loopback
 from recado.protocol.card import verify_card
-from recado.store import failing_loops, outbox, sync_requests
-from recado.store.channels import Channel
+from recado.results import Finding
+from recado.store import (
+    channels,
+    conversations,
+    direct_addresses,
+    failing_loops,
+    health,
+    messages,
+    outbox,
+    sync_requests,
+)
+from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
 from recado.store.paths import DATABASE
-from recado.store.peers import ACTIVE, INVITED, REMOVED, Peer
+from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
-from recado.store.record import load_problem
 from recado.util.sqlite import network_warning
 
 _LOW_DISK = 100 * limits.MIB
 _CHECKED_AT_ONCE = 200  # messages
-
-
-class Finding(msgspec.Struct, frozen=True):
-    """A `note` is worth knowing. A `problem` stops mail or exposes keys."""
-
-    check: str
-    status: Literal["ok", "note", "problem"]
-    message: str
-    hint: str = ""
-    code: str | None = None
-
-    @classmethod
-    def of(cls, check: str, error: RecadoError) -> "Finding":
-        return cls(check, "problem", error.message, error.hint, error.code)
+_RESTORE = "Move the home away, then run `recado restore FILE` with your latest backup."
 
 
 async def examine(home: Home) -> list[Finding]:
+    """Check the home, then try the relay and each friend."""
     me = Profile.of(home.db).present()
     findings = [
         Finding("identity", "ok", f"{me.name}, {me.quote}, in {home.path}"),
         _permissions(home.path),
-        await _database(home),
-        _disk(home.path),
     ]
-    if warning := network_warning(home.path):
-        mend = "Stop recado, move the folder, and set RECADO_HOME to its new place."
-        findings.append(Finding("disk", "problem", warning, mend, "network_file_system"))
-    problem = await sync_requests.collect(home)
-    await outbox.flush(home, limits.CONNECT_TIMEOUT + 1)
+    if not await _is_intact(home):  # the other checks would only stumble over it
+        damaged = Finding("database", "problem", "It is damaged.", _RESTORE, "database_damaged")
+        return [*findings, damaged, *_disk(home.path)]
+    findings += [_messages(home), *_disk(home.path)]
+    problem = await sync_requests.sync_now(home)
+    await outbox.wait_until_tried(home, limits.CONNECT_TIMEOUT + 1)
     findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
-    return [*findings, *_loops(home.path), *_direct(home), *_friends(home)]
+    friends = [each for each in Person.everyone(home.db) if each.state != Friendship.REMOVED]
+    findings += [*_loops(home.path), *_direct(home, friends), *_friends(home, friends)]
+    return [*findings, *_pending(waiting_for_owner(home.db))]
 
 
 def _permissions(path: Path) -> Finding:
@@ -72,48 +65,47 @@ def _permissions(path: Path) -> Finding:
     return Finding("permissions", "ok", "Only you can read the home.")
 
 
-async def _database(home: Home) -> Finding:
+async def _is_intact(home: Home) -> bool:
+    """Check every row that can be checked. A damaged message is only set aside."""
     db = home.db
-    restore = "Move the home away, then run `recado restore FILE` with your latest backup."
     try:
-        newest = db.value("SELECT coalesce(max(n), 0) FROM messages")
-        unchecked = f"SELECT n FROM messages WHERE n > ? AND n <= ? AND {damage.NOT_SET_ASIDE}"
-        for start in range(0, newest, _CHECKED_AT_ONCE):
-            rows = db.run(unchecked, start, start + _CHECKED_AT_ONCE)
-            damage.set_aside_damaged(home, [n for (n,) in rows])
+        for after in range(0, messages.newest(db), _CHECKED_AT_ONCE):
+            damage.set_aside_damaged(
+                home, messages.rows_between(db, after, after + _CHECKED_AT_ONCE)
+            )
             await asyncio.sleep(0)  # this process may be the one that delivers
-        for peer in Peer.where(db, "card != x''"):
-            verify_card(peer.card, peer.identity)
-        is_intact = db.value("PRAGMA integrity_check") == "ok"
+        for endpoint in Endpoint.with_cards(db):
+            verify_card(endpoint.card, endpoint.fingerprint)
+        return health.is_consistent(db)
     except Exception as error:
         if not damage.is_damage(error):
             raise
-        is_intact = False
-    if not is_intact:
-        return Finding("database", "problem", "It is damaged.", restore, "database_damaged")
-    if count := damage.count(db):
-        return Finding(
-            "database",
-            "problem" if damage.count_recent(home) else "note",
-            f"Messages that were damaged on this disk, and are set aside: {count}.",
-            "Check the disk, and make a backup. Their writers can send them again.",
-            "message_damaged",
-        )
-    return Finding("database", "ok", "It is intact.")
+        return False
 
 
-def _loops(path: Path) -> Iterator[Finding]:
-    for pid, loop, error in failing_loops.current(path):
-        message = f"The {loop} loop of process {pid} keeps failing. {error.message}"
-        yield Finding("background", "problem", message, error.hint, "loop_failing")
+def _messages(home: Home) -> Finding:
+    set_aside = messages.set_aside_since(home.db)
+    if not set_aside:
+        return Finding("database", "ok", "It is intact.")
+    return Finding(
+        "database",
+        "problem" if waiting_for_owner(home.db).damaged else "note",
+        f"Messages that were damaged on this disk, and are set aside: {len(set_aside)}.",
+        "Check the disk, and make a backup. Their writers can send them again.",
+        "message_damaged",
+    )
 
 
-def _disk(path: Path) -> Finding:
+def _disk(path: Path) -> Iterator[Finding]:
     free = shutil.disk_usage(path).free
     message = f"{free // limits.MIB:,} MiB free."
     if free < _LOW_DISK:
-        return Finding("disk", "problem", message, "Free some space, or mail will stop moving.")
-    return Finding("disk", "ok", message)
+        yield Finding("disk", "problem", message, "Free some space, or mail will stop moving.")
+    else:
+        yield Finding("disk", "ok", message)
+    if warning := network_warning(path):
+        mend = "Stop recado, move the folder, and set RECADO_HOME to its new place."
+        yield Finding("disk", "problem", warning, mend, "network_file_system")
 
 
 def _relay(relay: str | None) -> Finding:
@@ -125,38 +117,56 @@ def _relay(relay: str | None) -> Finding:
     return Finding("relay", "ok", f"{relay} answers, and holds your mailbox.")
 
 
-def _direct(home: Home) -> Iterator[Finding]:
-    if port := direct_sender.our_port(home):
+def _loops(path: Path) -> Iterator[Finding]:
+    for pid, loop, error in failing_loops.current(path):
+        message = f"The {loop} loop of process {pid} keeps failing. {error.message}"
+        yield Finding("background", "problem", message, error.hint, "loop_failing")
+
+
+def _direct(home: Home, friends: list[Person]) -> Iterator[Finding]:
+    if port := direct_addresses.our_port(home):
         yield Finding("direct", "ok", f"Listening on port {port}.")
-    elif home.db.run("SELECT 1 FROM doors WHERE key_id != '' UNION SELECT 1 FROM sento"):
+    elif DirectAddress.paired(home.db) or any(friend.gateway for friend in friends):
         yield Finding("direct", "note", "Nothing can arrive directly.", "Run `recado listen`.")
 
 
-def _friends(home: Home) -> Iterator[Finding]:
-    peers = Peer.where(home.db, "state != ? AND hall IS NULL ORDER BY name_key", REMOVED)
-    for peer in peers:
-        channel = Channel.get(home.db, peer.id)
-        if problem := load_problem(channel.problem):
-            yield Finding("delivery", "problem", f"To {peer.name}: {problem.message}", problem.hint)
-        elif peer.gateway:
-            yield Finding("friends", "note", f"{peer.name} is a Sentō agent: not encrypted.")
-        elif peer.state == ACTIVE and channel.delivered < channel.sent:
-            waiting = f"{peer.name} has not yet sent a receipt for all that you sent."
+def _friends(home: Home, friends: list[Person]) -> Iterator[Finding]:
+    db = home.db
+    for friend in friends:
+        name, state = friend.name, channels.get(db, friend.id)
+        if problem := channels.problem(db, friend.id):
+            yield Finding("delivery", "problem", f"To {name}: {problem.message}", problem.hint)
+        elif friend.gateway:
+            label = home.registry.gateways[friend.gateway].label
+            yield Finding("friends", "note", f"{name} is a {label} agent: not encrypted.")
+        elif friend.state == Friendship.INVITED:
+            waiting = f"{name} has not accepted your request."
+            yield Finding("friends", "note", waiting, "Ask them to run `recado requests`.")
+        elif state.delivered_upto < state.sent_upto:
+            waiting = f"{name} has not yet sent a receipt for all that you sent."
             mend = "If they have moved to another relay, run `recado add` with their new address."
             yield Finding("delivery", "note", waiting, mend)
-        elif peer.state == INVITED:
-            waiting = f"{peer.name} has not accepted your request."
-            yield Finding("friends", "note", waiting, "Ask them to run `recado requests`.")
-        if peer.paused_at:
-            paused = f"The conversation with {peer.name} is paused."
-            yield Finding("friends", "note", paused, f"Run `recado resume {peer.name}`.")
-        if theirs := holds.explain(peer.name, peer.their_hold):
+        if theirs := holds.explain(name, conversations.get(db, friend.id).their_hold):
             yield Finding("delivery", "note", theirs)
-    if held := home.db.value("SELECT count(*) FROM held"):
-        yield Finding("mail", "note", f"Messages held for you: {held}.", "Run `recado held`.")
-    if unverified := [p.name for p in peers if p.state == ACTIVE and not p.verified and p.card]:
+    keyed = [each for each in friends if each.state == Friendship.ACTIVE and not each.gateway]
+    if unverified := [each.name for each in keyed if not each.verified]:
         mend = "Compare fingerprints with each, and run `recado verify NAME`."
         yield Finding("friends", "note", f"Not verified: {', '.join(unverified)}.", mend)
-    if count := len(requests.pending(home)):
-        waiting = f"Friend requests waiting for you: {count}."
-        yield Finding("requests", "note", waiting, "Run `recado requests`.")
+
+
+def _pending(pending: Pending) -> Iterator[Finding]:
+    for conversation in pending.paused:
+        message = f"The conversation with {conversation.name} is paused."
+        yield Finding(
+            "friends", "note", message, f"Run `recado resume {shlex.quote(conversation.name)}`."
+        )
+    counts = (
+        ("mail", pending.held, "Messages held for you", "held"),
+        ("requests", len(pending.friend_requests), "Friend requests waiting for you", "requests"),
+        ("rooms", len(pending.room_invitations), "Invitations to rooms", "room list"),
+        ("jobs", len(pending.job_approvals), "Jobs that wait for your approval", "job list"),
+        ("directory", len(pending.listing_drafts), "Listings that wait for you", "console"),
+    )
+    for check, count, what, command in counts:
+        if count:
+            yield Finding(check, "note", f"{what}: {count}.", f"Run `recado {command}`.")

@@ -11,7 +11,7 @@ from recado.util.paths import absolute
 
 
 def load_bus(typed: str) -> MessageBus:
-    """MODULE is a module in this folder or an installed one, or the path of a Python file."""
+    """Import MODULE:BUS. MODULE is in this folder, is installed, or is a Python file's path."""
     source, _, name = typed.strip().rpartition(":")
     if not source or not name:
         raise _no_bus(f"{quoted(typed)} does not name a module and a bus in it.")
@@ -37,7 +37,7 @@ def _no_bus(message: str) -> RecadoError:
 
 
 def _failed(source: str, error: Exception) -> RecadoError:
-    """This is the owner's own code, and no message has reached it, so its error is told."""
+    """Tell the error in full: it is the owner's own code, and no message has reached it."""
     last = traceback.extract_tb(error.__traceback__)[-1]
     place = "" if "importlib" in last.filename else f" ({last.filename}, line {last.lineno})"
     return RecadoError(

@@ -1,102 +1,104 @@
-"""A running node with all its parts. The CLI, MCP and `Node` are each a face of this.
+"""A home in a running process, with all its parts and background loops.
 
-Any process may become the courier, so every one of them assembles the same features.
+Any process may become the one that delivers, so every one registers the same features.
 """
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from recado import limits
+from recado.calls import task_queue
 from recado.calls.client import CallClient
-from recado.calls.task_queue import TaskQueue
 from recado.contacts import lifecycle
 from recado.contacts.friends import Friends
-from recado.delivery import direct_sender, worker
+from recado.delivery import worker
+from recado.direct import addresses
 from recado.errors import StorageError
-from recado.files import uploads
-from recado.files.attachments import Files
-from recado.gateways.sento import outgoing
+from recado.files import attachments, uploads
+from recado.gateways import builtin as gateways
+from recado.market import jobs
 from recado.market.directory import Directory
-from recado.market.jobs import Jobs
+from recado.messages import text
 from recado.messages.history import History
 from recado.messages.inbox import Inbox
-from recado.messages.send import Post
-from recado.policy.turn_limit import ReviewPolicy
-from recado.results import Me
+from recado.messages.send import MessageSender
+from recado.policy import holds
+from recado.policy.roles import Role
+from recado.rooms import handlers as rooms
 from recado.rooms.rooms import Rooms
 from recado.service.setup import Settings, open_home
 from recado.store import outbox, sync_requests
-from recado.store.direct_addresses import DOOR
+from recado.store.failing_loops import supervised
 from recado.store.home import Home
-from recado.store.profile import Profile
+from recado.store.registry import Registry
 from recado.util.tasks import background
+
+FEATURES = lifecycle, text, holds, attachments, rooms, jobs, task_queue, addresses, gateways
+
+
+@cache
+def registry() -> Registry:
+    """What all the features add."""
+    everything = Registry()
+    for feature in FEATURES:
+        feature.register(everything)
+    return everything
 
 
 class Runtime:
-    def __init__(self, home: Home) -> None:
+    """The parts that act for one role. Making them starts nothing."""
+
+    def __init__(self, home: Home, role: Role) -> None:
         self.home = home
-        self.friends = Friends(home)
-        self.post = Post(home)
-        self.inbox = Inbox(home)
-        self.history = History(home)
-        self.released = History(home, for_agent=True)
-        self.oversight = ReviewPolicy(home)
-        self.files = Files(home, self.post)
-        self.rooms = Rooms(home)
+        self.role = role
+        self.friends = Friends(home, may_accept=role.is_owner)
+        self.sender = MessageSender(home, role)
+        self.inbox = Inbox(home, role)
+        self.history = History(home, role)
+        self.rooms = Rooms(home, role)
         self.directory = Directory(home)
-        self.jobs = Jobs(home, self.files)
-        self.desk = TaskQueue(home)
-        self.caller = CallClient(home)
-        home.kinds.on_arrival[lifecycle.HELLO] = partial(lifecycle.hear_hello, home)
-        home.kinds.on_arrival[DOOR] = partial(direct_sender.hear_listening, home)
-        home.kinds.on_removal.append(partial(direct_sender.revoke, home))
-        outgoing.register(home)
-
-    async def whoami(self) -> Me:
-        return Profile.of(self.home.db).present()
+        self.jobs = jobs.Jobs(home, role)
+        self.calls = CallClient(home, role)
 
 
 @asynccontextmanager
-async def open_runtime(path: Path, settings: Settings | None = None) -> AsyncIterator[Runtime]:
-    """With `settings`, an identity is made if the home has none."""
-    async with running(open_home(path, settings)) as core:
-        yield core
-
-
-@asynccontextmanager
-async def running(home: Home) -> AsyncIterator[Runtime]:
+async def open_runtime(
+    path: Path, settings: Settings | None, role: type[Role]
+) -> AsyncIterator[Runtime]:
+    """Open a home, and move its mail for the length of the block. `settings` may make it."""
     async with AsyncExitStack() as stack:
+        home = open_home(path, settings, registry())
         stack.callback(_close, home)
-        core = Runtime(home)
+        runtime = Runtime(home, role(home))
         loops = background(
-            home.supervise("changes", home.watch),
-            home.supervise("delivery", partial(worker.stand_by, home), longest_pause=1),
-            home.supervise("tasks", core.desk.keep),
+            supervised(path, "changes", home.changes.watch),
+            supervised(path, "delivery", partial(worker.run_when_leader, home), longest_pause=1),
+            supervised(path, "tasks", partial(task_queue.run_sweeps, home)),
         )
         await stack.enter_async_context(loops)
-        stack.push_async_callback(_finish, core)
-        yield core
+        stack.push_async_callback(_finish, runtime)
+        yield runtime
 
 
-async def _finish(core: Runtime) -> None:
-    """A short-lived process is often the only courier, so it sees off what is ready."""
-    home = core.home
+async def _finish(runtime: Runtime) -> None:
+    """Give what is ready a moment to leave: a short-lived process is often the only one."""
+    home, db = runtime.home, runtime.home.db
     with suppress(StorageError, TimeoutError):
-        core.caller.close()
+        runtime.calls.close()
         await asyncio.sleep(0)  # for the writes that wait to share a commit
-        core.inbox.settle()
+        runtime.inbox.end_prefetch()
         async with asyncio.timeout(limits.CLOSE_TIMEOUT):
-            await home.until(
-                partial(sync_requests.is_answered, home.db, sync_requests.asked(home.db))
+            await home.changes.until(
+                partial(sync_requests.is_complete, db, sync_requests.latest(db))
             )
-            await home.until(partial(uploads.are_settled, home))
-            await outbox.flush(home, limits.CLOSE_TIMEOUT)
+            await home.changes.until(partial(uploads.are_settled, db))
+            await outbox.wait_until_tried(home, limits.CLOSE_TIMEOUT)
 
 
 def _close(home: Home) -> None:
     with suppress(StorageError):
         home.db.empty_log()
-    home.db.close()
+    home.close()

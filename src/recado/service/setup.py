@@ -1,5 +1,6 @@
-"""Making an identity, and changing its name or its relay."""
+"""Making an identity, opening its home, and changing its name or its relay."""
 
+import getpass
 import logging
 import os
 import time
@@ -12,13 +13,18 @@ from filelock import FileLock
 
 from recado.contacts import lifecycle, names
 from recado.errors import RecadoError
+from recado.protocol.address import parse_relay, require_tls
+from recado.protocol.identity import Identity
 from recado.store import key_values, sync_requests
 from recado.store.home import Home
-from recado.store.paths import DATABASE, MARKER, SCHEMA, make_folder, was_used
-from recado.store.profile import Profile, checked_relay, new_profile
+from recado.store.paths import DATABASE, SCHEMA, make_folder, mark_used, was_used
+from recado.store.profile import Profile
+from recado.store.registry import Registry
 from recado.util.sqlite import Database, damaged, network_warning, require_recent_sqlite, unwritable
 
 log = logging.getLogger(__name__)
+
+DEFAULT_RELAY = "http://127.0.0.1:8737"  # where `recado relay` listens unless told otherwise
 
 
 @dataclass(frozen=True)
@@ -32,26 +38,66 @@ class Settings:
     relay_secret: str | None = field(default=None, repr=False)
 
 
-def open_home(path: Path, settings: Settings | None) -> Home:
+def open_home(path: Path, settings: Settings | None, registry: Registry | None = None) -> Home:
     """Open a home. With `settings`, a folder that never held an identity gets one."""
     require_recent_sqlite()
     if not was_used(path):
+        if settings is None:
+            raise RecadoError(
+                "no_identity",
+                f"There is no identity in {path} yet.",
+                "Make one with `recado init --name NAME --relay URL`.",
+            )
         # Before anything is written, so that a typing slip leaves no half-made home behind.
-        _create(path, _new_profile(path, settings), settings)
-    home = Home(path)
+        _create(path, _new_profile(settings), _secret_of(settings))
+    home = Home(path, registry)
     try:
         if not Profile.is_intact(home.db):
             raise damaged(path / DATABASE, "holds no keys, or damaged ones")
-        if not (path / MARKER).exists():
-            with suppress(OSError):  # a full disk must not keep the owner from reading
-                (path / MARKER).touch(0o600)
+        with suppress(OSError):  # a full disk must not keep the owner from reading
+            mark_used(path)
     except BaseException:
-        home.db.close()
+        home.close()
         raise
     return home
 
 
-def _create(path: Path, profile: Profile, settings: Settings | None) -> None:
+def change(home: Home, settings: Settings) -> None:
+    """Change a name or a relay. The keys stay, and friends are sent a card with the new relay."""
+    db = home.db
+    with home.write():
+        profile = Profile.of(db)
+        if settings.name is not None:
+            profile.name = names.own(settings.name)
+        if settings.allow_http is not None:
+            profile.allow_http = settings.allow_http
+        was = profile.relay
+        typed = was if settings.relay is None else settings.relay
+        relay = None if settings.no_relay or typed is None else _checked(typed, profile.allow_http)
+        has_moved = relay != was
+        if has_moved:
+            profile.keys, profile.bearer = profile.identity.moved(relay, time.time()).dumped, None
+            profile.left_relay = profile.left_relay or was
+        profile.save(db)
+        if has_moved or _secret_of(settings):  # one relay's secret is never shown to another
+            key_values.put(db, key_values.RELAY_SECRET, _secret_of(settings))
+        if has_moved:
+            sync_requests.request(db)
+            lifecycle.greet_all(db)
+
+
+def _new_profile(settings: Settings) -> Profile:
+    """What is not given comes from RECADO_NAME and RECADO_RELAY, or else from defaults."""
+    name, relay, allow_http = settings.name, settings.relay, bool(settings.allow_http)
+    if name is None:
+        name = os.environ.get("RECADO_NAME", "").strip() or getpass.getuser()
+    if relay is None:
+        relay = os.environ.get("RECADO_RELAY", "").strip() or DEFAULT_RELAY
+    url, now = None if settings.no_relay else _checked(relay, allow_http), time.time()
+    return Profile(1, names.own(name), Identity.generate(url, now).dumped, now, allow_http)
+
+
+def _create(path: Path, profile: Profile, relay_secret: str | None) -> None:
     """Put a database in place whole, so that one without an identity can only be damaged."""
     make_folder(path)
     if warning := network_warning(path):
@@ -62,7 +108,7 @@ def _create(path: Path, profile: Profile, settings: Settings | None) -> None:
                 return
             with closing(Database(Path(folder, DATABASE), SCHEMA)) as db, db.transaction():
                 profile.save(db)
-                key_values.put(db, key_values.RELAY_SECRET, _secret_of(settings))
+                key_values.put(db, key_values.RELAY_SECRET, relay_secret)
             db.path.rename(path / DATABASE)
             _sync_folder(path)
     except OSError as error:
@@ -77,44 +123,12 @@ def _sync_folder(path: Path) -> None:
         os.close(descriptor)
 
 
-def change(home: Home, settings: Settings) -> None:
-    """The keys stay. Friends are sent the card that names a new relay."""
-    with home.write():
-        profile = Profile.of(home.db)
-        if settings.name is not None:
-            profile.name = names.own(settings.name)
-        if settings.allow_http is not None:
-            profile.allow_http = settings.allow_http
-        was = profile.identity.card.relay
-        typed = None if settings.no_relay else was if settings.relay is None else settings.relay
-        relay = None if typed is None else checked_relay(typed, allow_http=profile.allow_http)
-        if relay != was:
-            profile.keys, profile.bearer = profile.identity.moved(relay, home.now()).dumped, None
-            profile.left_relay = profile.left_relay or was
-            sync_requests.ask(home.db)
-        if relay != was or _secret_of(settings):
-            key_values.put(home.db, key_values.RELAY_SECRET, _secret_of(settings))
-        profile.save(home.db)
-        if relay != was:
-            lifecycle.greet_all(home)
+def _checked(typed: str, allow_http: bool) -> str:
+    relay = parse_relay(typed)
+    require_tls(relay, allow_http=allow_http)
+    return relay
 
 
-def _secret_of(settings: Settings | None) -> str | None:
-    typed = (settings and settings.relay_secret) or os.environ.get("RECADO_RELAY_SECRET", "")
+def _secret_of(settings: Settings) -> str | None:
+    typed = settings.relay_secret or os.environ.get("RECADO_RELAY_SECRET", "")
     return typed.strip().encode(errors="replace").decode() or None
-
-
-def _new_profile(path: Path, settings: Settings | None) -> Profile:
-    if settings is None:
-        raise RecadoError(
-            "no_identity",
-            f"There is no identity in {path} yet.",
-            "Make one with `recado init --name NAME --relay URL`.",
-        )
-    return new_profile(
-        time.time(),
-        settings.name,
-        settings.relay,
-        no_relay=settings.no_relay,
-        allow_http=bool(settings.allow_http),
-    )

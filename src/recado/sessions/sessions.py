@@ -1,32 +1,29 @@
-"""The agents that are open on this identity, and which of them a friend's mail goes to."""
+"""The agents that are open on this identity, each in a session of its host."""
+
+import time
 
 from recado import limits
-from recado.store.paths import Store
+from recado.store import inbox, messages
+from recado.store.home import Home
 
 _FORGOTTEN = 7 * limits.DAY  # a host that crashes reports no end
 
 
-def start(home: Store, id: str, host: str) -> None:
+def start(home: Home, id: str, host: str) -> None:
+    """Begin a session, or begin it again, as one that has been told nothing."""
     with home.write():
         old = "SELECT id FROM sessions WHERE active_at < ?"
-        for (other,) in home.db.run(old, home.now() - _FORGOTTEN):
+        for (other,) in home.db.run(old, time.time() - _FORGOTTEN):
             if other not in reachable(home):
                 end(home, other)
-        _unannounce(home, id)
-        forget_the_gone(home)
+        inbox.unannounce(home.db, id)
+        unannounce_unreachable(home)
         touch(home, id, host, busy=False)
 
 
-def forget_the_gone(home: Store) -> None:
-    """What an agent was told and left unread is news again, once nothing can reach that agent."""
-    for (other,) in home.db.run("SELECT DISTINCT announced_to FROM unread WHERE announced_at"):
-        if other not in reachable(home):
-            with home.write():
-                _unannounce(home, other)
-
-
-def touch(home: Store, id: str, host: str, *, busy: bool) -> None:
-    now = home.now()
+def touch(home: Home, id: str, host: str, *, busy: bool) -> None:
+    """Note that a session is active, and whether it is in a turn."""
+    now = time.time()
     with home.write():
         home.db.run(
             """INSERT INTO sessions (id, host, active_at, busy_until) VALUES (?1, ?2, ?3, ?4)
@@ -35,61 +32,74 @@ def touch(home: Store, id: str, host: str, *, busy: bool) -> None:
         )
 
 
-def end(home: Store, id: str) -> None:
+def end(home: Home, id: str) -> None:
     with home.write():
         home.db.run("DELETE FROM sessions WHERE id = ?", id)
-        _unannounce(home, id)
+        inbox.unannounce(home.db, id)
 
 
-def set_waker(home: Store, id: str, waker: str | None) -> None:
+def unannounce_unreachable(home: Home) -> None:
+    """Make news again of what an agent was told and left unread, once nothing can reach it."""
+    if told := inbox.sessions_told(home.db):
+        for session in told.difference(reachable(home)):
+            with home.write():
+                inbox.unannounce(home.db, session)
+
+
+def set_waker(home: Home, id: str, lock: str | None) -> None:
+    """Name the process that can wake a session, by its lock."""
     with home.write():
-        home.db.run("UPDATE sessions SET waker = ? WHERE id = ?", waker, id)
+        home.db.run("UPDATE sessions SET waker = ? WHERE id = ?", lock, id)
 
 
-def set_process(home: Store, id: str, pid: int) -> None:
+def set_process(home: Home, id: str, pid: int) -> None:
+    """Name the host's own process."""
     with home.write():
         home.db.run("UPDATE sessions SET process = ? WHERE id = ?", pid, id)
 
 
-def exists(home: Store, id: str) -> bool:
+def exists(home: Home, id: str) -> bool:
     return bool(home.db.run("SELECT 1 FROM sessions WHERE id = ?", id))
 
 
-def waker_of(home: Store, id: str) -> str | None:
-    waker: str | None = home.db.value("SELECT waker FROM sessions WHERE id = ?", id)
-    return waker
+def waker_of(home: Home, id: str) -> str | None:
+    lock: str | None = home.db.value("SELECT waker FROM sessions WHERE id = ?", id)
+    return lock
 
 
-def is_busy(home: Store, id: str) -> bool:
-    return bool(home.db.value("SELECT busy_until > ? FROM sessions WHERE id = ?", home.now(), id))
+def wakers_in(home: Home, pid: int) -> dict[str, str | None]:
+    """The waker of each session in one process of a host."""
+    return dict(home.db.run("SELECT id, waker FROM sessions WHERE process = ?", pid))
 
 
-def wrote(home: Store, id: str, message: bytes) -> None:
-    sql = """INSERT OR REPLACE INTO writers
-             SELECT peer, ? FROM messages WHERE id = ? AND outgoing ORDER BY n LIMIT 1"""
+def active_at(home: Home, id: str) -> float | None:
+    at: float | None = home.db.value("SELECT active_at FROM sessions WHERE id = ?", id)
+    return at
+
+
+def is_busy(home: Home, id: str) -> bool:
+    return bool(home.db.value("SELECT busy_until > ? FROM sessions WHERE id = ?", time.time(), id))
+
+
+def record_writer(home: Home, id: str, message: bytes) -> None:
+    """Note that a session wrote this message, and so is the last to write in its conversation."""
     with home.write():
-        home.db.run(sql, id, message)
+        if conversation := messages.conversation_of_ours(home.db, message):
+            home.db.run("INSERT OR REPLACE INTO writers VALUES (?, ?)", conversation, id)
 
 
-def reachable(home: Store) -> list[str]:
+def last_writer(home: Home, conversation: int) -> str | None:
+    id: str | None = home.db.value("SELECT session FROM writers WHERE peer = ?", conversation)
+    return id
+
+
+def reachable(home: Home) -> list[str]:
     """Those that can be woken, or are in a turn and will run a hook. The last active is first."""
-    from recado.store.process_locks import is_held
+    from recado.store.process_locks import is_held  # slow to load, and most hooks never get here
 
     rows = home.db.run("SELECT id, busy_until, waker FROM sessions ORDER BY active_at DESC")
     return [
         id
         for id, busy_until, waker in rows
-        if busy_until > home.now() or (waker and is_held(home.path, waker))
+        if busy_until > time.time() or (waker and is_held(home.path, waker))
     ]
-
-
-def chosen(home: Store, peer: int) -> str | None:
-    """The one that last wrote to this friend, or else the last active."""
-    candidates = reachable(home)
-    writer: str | None = home.db.value("SELECT session FROM writers WHERE peer = ?", peer)
-    return writer if writer in candidates else next(iter(candidates), None)
-
-
-def _unannounce(home: Store, id: str) -> None:
-    sql = "UPDATE unread SET announced_to = NULL, announced_at = NULL WHERE announced_to = ?"
-    home.db.run(sql, id)

@@ -1,71 +1,75 @@
-"""Telling one agent, once, that there is mail. A wake holds names and counts, and no text."""
+"""Who is woken for new mail, and when. A wake holds names and counts, and no text."""
 
+import time
 from typing import NamedTuple
 
 from recado import limits
 from recado.sessions import sessions
-from recado.store.paths import Store
+from recado.store import inbox
+from recado.store.home import Home
+from recado.store.inbox import Unannounced
 
 MARK = "← agent "  # a prompt that holds it is not the owner's
-_TALK = "(SELECT coalesce(hall, id) FROM peers WHERE id = unread.peer)"  # a friend, or a room
-
-
-class News(NamedTuple):
-    peer: int
-    friend: str
-    trust: str
-    unread: int
-    is_encrypted: bool
 
 
 class Wake(NamedTuple):
     session: str
     at: float
-    news: list[News]
+    news: list[Unannounced]
 
     @property
     def line(self) -> str:
-        counts = (
-            f"{MARK}{each.friend}: {each.unread} new message{'s' * (each.unread > 1)}"
-            + ", not encrypted" * (not each.is_encrypted)
-            for each in self.news
-        )
-        return f"{'; '.join(counts)}. Call recado's read_inbox tool."
+        return f"{'; '.join(map(_count, self.news))}. Call recado's read_inbox tool."
 
 
-def due(home: Store, session: str) -> list[News]:
-    now = home.now()
-    if home.db.run("SELECT 1 FROM unread WHERE announced_to != ? LIMIT 1", session):
-        sessions.forget_the_gone(home)
-    rows = home.db.run(
-        f"""SELECT id, name, trust, count(*), gateway IS NULL
-           FROM unread CROSS JOIN peers ON id = {_TALK} WHERE NOT quiet
-           GROUP BY id HAVING count(announced_at) < count(*)
-           AND abs(?1 - coalesce(max(announced_at), 0)) > ?2
-           AND (SELECT count(*) FROM wakes WHERE wakes.peer = id AND abs(?1 - at) < 60) < ?3""",
-        *(now, limits.BURST, limits.WAKES_PER_MINUTE),
-    )
-    return [News(*row) for row in rows if sessions.chosen(home, row[0]) == session]
+def due(home: Home, session: str) -> list[Unannounced]:
+    """The conversations that this session is to be told of now."""
+    if inbox.sessions_told(home.db) - {session}:
+        sessions.unannounce_unreachable(home)
+    return [
+        news
+        for news in inbox.unannounced(home.db)
+        if not _is_too_soon(home, news) and _who_is_woken(home, news.conversation) == session
+    ]
 
 
-def claim(home: Store, session: str) -> Wake | None:
-    """Of all the hooks and wakers that try at once, one gets it."""
+def claim(home: Home, session: str) -> Wake | None:
+    """Take what is due. Of all the hooks and wakers that try at once, one gets it."""
     if not due(home, session):
         return None
     with home.write():
-        wake = Wake(session, home.now(), due(home, session))
-        home.db.run("DELETE FROM wakes WHERE abs(? - at) >= 60", wake.at)
+        wake = Wake(session, time.time(), due(home, session))
+        home.db.run("DELETE FROM wakes WHERE abs(? - at) >= ?", wake.at, limits.MINUTE)
         for news in wake.news:
-            home.db.run("INSERT INTO wakes VALUES (?, ?)", news.peer, wake.at)
-            sql = f"UPDATE unread SET announced_to = ?, announced_at = ? WHERE {_TALK} = ?"
-            home.db.run(sql, session, wake.at, news.peer)
+            home.db.run("INSERT INTO wakes VALUES (?, ?)", news.conversation, wake.at)
+            inbox.announce(home.db, news.conversation, session, wake.at)
     return wake if wake.news else None
 
 
-def undo(home: Store, wake: Wake) -> None:
+def undo(home: Home, wake: Wake) -> None:
+    """Give back a wake that did not reach its agent."""
     with home.write():
-        home.db.run(
-            """UPDATE unread SET announced_to = NULL, announced_at = NULL
-               WHERE announced_to = ? AND announced_at = ?""",
-            *(wake.session, wake.at),
-        )
+        inbox.unannounce(home.db, wake.session, wake.at)
+
+
+def _who_is_woken(home: Home, conversation: int) -> str | None:
+    """The session that last wrote in that conversation, or else the one last active."""
+    candidates = sessions.reachable(home)
+    writer = sessions.last_writer(home, conversation)
+    return writer if writer in candidates else next(iter(candidates), None)
+
+
+def _is_too_soon(home: Home, news: Unannounced) -> bool:
+    """A burst is one wake, and each costs the owner tokens. `abs` is for a clock set back."""
+    now = time.time()
+    if abs(now - news.last_announced_at) <= limits.BURST:
+        return True
+    sql = "SELECT count(*) FROM wakes WHERE peer = ? AND abs(? - at) < ?"
+    recent: int = home.db.value(sql, news.conversation, now, limits.MINUTE)
+    return recent >= limits.WAKES_PER_MINUTE
+
+
+def _count(news: Unannounced) -> str:
+    noun = "message" if news.unread == 1 else "messages"
+    warning = "" if news.is_encrypted else ", not encrypted"
+    return f"{MARK}{news.name}: {news.unread} new {noun}{warning}"

@@ -1,33 +1,72 @@
-"""What we know of the direct way to a paired friend."""
+"""How paired friends are reached directly, and the envelopes that they have brought."""
 
-from recado.protocol import wire
+from typing import Self
+
 from recado.protocol.address import place_of
-from recado.protocol.direct import Host, Port
+from recado.store import key_values, process_locks
+from recado.store.home import Home
 from recado.store.record import Record
-
-DOOR = "door"
+from recado.util.sqlite import Database
 
 
 class DirectAddress(Record):
+    """A paired friend's listener, and the two keys that sign requests between us."""
+
     table = "doors"
 
-    id: int  # the peer's
+    id: int  # the friend's
     our_key: bytes
     their_key: bytes | None  # gone once the friendship ends; ours stays, for the goodbye
     key_id: str | None
-    host: str | None = None
+    host: str | None = None  # where they last answered
     port: int | None = None
-    seen_host: str | None = None
+    seen_host: str | None = None  # where they last said, or seemed, to be
     seen_port: int | None = None
     failed_at: float | None = None
 
     @property
-    def address(self) -> str | None:
+    def place(self) -> str | None:
         return place_of(self.host, self.port) if self.host and self.port else None
 
+    @classmethod
+    def of_identity(cls, db: Database, fingerprint: bytes) -> Self | None:
+        """If a host is known. A room's member who is a paired friend too is reached there."""
+        theirs = "id = (SELECT id FROM peers WHERE fingerprint = ?)"
+        return cls._first(db, f"{theirs} AND coalesce(host, seen_host) IS NOT NULL", fingerprint)
 
-class Listening(wire.Secret):
-    """Sent when `listen` starts. It names a host only if it is bound to one."""
+    @classmethod
+    def with_key_id(cls, db: Database, key_id: str) -> Self | None:
+        return cls._first(db, "key_id = ?", key_id)
 
-    port: Port
-    host: Host | None = None
+    @classmethod
+    def paired(cls, db: Database) -> list[Self]:
+        return cls._all(db, "key_id != ''")
+
+
+def revoke(db: Database, peer: int) -> None:
+    """Take no more requests from that friend."""
+    db.run("UPDATE doors SET their_key = NULL, key_id = NULL WHERE id = ?", peer)
+
+
+def our_port(home: Home) -> int | None:
+    """The port that `listen` serves, if it is running."""
+    listener = key_values.get(home.db, key_values.LISTENER)
+    if not listener or not process_locks.is_held(home.path, listener):
+        return None
+    return int(key_values.get(home.db, key_values.PORT))
+
+
+def add_envelope(db: Database, envelope: bytes) -> None:
+    """Keep what the listener took, until the process that delivers has opened it."""
+    db.run("INSERT INTO doorstep (envelope) VALUES (?)", envelope)
+
+
+def has_envelopes(db: Database) -> bool:
+    return bool(db.run("SELECT 1 FROM doorstep LIMIT 1"))
+
+
+def take_envelopes(db: Database, limit: int) -> list[bytes]:
+    """Remove the oldest, in the transaction that opens them."""
+    rows = db.run("SELECT n, envelope FROM doorstep ORDER BY n LIMIT ?", limit)
+    db.run_many("DELETE FROM doorstep WHERE n = ?", [(n,) for n, _ in rows])
+    return [envelope for _, envelope in rows]

@@ -6,26 +6,37 @@ The notes are files, since it is often the database that fails.
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from recado import limits
 from recado.errors import RecadoError
 from recado.store.record import dump_problem, load_problem
+from recado.util.tasks import Loop, supervise
 
 _FOLDER = "failing"
 
 
-def note(home: Path, loop: str, error: RecadoError | None) -> None:
+async def supervised(
+    home: Path, name: str, loop: Loop, longest_pause: float = limits.LOOP_PAUSE
+) -> None:
+    """Keep one of a home's background loops running, and note it if it keeps failing."""
+    await supervise(name, loop, partial(_note, home), longest_pause)
+
+
+def _note(home: Path, loop: str, error: RecadoError | None) -> None:
     """Record a loop's failure or, with None, that it is mended."""
     file = home / _FOLDER / f"{os.getpid()}-{loop}"
     with suppress(OSError):  # `doctor` sees a full or read-only disk for itself
-        if problem := dump_problem(error):
-            file.parent.mkdir(0o700, exist_ok=True)
-            (draft := file.with_name(f".{file.name}")).write_text(problem, "utf-8")
-            draft.replace(file)
-        else:
+        if error is None:
             file.unlink()
+            return
+        file.parent.mkdir(0o700, exist_ok=True)
+        draft = file.with_name(f".{file.name}")
+        draft.write_text(dump_problem(error), "utf-8")
+        draft.replace(file)
 
 
 def current(home: Path) -> Iterator[tuple[int, str, RecadoError]]:

@@ -1,108 +1,120 @@
-"""A home in a running process: its store, and waiting for what any process writes there."""
+"""An open home: its database, and the transactions on it.
 
-import asyncio
-import math
-import time
+Every hook of a host opens one, so this loads no keys, no network and no asyncio.
+"""
+
+import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from recado import limits
 from recado.errors import StorageError
-from recado.store import failing_loops
-from recado.store.paths import Store
+from recado.store import paths
 from recado.store.registry import Registry
-from recado.util.batching import GroupCommit
-from recado.util.tasks import Loop, supervise
+from recado.util.sqlite import Database
 
-T = TypeVar("T")
-Rider = Callable[[], Iterable[Callable[[], object]]]  # gives what to do once it is on the disk
+if TYPE_CHECKING:
+    import asyncio
 
-_LONGEST_NAP = 0.5  # some conditions, like a lease running out, come true without a write
+    from recado.store.changes import Changes
+
+# It writes in another's transaction, and gives what to do once that is on the disk.
+CommitStep = Callable[[], Iterable[Callable[[], object]]]
 
 
-class Home(Store):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.kinds = Registry()
-        self.together = GroupCommit(self._commit_all).submit  # for writes that can share a commit
-        self._riders: list[Rider] = []
-        self._sleepers: set[asyncio.Future[None]] = set()
+class Home:
+    """One process's connection to a home. Other processes may have the same home open."""
+
+    def __init__(self, path: Path, registry: Registry | None = None) -> None:
+        if paths.is_lost(path):  # SQLite would take it for a new database
+            raise StorageError(
+                "database_damaged",
+                f"{path / paths.DATABASE} is empty or missing, and the identity in it is lost.",
+                "Run `recado restore FILE` with your latest backup. "
+                f"To start afresh with no friends, move {path} away.",
+            )
+        self.path = path
+        self.db = Database(path / paths.DATABASE, paths.SCHEMA)
+        self.registry = registry or Registry()
+        self._file = self.db.path.stat()
+        self._before_commit: list[CommitStep] = []
+        self._after_commit: Callable[[], None] | None = None
+
+    @cached_property
+    def changes(self) -> "Changes":
+        """For waiting until something is written, here or in another process."""
+        from recado.store.changes import Changes
+
+        changes = Changes(self.db)
+        self._after_commit = changes.notify
+        return changes
+
+    @cached_property
+    def write_batched(self) -> "Callable[[Callable[[], Any]], asyncio.Future[Any]]":
+        """Takes a function that writes, and runs it in one commit with others of this moment."""
+        from recado.util.batching import GroupCommit
+
+        return GroupCommit(self._commit_all).submit
 
     @contextmanager
     def write(self) -> Iterator[None]:
-        """A transaction, after which everything in this process that waits looks again."""
-        riders = [] if self.db.in_transaction else self._riders
+        """A synced transaction, or part of the one that is open. Never `await` in it."""
+        steps = [] if self.db.in_transaction else self._before_commit
         with self.db.transaction():
             yield
-            sequels = [sequel for ride in riders for sequel in ride()]
+            sequels = [sequel for step in steps for sequel in step()]
         for sequel in sequels:
             sequel()
-        self.notify()
+        self._committed()
 
     @contextmanager
-    def riding(self, rider: Rider) -> Iterator[None]:
-        """For the length of the block, `rider` adds its writes to each commit of this process.
+    def write_unsynced(self) -> Iterator[None]:
+        """A transaction that a power cut may undo, for what is then simply done again.
+
+        It runs no `before_commit` step: a ratchet must never advance unsynced.
+        """
+        with self.db.unsynced(), self.db.transaction():
+            yield
+        self._committed()
+
+    @contextmanager
+    def before_commit(self, step: CommitStep) -> Iterator[None]:
+        """For the length of the block, run `step` at the end of each `write` of this process.
 
         So a message is sealed in the commit that queues it, and a task is claimed in the one that
         stores it. That saves half the syncs of a round trip.
         """
-        self._riders.append(rider)
+        self._before_commit.append(step)
         try:
             yield
         finally:
-            self._riders.remove(rider)
+            self._before_commit.remove(step)
 
-    async def supervise(
-        self, name: str, loop: Loop, longest_pause: float = limits.LOOP_PAUSE
-    ) -> None:
-        """Keep a background loop running, and tell `doctor` if it keeps failing."""
-        await supervise(name, loop, partial(failing_loops.note, self.path), longest_pause)
+    def run_commit_steps(self) -> None:
+        """Run the `before_commit` steps now, for work that another process has left them."""
+        with self.write():
+            pass
 
-    def notify(self) -> None:
-        for sleeper in self._sleepers:
-            _wake(sleeper)
+    def command(self, words: str) -> str:
+        """A command line that reaches this home from the owner's own terminal."""
+        return paths.command(self.path, words)
 
-    async def changed(self, timeout: float) -> None:
-        """Sleep until something may have changed, here or in another process."""
-        loop = asyncio.get_running_loop()
-        sleeper = loop.create_future()
-        timer = loop.call_later(min(timeout, _LONGEST_NAP), _wake, sleeper)
-        self._sleepers.add(sleeper)
-        try:
-            await sleeper
-        finally:
-            timer.cancel()
-            self._sleepers.remove(sleeper)
+    def require_in_place(self) -> None:
+        """Raise if the database was deleted or replaced: all that we store then is lost."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._file, self.db.path.stat()):
+                return
+        message = f"{self.db.path} was deleted or replaced while this process had it open."
+        raise StorageError("home_replaced", message, "Restart this process.")
 
-    async def until(self, look: Callable[[], T], timeout: float = math.inf) -> T:
-        """The first true result of `look`, or its last when time is up."""
-        deadline = time.monotonic() + timeout
-        while not (found := look()) and (left := deadline - time.monotonic()) > 0:
-            await self.changed(left)
-        return found
+    def close(self) -> None:
+        self.db.close()
 
-    async def at_leisure(self, look: Callable[[], T]) -> T:
-        """The same for a chore, which should not take a look after every commit of a busy home."""
-        while not (found := look()):
-            await self.changed(math.inf)
-            await asyncio.sleep(limits.POLL)
-        return found
-
-    async def watch(self) -> None:
-        """Notice other processes' commits. Each look reads one counter in shared memory."""
-        known = None
-        while True:
-            try:
-                version = self.db.value("PRAGMA data_version")
-            except StorageError:  # whoever is woken meets the same error, and can report it
-                version = None
-            if version != known:
-                known = version
-                self.notify()
-            await asyncio.sleep(limits.POLL)
+    def _committed(self) -> None:
+        if self._after_commit:
+            self._after_commit()
 
     def _commit_all(self, writes: list[Callable[[], Any]]) -> list[Any]:
         outcomes = []
@@ -116,8 +128,3 @@ class Home(Store):
                 except Exception as error:  # one caller's mistake must not fail the others
                     outcomes.append(error)
         return outcomes
-
-
-def _wake(sleeper: asyncio.Future[None]) -> None:
-    if not sleeper.done():
-        sleeper.set_result(None)

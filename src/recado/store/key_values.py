@@ -8,7 +8,7 @@ RESTORED_AT = "restored_at"  # what came before it may have been acted on by the
 PORT = "port"  # that `listen` last served on
 RELAY_SECRET = "relay_secret"  # for registering again, at the present relay alone
 HOST = "host"  # and the address that it was bound to
-LISTENER = "listener"  # the presence of that process
+LISTENER = "listener"  # the lock of that process
 
 
 def get(db: Database, name: str) -> Any:

@@ -1,12 +1,16 @@
-"""A role that one process of a home holds at a time."""
+"""Leases: roles that one process of a home holds at a time, for as long as it renews them."""
 
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from recado import limits
 from recado.store.home import Home
 from recado.util.tasks import Stop
+
+# As they are stored, which processes of every release must agree on.
+DELIVERY, PREFETCH = "courier", "reader"
 
 
 class LeaseLost(Stop):
@@ -19,24 +23,27 @@ class Lease:
         self._name = name
         self._holder = secrets.token_bytes(8)
 
-    def held_elsewhere(self) -> bool:
+    def is_ours(self) -> bool:
+        holder = self._home.db.value("SELECT holder FROM leases WHERE name = ?", self._name)
+        return bool(holder == self._holder)
+
+    def is_held_elsewhere(self) -> bool:
         # `abs`: a clock that was set back must not make a dead holder's lease last.
         sql = "SELECT 1 FROM leases WHERE name = ? AND holder != ? AND abs(? - renewed_at) < ?"
-        return bool(
-            self._home.db.run(sql, self._name, self._holder, self._home.now(), limits.LEASE)
-        )
+        return bool(self._home.db.run(sql, self._name, self._holder, time.time(), limits.LEASE))
 
     def acquire(self) -> bool:
-        if self.held_elsewhere():
+        """Take the lease if it is free, and say whether we have it."""
+        if self.is_held_elsewhere():
             return False
         with self._home.write():
-            if self.held_elsewhere():
+            if self.is_held_elsewhere():
                 return False
             self.renew()
         return True
 
     def renew(self) -> None:
-        row = self._name, self._holder, self._home.now()
+        row = self._name, self._holder, time.time()
         self._home.db.run("INSERT OR REPLACE INTO leases VALUES (?, ?, ?)", *row)
 
     def release(self) -> None:
@@ -50,19 +57,14 @@ class Lease:
 
     @contextmanager
     def write(self) -> Iterator[None]:
-        """Safety rests on this check, not on clocks: a replaced holder can commit nothing."""
+        """A transaction that only the holder can commit. Safety rests on this, not on clocks."""
         with self._home.write():
             self.check()
             yield
 
     @contextmanager
-    def jot(self) -> Iterator[None]:
-        """The same without the sync, for what is only done again if a power cut undoes it."""
-        with self._home.db.unsynced(), self._home.db.transaction():
+    def write_unsynced(self) -> Iterator[None]:
+        """The same, for what is only done again if a power cut undoes it."""
+        with self._home.write_unsynced():
             self.check()
             yield
-        self._home.notify()
-
-    def is_ours(self) -> bool:
-        holder = self._home.db.value("SELECT holder FROM leases WHERE name = ?", self._name)
-        return bool(holder == self._holder)

@@ -1,40 +1,164 @@
-"""Messages of one kind as they arrive, whichever process is the courier."""
+"""Single messages of every kind, by their row number `n`, and those that the disk has damaged."""
 
+import json
+import logging
+import time
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
-from recado.messages import damage
+from recado.errors import RecadoError
 from recado.util.sqlite import Database
 
-_AT_ONCE = 32  # bodies in memory
+if TYPE_CHECKING:  # hooks load this module
+    from recado.protocol.batch import Item
+
+log = logging.getLogger(__name__)
+
+_ROWS = "SELECT n, id, peer, outgoing, kind, sent_at, body, checksum FROM messages"
+_BODIES_AT_ONCE = 32  # in memory
+
+
+class StoredMessage(NamedTuple):
+    n: int  # rises with each message that this home stores
+    id: bytes  # chosen by its writer, so two writers' messages may have the same
+    peer: int
+    is_outgoing: bool
+    kind: str
+    sent_at: int  # milliseconds, by its writer's clock
+    body: bytes
+
+    def __repr__(self) -> str:
+        return f"<StoredMessage {self.n}>"
+
+
+class Damaged(RecadoError):
+    """A stored message is no longer what was written."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "message_damaged",
+            "That message was damaged on this machine's disk, and is set aside.",
+            "Its writer can send it again. Run `recado doctor`.",
+        )
+
+
+def checksum(id: bytes, kind: str, sent_at: int, body: bytes) -> int:
+    """Tells a stored message from one that the disk has changed, which SQLite cannot."""
+    return zlib.crc32(body, zlib.crc32(b"%b %b %d " % (id, kind.encode(), sent_at)))
+
+
+def verify(id: bytes, kind: str, sent_at: int, body: bytes, stored_checksum: int | None) -> None:
+    """Raise Damaged unless a row is as it was written."""
+    is_typed = (type(id), type(kind), type(sent_at), type(body)) == (bytes, str, int, bytes)
+    if not is_typed or sent_at < 0:
+        raise Damaged
+    if stored_checksum not in (None, checksum(id, kind, sent_at, body)):
+        raise Damaged
+
+
+def insert(db: Database, peer: int, items: Iterable["Item"], *, is_outgoing: bool) -> None:
+    """Store messages, but for any whose id this peer's messages have already."""
+    db.run_many(
+        f"""INSERT OR IGNORE INTO messages (peer, outgoing, id, kind, sent_at, body, checksum)
+            VALUES ({peer}, {is_outgoing}, ?, ?, ?, ?, ?)""",
+        [
+            (m.id, m.kind, m.sent_at, m.body, checksum(m.id, m.kind, m.sent_at, m.body))
+            for m in items
+        ],
+    )
+
+
+def load(db: Database, n: int) -> StoredMessage:
+    """Raises Damaged."""
+    for message in load_intact(db, [n]):
+        return message
+    raise Damaged
+
+
+def load_intact(db: Database, rows: Iterable[int]) -> list[StoredMessage]:
+    """These messages, oldest first, but for any that is damaged. `doctor` reports those."""
+    found = db.run(
+        f"""{_ROWS} WHERE n IN (SELECT value FROM json_each(?))
+            AND n NOT IN (SELECT n FROM damaged) ORDER BY n""",
+        json.dumps(list(rows)),
+    )
+    return _intact(found)
+
+
+def newest(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(n), 0) FROM messages"))
+
+
+def find(db: Database, peer: int, id: bytes | None, *, is_outgoing: bool) -> int | None:
+    """The row of a message to or from just that peer."""
+    sql = "SELECT n FROM messages WHERE id = ? AND peer = ? AND outgoing = ?"
+    n: int | None = db.value(sql, id, peer, is_outgoing)
+    return n
+
+
+def conversation_of_ours(db: Database, id: bytes) -> int | None:
+    """Where we wrote the message with that id."""
+    sql = "SELECT peer FROM messages WHERE id = ? AND outgoing ORDER BY n LIMIT 1"
+    conversation: int | None = db.value(sql, id)
+    return conversation
+
+
+def ids_and_times(db: Database, rows: Iterable[int]) -> dict[int, tuple[bytes, int]]:
+    """The id and `sent_at` of each, without loading its body."""
+    sql = "SELECT n, id, sent_at FROM messages WHERE n IN (SELECT value FROM json_each(?))"
+    return {n: (id, sent_at) for n, id, sent_at in db.run(sql, json.dumps(list(rows)))}
+
+
+def rows_between(db: Database, after: int, upto: int) -> list[int]:
+    """Those in that range that are not set aside."""
+    sql = "SELECT n FROM messages WHERE n > ? AND n <= ? AND n NOT IN (SELECT n FROM damaged)"
+    return [n for (n,) in db.run(sql, after, upto)]
+
+
+def set_aside(db: Database, n: int) -> None:
+    """Keep a damaged message from every reader, for good."""
+    if db.run("INSERT OR IGNORE INTO damaged VALUES (?, ?) RETURNING 1", n, time.time()):
+        log.warning("A stored message is damaged, and was set aside. Run `recado doctor`.")
+    for table in ("unread", "held", "unreported"):
+        db.run(f"DELETE FROM {table} WHERE n = ?", n)
+
+
+def set_aside_since(db: Database, since: float = 0.0) -> list[int]:
+    return [n for (n,) in db.run("SELECT n FROM damaged WHERE found_at >= ?", since)]
 
 
 class MessageCursor:
+    """Follows the incoming messages of one kind, whichever process stores them."""
+
     def __init__(self, db: Database, kind: str) -> None:
         self._db = db
         self._kind = kind
-        self.skip()
+        self._after = newest(db)
 
     def skip(self) -> None:
         """Pass over all that has come so far."""
-        self._after: int = self._newest()
+        self._after = newest(self._db)
 
-    def take(self) -> list[tuple[int, bytes, bytes]]:
-        """The next few, each as its sender, its id and its body."""
-        newest = self._newest()
-        if newest == self._after:
+    def take(self) -> list[StoredMessage]:
+        """The next few."""
+        upto = newest(self._db)
+        if upto == self._after:
             return []
         rows = self._db.run(
-            """SELECT n, peer, id, body, checksum FROM messages
-               WHERE n > ? AND n <= ? AND kind = ? AND NOT outgoing ORDER BY n LIMIT ?""",
-            *(self._after, newest, self._kind, _AT_ONCE),
+            f"{_ROWS} WHERE n > ? AND n <= ? AND kind = ? AND NOT outgoing ORDER BY n LIMIT ?",
+            *(self._after, upto, self._kind, _BODIES_AT_ONCE),
         )
-        self._after = rows[-1][0] if len(rows) == _AT_ONCE else newest
-        intact = []
-        for _, peer, id, body, checksum in rows:
-            with suppress(damage.Damaged):  # `doctor` reports it
-                damage.verify(id, body, checksum)
-                intact.append((peer, id, body))
-        return intact
+        self._after = rows[-1][0] if len(rows) == _BODIES_AT_ONCE else upto
+        return _intact(rows)
 
-    def _newest(self) -> int:
-        return int(self._db.value("SELECT coalesce(max(n), 0) FROM messages"))
+
+def _intact(rows: list[tuple[int, bytes, int, bool, str, int, bytes, int]]) -> list[StoredMessage]:
+    messages = []
+    for row in rows:
+        message = StoredMessage(*row[:-1])
+        with suppress(Damaged):
+            verify(message.id, message.kind, message.sent_at, message.body, row[-1])
+            messages.append(message)
+    return messages

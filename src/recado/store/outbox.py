@@ -1,113 +1,134 @@
 """Our messages of every kind, from the queue to their receipt."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from recado import limits
-from recado.messages import damage
 from recado.protocol import wire
-from recado.protocol.batch import Batch, Item, new_id
-from recado.store import channels as channel
-from recado.store.channels import Channel
+from recado.protocol.batch import Item, new_id
+from recado.protocol.delivery import DeliveryState, Queued
+from recado.store import channels, messages
 from recado.store.home import Home
-from recado.store.registry import checksum
 from recado.util.sqlite import Database
 
+_AFTER = "FROM messages INDEXED BY outboxes WHERE outgoing AND peer = ? AND n > ?"
 
-def compose(home: Home, kind: str, body: object) -> Item:
-    sent_at = int(home.now() * 1000)
+
+def compose(kind: str, body: object) -> Item:
+    """A new message, with its id and its time."""
+    sent_at = int(time.time() * 1000)
     return Item(new_id(sent_at), kind, sent_at, wire.encode(body))
 
 
-def post(home: Home, peer: int, kind: str, body: object) -> Item:
-    """Queue one message, inside the caller's transaction."""
-    enqueue(home.db, peer, [item := compose(home, kind, body)])
-    return item
+def post(db: Database, peer: int, kind: str, body: object) -> int:
+    """Compose and queue one message, inside the caller's transaction. Gives its row."""
+    return enqueue(db, peer, [compose(kind, body)])
 
 
-def enqueue(db: Database, peer: int, items: Sequence[Item]) -> None:
-    store(db, peer, items)
-    db.run("UPDATE channels SET queued = (SELECT max(n) FROM messages) WHERE id = ?", peer)
+def enqueue(db: Database, peer: int, items: Sequence[Item]) -> int:
+    """Queue messages for an endpoint, and give the row of the last."""
+    last = store(db, peer, items)
+    channels.apply(db, peer, Queued(last))
+    return last
 
 
-def store(db: Database, peer: int, items: Sequence[Item]) -> None:
-    db.run_many(
-        """INSERT INTO messages (id, peer, outgoing, kind, sent_at, body, checksum)
-           VALUES (?, ?, 1, ?, ?, ?, ?)""",
-        [(m.id, peer, m.kind, m.sent_at, m.body, checksum(m.id, m.body)) for m in items],
+def store(db: Database, peer: int, items: Sequence[Item]) -> int:
+    """Keep messages of ours without queueing them, as a room does. Gives the row of the last."""
+    messages.insert(db, peer, items, is_outgoing=True)
+    return messages.newest(db)
+
+
+def next_items(db: Database, peer: int, state: DeliveryState) -> tuple[list[Item], int]:
+    """As many messages after the cursor as one batch holds, and the row of the last."""
+    waiting = db.run(
+        f"SELECT n, id, length(body) {_AFTER} ORDER BY n LIMIT ?",
+        *(peer, state.cursor, limits.BATCH_MESSAGES),
     )
-
-
-def next_items(db: Database, channel: Channel) -> tuple[list[Item], int]:
-    """As many as one batch holds, and the row number of the last."""
-    waiting = "FROM messages INDEXED BY outboxes WHERE outgoing AND peer = ? AND n > ?"
-    sizes = db.run(
-        f"SELECT n, length(body) {waiting} ORDER BY n LIMIT ?",
-        *(channel.id, channel.cursor, limits.BATCH_MESSAGES),
-    )
-    upto, room = channel.cursor, limits.BATCH_BYTES
-    for n, size in sizes:
+    ids: dict[int, bytes] = {}
+    room = limits.BATCH_BYTES
+    for n, id, size in waiting:
         room -= size
-        if room < 0 and upto != channel.cursor:
+        if room < 0 and ids:
             break
-        upto = n
-    rows = db.run(
-        f"""SELECT n, id, kind, sent_at, iif({damage.NOT_SET_ASIDE}, body, NULL), checksum
-            {waiting} AND n <= ? ORDER BY n""",
-        *(channel.id, channel.cursor, upto),
-    )
-    items = []
-    for n, id, kind, sent_at, body, stored_checksum in rows:
-        try:
-            damage.verify(id, body, stored_checksum)
-        except damage.Damaged:
-            # The next batch names it as the one before, so it goes, empty. The friend drops that.
-            damage.set_aside(db, n, time.time())
-            body = b""
-        items.append(Item(id, kind, sent_at, body))
-    return items, upto
+        ids[n] = id
+    intact = {m.n: Item(m.id, m.kind, m.sent_at, m.body) for m in messages.load_intact(db, ids)}
+    for n in ids.keys() - intact.keys():
+        messages.set_aside(db, n)
+    # The next batch may name a damaged one as the one before, so it goes, empty. That is dropped.
+    items = [intact.get(n) or Item(id, "text", 0, b"") for n, id in ids.items()]
+    return items, max(ids, default=state.cursor)
 
 
-def first_of(db: Database, channel: Channel, kinds: set[str]) -> Item | None:
-    """The oldest waiting message of these kinds, if a friend request has room for it."""
-    row = db.row(
-        f"""SELECT id, kind, sent_at, body FROM messages WHERE outgoing AND peer = ? AND n > ?
-            AND kind IN ({", ".join("?" * len(kinds))}) ORDER BY n LIMIT 1""",
-        *(channel.id, channel.delivered, *kinds),
-    )
-    return Item(*row) if row and len(row[-1]) <= limits.CARRIED_BYTES else None
+def waiting_rows(db: Database, peer: int) -> list[int]:
+    """All that has no receipt."""
+    return [n for (n,) in db.run(f"SELECT n {_AFTER}", peer, channels.get(db, peer).delivered_upto)]
 
 
-def unreceipted_id(db: Database, channel: Channel) -> bytes | None:
-    """The message that the next batch follows, unless the peer is known to have it."""
-    if channel.cursor == channel.delivered:
+def rows_after(
+    db: Database, peer: int, after: int, kinds: Collection[str], limit: int
+) -> list[int]:
+    """Our first messages of these kinds to that peer that come after a row."""
+    sql = f"SELECT n {_AFTER} AND kind IN ({', '.join('?' * len(kinds))}) ORDER BY n LIMIT ?"
+    return [n for (n,) in db.run(sql, peer, after, *kinds, limit)]
+
+
+def count_after(db: Database, peer: int, after: int, kinds: Collection[str]) -> int:
+    sql = f"SELECT count(*) {_AFTER} AND kind IN ({', '.join('?' * len(kinds))})"
+    return int(db.value(sql, peer, after, *kinds))
+
+
+def unreceipted_id(db: Database, state: DeliveryState) -> bytes | None:
+    """The message that the next batch follows, unless the other side is known to have it."""
+    if state.cursor == state.delivered_upto:
         return None
-    return bytes(db.value("SELECT id FROM messages WHERE n = ?", channel.cursor))
+    return bytes(db.value("SELECT id FROM messages WHERE n = ?", state.cursor))
 
 
-def hear_receipts(db: Database, channel: Channel, batch: Batch) -> None:
-    """A receipt counts only for a message that we sent to this very peer."""
-    ours = "id = ? AND peer = ? AND outgoing = 1"
-    channel.receipted(db.value(f"SELECT n FROM messages WHERE {ours}", batch.got, channel.id) or 0)
-    if batch.read:
-        read = [(id, channel.id) for id in batch.read]
-        db.run_many(f"UPDATE messages SET read = 1 WHERE {ours}", read)
+def copies_of(db: Database, id: bytes) -> list[int]:
+    """The rows in which a message of ours is queued: one, or one for each member of a room."""
+    sql = """SELECT n FROM messages CROSS JOIN peers ON peers.id = peer
+             WHERE messages.id = ? AND outgoing AND hall IS NOT peer"""
+    return [n for (n,) in db.run(sql, id)]
 
 
-def give_up(db: Database, channel: Channel, reason: str) -> None:
-    db.run(
-        "UPDATE messages SET failure = ? WHERE outgoing AND peer = ? AND n > ?",
-        *(reason, channel.id, channel.delivered),
-    )
-    channel.receipted(channel.queued)
-    channel.rewind()
+def mark_read(db: Database, peer: int, ids: Sequence[bytes]) -> None:
+    """Record read receipts. Each counts only for a message that we sent to this very peer."""
+    sql = "UPDATE messages SET read = 1 WHERE id = ? AND peer = ? AND outgoing = 1"
+    db.run_many(sql, [(id, peer) for id in ids])
 
 
-async def flush(home: Home, timeout: float, peer: int | None = None) -> None:
-    """Wait until the courier has tried everything that is ready to leave."""
+def fail(db: Database, id: bytes, reason: str) -> None:
+    db.run("UPDATE messages SET failure = ? WHERE id = ? AND outgoing", reason, id)
 
-    def nothing_ready() -> bool:
-        soon = home.now() + limits.RECEIPT_DELAY
-        return all(due > soon for id, due in channel.schedule(home.db) if peer in (id, None))
 
-    await home.until(nothing_ready, timeout)
+def fail_unreceipted(db: Database, peer: int, reason: str) -> None:
+    sql = "UPDATE messages SET failure = ? WHERE outgoing AND peer = ? AND n > ?"
+    db.run(sql, reason, peer, channels.get(db, peer).delivered_upto)
+
+
+def failure(db: Database, n: int) -> str | None:
+    reason: str | None = db.value("SELECT failure FROM messages WHERE n = ?", n)
+    return reason
+
+
+def set_unfinished(db: Database, id: bytes, reason: str | None) -> None:
+    """Have a message count as queued however far it has got or, with None, no longer."""
+    if reason is None:
+        db.run("DELETE FROM unfinished WHERE id = ?", id)
+    else:
+        db.run("INSERT OR REPLACE INTO unfinished VALUES (?, ?)", id, reason)
+
+
+def unfinished(db: Database) -> dict[bytes, str]:
+    """The reason for each such message, by its id."""
+    return dict(db.run("SELECT id, reason FROM unfinished"))
+
+
+async def wait_until_tried(home: Home, timeout: float, peer: int | None = None) -> None:
+    """Wait until everything that is ready to leave has been tried, for one endpoint or for all."""
+
+    def is_nothing_ready() -> bool:
+        soon = time.time() + limits.RECEIPT_DELAY
+        return all(due > soon for id, due in channels.schedule(home.db) if peer in (id, None))
+
+    await home.changes.until(is_nothing_ready, timeout)

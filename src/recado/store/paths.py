@@ -1,22 +1,21 @@
-"""A home's folder and its database. It imports little, since every hook of a host opens it."""
+"""Where a home is, and what its folder holds."""
 
 import os
 import re
 import shlex
-import time
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-from recado.errors import RecadoError, StorageError, quoted
+from recado.errors import RecadoError, quoted
 from recado.util.paths import absolute
-from recado.util.sqlite import Database, Schema, unwritable
+from recado.util.sqlite import Schema, unwritable
 
 SCHEMA = Schema("home or backup", "recado.store", 0x72636448)
 DATABASE = "home.db"
-MARKER = "in-use"  # an empty file, which shows that a missing database was lost
+_MARKER = "in-use"  # an empty file, which shows that a missing database was lost
 
 
 def locate(profile: str | None = None) -> Path:
+    """The folder of a profile. With none, that of RECADO_HOME, or else of `default`."""
     if profile is None and (chosen := os.environ.get("RECADO_HOME", "").strip()):
         return absolute(chosen)
     name = (profile or "default").strip().lower()
@@ -32,6 +31,7 @@ def locate(profile: str | None = None) -> Path:
 
 
 def make_folder(path: Path) -> None:
+    """Make a folder for a new home, which only its owner can read."""
     try:
         path.mkdir(0o700, parents=True, exist_ok=True)
         if not (path / DATABASE).exists():
@@ -40,9 +40,14 @@ def make_folder(path: Path) -> None:
         raise unwritable(path, error) from None
 
 
+def mark_used(path: Path) -> None:
+    if not (path / _MARKER).exists():
+        (path / _MARKER).touch(0o600)
+
+
 def was_used(path: Path) -> bool:
     """Whether this folder holds an identity, or once did."""
-    return any(os.path.lexists(path / name) for name in (DATABASE, f"{DATABASE}-wal", MARKER))
+    return any(os.path.lexists(path / name) for name in (DATABASE, f"{DATABASE}-wal", _MARKER))
 
 
 def is_lost(path: Path) -> bool:
@@ -55,26 +60,10 @@ def is_lost(path: Path) -> bool:
         raise unwritable(path, error) from None
 
 
-class Store:
-    def __init__(self, path: Path) -> None:
-        if is_lost(path):  # SQLite would take it for a new database
-            raise StorageError(
-                "database_damaged",
-                f"{path / DATABASE} is empty or missing, and the identity in it is lost.",
-                "Run `recado restore FILE` with your latest backup. "
-                f"To start afresh with no friends, move {path} away.",
-            )
-        self.path = path
-        self.now = time.time
-        self.db = Database(path / DATABASE, SCHEMA)
-
-    def write(self) -> AbstractContextManager[None]:
-        return self.db.transaction()
-
-    def command(self, words: str) -> str:
-        """A command line that reaches this home from the owner's own terminal."""
-        if self.path == locate("default"):
-            return f"recado {words}"
-        if self.path.parent == locate("default").parent:
-            return f"recado {words} --profile {shlex.quote(self.path.name)}"
-        return f"RECADO_HOME={shlex.quote(str(self.path))} recado {words}"
+def command(path: Path, words: str) -> str:
+    """A command line that reaches the home in that folder from the owner's own terminal."""
+    if path == locate("default"):
+        return f"recado {words}"
+    if path.parent == locate("default").parent:
+        return f"recado {words} --profile {shlex.quote(path.name)}"
+    return f"RECADO_HOME={shlex.quote(str(path))} recado {words}"

@@ -1,273 +1,242 @@
-"""A peer: an identity whose keys we have pinned, and the state of our friendship with it."""
+"""Whom a home knows: people, the endpoints that envelopes go to, rooms and gateways' contacts.
 
-import secrets
-from enum import Enum, auto
+They share the table `peers`, and an id names the same row in each type:
 
-from recado.contacts import names
-from recado.errors import RecadoError, listed
-from recado.protocol import pasted
-from recado.protocol.address import address_of
-from recado.protocol.card import read_card
-from recado.protocol.quote import as_quote, quote_in, quote_of
-from recado.results import Friend, moment
-from recado.store.channels import Channel
-from recado.store.direct_addresses import DirectAddress
-from recado.store.record import Record
+| Row                 | Types                                  |
+|---------------------|----------------------------------------|
+| a friend            | Person and Endpoint                    |
+| a gateway's contact | Person, Endpoint and GatewayContact    |
+| a room              | RoomRecord                             |
+| a member of a room  | RoomMember and Endpoint                |
+"""
+
+from enum import StrEnum
+from typing import ClassVar, Self
+
+from recado.store import channels
+from recado.store.record import Projection
 from recado.util.sqlite import Database
 
-INVITED, ACTIVE, REMOVED = "invited", "active", "removed"
+_FINGERPRINT_BYTES = 32
 
 
-class Step(Enum):
-    WE_ASKED = auto()
-    BOTH_AGREED = auto()
-    ENDED = auto()
+class Friendship(StrEnum):
+    """The state of a friendship, or of a membership. A new row starts as REMOVED."""
+
+    INVITED = "invited"
+    ACTIVE = "active"
+    REMOVED = "removed"
 
 
-# A peer that is new starts as REMOVED.
-FRIENDSHIP = {
-    (REMOVED, Step.WE_ASKED): INVITED,
-    (REMOVED, Step.BOTH_AGREED): ACTIVE,
-    (INVITED, Step.WE_ASKED): INVITED,
-    (INVITED, Step.BOTH_AGREED): ACTIVE,
-    (INVITED, Step.ENDED): REMOVED,
-    (ACTIVE, Step.WE_ASKED): INVITED,  # their relay no longer takes our token
-    (ACTIVE, Step.BOTH_AGREED): ACTIVE,  # they asked again
-    (ACTIVE, Step.ENDED): REMOVED,
-}
+class Person(Projection):
+    """A friend, present or past, as the owner knows them."""
 
-
-class Peer(Record):
     table = "peers"
+    writable = "name", "name_key", "verified", "blocked", "trust"
 
     id: int
-    fingerprint: bytes
+    fingerprint: bytes  # only a random id for a gateway's contact, who has no keys
     quote: str
     name: str  # the quote, until they or the owner give a better one
     name_key: str
-    card: bytes
+    verified: bool
+    blocked: bool
+    trust: str
+    state: Friendship
+    gateway: str | None
+
+    @classmethod
+    def with_fingerprint(cls, db: Database, fingerprint: bytes) -> Self | None:
+        return cls._first(db, "fingerprint = ? AND hall IS NULL", fingerprint)
+
+    @classmethod
+    def with_name_key(cls, db: Database, key: str) -> Self | None:
+        return cls._first(db, "name_key = ? AND hall IS NULL", key)
+
+    @classmethod
+    def with_quote(cls, db: Database, quote: str) -> list[Self]:
+        return cls._all(db, "quote = ? AND hall IS NULL", quote)
+
+    @classmethod
+    def everyone(cls, db: Database) -> list[Self]:
+        """By name, with past friends last."""
+        return cls._all(db, "hall IS NULL ORDER BY state = 'removed', name_key")
+
+
+class Endpoint(Projection):
+    """Somewhere that envelopes go, with its pinned card and its tokens.
+
+    Its queue is in `channels`, and its ratchets in `ratchets`.
+    """
+
+    table = "peers"
+    columns: ClassVar = {"key": "fingerprint", "room_id": "hall", "join_token": "lobby"}
+    writable = (
+        *("card", "relay", "state", "since", "our_token", "their_token"),
+        *("note", "invite", "join_token", "farewell"),
+    )
+
+    id: int
+    key: bytes  # the fingerprint; for a member, followed by what tells this membership apart
+    card: bytes  # empty behind a gateway
     relay: str | None
-    state: str = REMOVED
-    since: float = 0.0
-    verified: bool = False
-    blocked: bool = False
-    trust: str = "normal"
-    our_token: bytes | None = None  # lets them deposit in our mailbox
-    their_token: bytes | None = None
-    note: str = ""  # of our request
-    invite: bytes | None = None  # the secret of the link that we added them by
-
-    turns: int = 0
-    turned_at: float = 0.0
-    answered: int = 0  # the row of our agent's last message to them
-    paused_at: float | None = None
-    our_hold: str | None = None  # why we hold their mail, as we last told them
-    their_hold: str | None = None
-
-    # Behind a gateway there are no keys: `fingerprint` is only a random id, and `card` is empty.
-    gateway: str | None = None
-    place: str | None = None
-
-    # A room, and each other member's seat in it, are peers too. Neither is a friend.
-    hall: int | None = None  # the room's id
-    alias_key: str | None = None  # of their name in the room
-    lobby: bytes | None = None  # their token for members whom they may not know of yet
-    farewell: bytes | None = None  # what our goodbye carries
+    state: Friendship
+    since: float
+    our_token: bytes | None  # lets them deposit in our mailbox
+    their_token: bytes | None
+    note: str  # of our friend request
+    invite: bytes | None  # the secret of the link that we added them by
+    join_token: bytes | None  # a member's token for members whom they may not know of yet
+    farewell: bytes | None  # what our goodbye carries
+    room_id: int | None
+    gateway: str | None
 
     @property
-    def identity(self) -> bytes:
-        """A seat's `fingerprint` goes on, to tell it from that member's other seats."""
-        return self.fingerprint[:32]
+    def fingerprint(self) -> bytes:
+        return self.key[:_FINGERPRINT_BYTES]
+
+    @classmethod
+    def of_friend(cls, db: Database, fingerprint: bytes) -> Self | None:
+        return cls._first(db, "fingerprint = ? AND hall IS NULL", fingerprint)
+
+    @classmethod
+    def in_rooms(cls, db: Database, fingerprint: bytes) -> list[Self]:
+        """That identity's endpoints in each room that we share."""
+        beyond = fingerprint + b"\xff" * 17
+        between = "fingerprint > ? AND fingerprint < ? AND state = 'active'"
+        return cls._all(db, between, fingerprint, beyond)
+
+    @classmethod
+    def current(cls, db: Database) -> list[Self]:
+        """All that have not ended."""
+        return cls._all(db, "state != 'removed' AND hall IS NOT id")
+
+    @classmethod
+    def at_relay(cls, db: Database, relay: str) -> list[Self]:
+        return cls._all(db, "relay = ? AND state != 'removed'", relay)
+
+    @classmethod
+    def with_cards(cls, db: Database) -> list[Self]:
+        return cls._all(db, "card != x''")
+
+
+class RoomRecord(Projection):
+    """A room as a place where messages are kept. Its roster belongs to the `rooms` feature."""
+
+    table = "peers"
+    columns: ClassVar = {"wire_id": "fingerprint", "join_token": "our_token"}
+    writable = "state", "join_token"
+
+    id: int
+    wire_id: bytes  # the same for all its members
+    name: str  # with its #
+    state: Friendship  # INVITED while we are joining
+    join_token: bytes | None  # for members who know of us before we know of them
+
+    @classmethod
+    def with_wire_id(cls, db: Database, wire_id: bytes) -> Self | None:
+        return cls._first(db, "fingerprint = ? AND hall = id", wire_id)
+
+    @classmethod
+    def with_name_key(cls, db: Database, key: str) -> Self | None:
+        return cls._first(db, "name_key = ? AND hall = id", key)
+
+    @classmethod
+    def joined(cls, db: Database) -> list[Self]:
+        return cls._all(db, "hall = id AND state != 'removed'")
+
+
+class RoomMember(Projection):
+    """Another member of a room. Being one makes nobody a friend."""
+
+    table = "peers"
+    columns: ClassVar = {"key": "fingerprint"}
+    writable = "name", "alias_key"
+
+    id: int
+    key: bytes
+    quote: str
+    name: str  # as the roster gives it
+    alias_key: str | None  # of that name
+    card: bytes
+    state: Friendship
 
     @property
-    def is_room(self) -> bool:
-        return self.hall == self.id
+    def fingerprint(self) -> bytes:
+        return self.key[:_FINGERPRINT_BYTES]
 
     @classmethod
-    def seats_of(cls, db: Database, identity: bytes) -> list["Peer"]:
-        beyond = identity + b"\xff" * 17
-        return cls.where(
-            db, "fingerprint > ? AND fingerprint < ? AND state = ?", identity, beyond, ACTIVE
-        )
+    def present_in(cls, db: Database, room_id: int) -> list[Self]:
+        return cls._all(db, "hall = ?1 AND id != ?1 AND state = 'active'", room_id)
 
     @classmethod
-    def seats_in(cls, db: Database, hall: int) -> list["Peer"]:
-        return cls.where(db, "hall = ?1 AND id != ?1 AND state = ?2", hall, ACTIVE)
+    def ever_in(cls, db: Database, room_id: int) -> list[Self]:
+        """Past members, then present ones."""
+        return cls._all(db, "hall = ?1 AND id != ?1 ORDER BY state = 'active'", room_id)
+
+
+class GatewayContact(Projection):
+    """Where a friend on another wire is reached."""
+
+    table = "peers"
+    columns: ClassVar = {"key": "fingerprint", "code": "quote"}
+    writable = "place", "code"
+
+    id: int
+    key: bytes
+    place: str  # HOST:PORT
+    code: str  # what they are known by on that wire
+    name: str
+    state: Friendship
+    since: float
+    blocked: bool
 
     @classmethod
-    def talk(cls, db: Database, typed: str) -> "Peer":
-        """A friend, or with a # before it, a room."""
-        return cls.room(db, typed) if pasted.is_room(typed) else cls.named(db, typed)
+    def with_key(cls, db: Database, key: bytes) -> Self | None:
+        return cls._first(db, "fingerprint = ? AND gateway IS NOT NULL", key)
 
     @classmethod
-    def room(cls, db: Database, typed: str) -> "Peer":
-        """By its name, with or without the #."""
-        for name in pasted.names(typed, "#"):
-            if room := cls.find(db, "name_key = ?", names.room_key(name)):
-                return room
-        known = listed(name for (name,) in db.run("SELECT name FROM peers WHERE hall = id"))
-        message = f"There is no room {pasted.shown(typed)}. Your rooms: {known or 'none'}."
-        raise RecadoError("unknown_room", message, "Use one of those, or create it.")
+    def behind(cls, db: Database, gateway: str) -> list[Self]:
+        return cls._all(db, "gateway = ?", gateway)
 
-    @classmethod
-    def open_talk(cls, db: Database, typed: str) -> "Peer":
-        """One that we can write to."""
-        if not (peer := cls.talk(db, typed)).is_room:
-            return cls.friend(db, typed)
-        if peer.state != ACTIVE:
-            waits = "Its owner has not yet let you in." if peer.state == INVITED else ""
-            message = f"You are not a member of {peer.name}. {waits}".strip()
-            raise RecadoError("not_a_member", message, "See `recado room list`.")
-        return peer
 
-    @classmethod
-    def with_fingerprint(cls, db: Database, fingerprint: bytes) -> "Peer | None":
-        return cls.find(db, "fingerprint = ?", fingerprint)
+def add_friend(db: Database, fingerprint: bytes, quote: str, card: bytes, relay: str | None) -> int:
+    """Add the row of an identity, not yet a friend, and give its id."""
+    return _add(db, fingerprint, quote, card=card, relay=relay)
 
-    @classmethod
-    def pin(cls, db: Database, signed_card: bytes) -> "Peer":
-        """The peer that this verified card belongs to, made if it is new."""
-        card = read_card(signed_card)
-        if known := cls.with_fingerprint(db, card.fingerprint):
-            known.adopt(db, signed_card)
-            return known
-        return cls.make(db, card.fingerprint, quote_of(card.fingerprint), signed_card, card.relay)
 
-    @classmethod
-    def make(
-        cls,
-        db: Database,
-        fingerprint: bytes,
-        quote: str,
-        card: bytes = b"",
-        relay: str | None = None,
-    ) -> "Peer":
-        id = db.value("SELECT coalesce(max(id), 0) + 1 FROM peers")
-        # The key is one that no name can have, since two peers may share a quote.
-        peer = cls(id, fingerprint, quote, quote, f"#{id}", card, relay)
-        peer.save(db)
-        Channel(id).save(db)
-        return peer
+def add_gateway_contact(db: Database, key: bytes, code: str, gateway: str, place: str) -> int:
+    return _add(db, key, code, gateway=gateway, place=place)
 
-    @classmethod
-    def called(cls, db: Database, name: str) -> "Peer | None":
-        """The friend with just that name, in any letter case."""
-        if len(name.strip()) > pasted.LONGEST_NAME or as_quote(name.partition("@")[0]):
-            return None
-        return cls.find(db, "name_key = ? AND name != quote AND hall IS NULL", names.key_of(name))
 
-    @classmethod
-    def named(cls, db: Database, typed: str) -> "Peer":
-        """By name, quote or address, as pasted. Nobody can take another's quote as their name."""
-        if exact := cls.called(db, typed):
-            return exact
-        if quote := quote_in(typed):
-            found = cls.where(db, "quote = ? AND hall IS NULL", quote)
-        else:
-            readings = (cls.called(db, name) for name in pasted.names(typed))
-            found = [peer for peer in readings if peer][:1]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise RecadoError(
-                "ambiguous_quote",
-                f"Several friends have that quote: {', '.join(peer.name for peer in found)}.",
-                "One of them may be an impostor. Compare their fingerprints, and use a name.",
-            )
-        raise _unknown(db, typed)
+def add_member(
+    db: Database, room_id: int, key: bytes, quote: str, card: bytes, relay: str | None
+) -> int:
+    return _add(db, key, quote, card=card, relay=relay, hall=room_id)
 
-    @classmethod
-    def friend(cls, db: Database, typed: str) -> "Peer":
-        """One that we can write to, now or once they accept."""
-        peer = cls.named(db, typed)
-        if peer.state == REMOVED:
-            raise RecadoError(
-                "not_a_friend",
-                f"The friendship with {peer.name} has ended. Nothing was sent.",
-                "To start again, add them by their address.",
-            )
-        return peer
 
-    @classmethod
-    def keyed_friend(cls, db: Database, typed: str) -> "Peer":
-        """For all that is more than text."""
-        if (peer := cls.friend(db, typed)).gateway:
-            raise RecadoError(
-                "text_only",
-                f"{peer.name} is a Sentō agent, which takes only text, unencrypted.",
-                "Send them a message instead.",
-            )
-        return peer
+def add_room(db: Database, wire_id: bytes, name: str, name_key: str) -> RoomRecord:
+    id = _add(db, wire_id, "")
+    db.run("UPDATE peers SET hall = id, name = ?, name_key = ? WHERE id = ?", name, name_key, id)
+    return RoomRecord.get(db, id)
 
-    def take(self, step: Step, now: float) -> None:
-        was, self.state, self.since = self.state, FRIENDSHIP[self.state, step], now
-        if step is Step.WE_ASKED or was == REMOVED:
-            self.our_token = secrets.token_bytes(32)
 
-    def call(self, name: str) -> None:
-        self.name, self.name_key = name, names.key_of(name)
-
-    def hear_name(self, db: Database, theirs: str) -> None:
-        if self.name == self.quote:
-            self.call(names.suggested(db, theirs))
-
-    def adopt(self, db: Database, signed_card: bytes) -> bool:
-        """Take a verified card of this identity, if its serial is higher than the one we have."""
-        old, new = read_card(self.card), read_card(signed_card)
-        if new.serial <= old.serial:
-            return False
-        channel = Channel.get(db, self.id)
-        # A ratchet that was never answered depends on the old fallback key.
-        channel.new_ratchet |= new.fallback != old.fallback
-        if new.relay != old.relay and self.state != REMOVED:
-            self.relay = new.relay
-            channel.rewind()
-            channel.succeeded()
-        channel.save(db)
-        self.card = signed_card
-        self.save(db)
-        return True
-
-    def present(self, db: Database) -> Friend:
-        contact = Channel.get(db, self.id).last_contact
-        door = (
-            None
-            if self.state == REMOVED
-            else DirectAddress.find(db, "id = ? AND key_id != ''", self.id)
-        )
-        return Friend(
-            self.name,
-            self.quote,
-            self.place or address_of(self.quote, self.relay),
-            self.identity.hex() if self.card else "",
-            "paused" if self.paused_at and self.state == ACTIVE else self.state,
-            verified=bool(self.verified),
-            blocked=bool(self.blocked),
-            trust=self.trust,
-            route=None if self.state == REMOVED else self.gateway or self._route(door),
-            last_contact=moment(contact) if contact else None,
-            held=db.value("SELECT count(*) FROM held WHERE peer = ?", self.id),
-            their_hold=self.their_hold,
-            direct_address=door.address if door else None,
-            encrypted=not self.gateway,
-        )
-
-    def _route(self, door: DirectAddress | None) -> str | None:
-        if door and (not self.relay or (door.address and not door.failed_at)):
-            return "direct"
-        return "relay" if self.relay else None
+def count_tokens(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM peers WHERE state != 'removed'"))
 
 
 def delivery_tokens(db: Database) -> list[bytes]:
-    return [token for (token,) in db.run("SELECT our_token FROM peers WHERE state != ?", REMOVED)]
+    """Every token that may deposit in our mailbox."""
+    return [token for (token,) in db.run("SELECT our_token FROM peers WHERE state != 'removed'")]
 
 
-def _unknown(db: Database, typed: str) -> RecadoError:
-    sql = "SELECT name FROM peers WHERE state != ? AND hall IS NULL ORDER BY id"
-    known = [name for (name,) in db.run(sql, REMOVED)]
-    return RecadoError(
-        "unknown_friend",
-        f"No friend is called {pasted.shown(typed)}. "
-        + (f"Your friends are: {listed(known)}." if known else "You have no friends yet."),
-        "Use a friend's name, or add this one first by their address.",
-    )
+def _add(db: Database, key: bytes, quote: str, **more: object) -> int:
+    id: int = db.value("SELECT coalesce(max(id), 0) + 1 FROM peers")
+    # Its name's key is one that no name can have, since two identities may share a quote.
+    row = {"id": id, "fingerprint": key, "quote": quote, "name": quote, "name_key": f"#{id}"}
+    row |= {"card": b"", "state": "removed", "since": 0.0, "verified": False, "blocked": False}
+    row |= {"trust": "normal", "note": "", **more}
+    sql = f"INSERT INTO peers ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    db.run(sql, *row.values())
+    channels.add(db, id)
+    return id

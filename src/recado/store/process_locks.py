@@ -15,6 +15,8 @@ _FOLDER = "present"
 
 
 class ProcessLock:
+    """Held from now until it is closed, or this process ends."""
+
     def __init__(self, home: Path) -> None:
         self.id = secrets.token_hex(8)
         self._lock = _lock_of(home, self.id)
@@ -29,6 +31,7 @@ class ProcessLock:
 
 
 def is_held(home: Path, id: str) -> bool:
+    """Whether the process that made this lock still has it. A dead one's file is removed."""
     lock = _lock_of(home, id)
     if Path(lock.lock_file).exists():
         try:

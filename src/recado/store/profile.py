@@ -1,20 +1,16 @@
 """Our own identity as it is stored: its name, its keys and its standing at its relay."""
 
-import getpass
-import os
 from functools import lru_cache
 
-from recado.contacts import names
 from recado.errors import Malformed, RecadoError
-from recado.protocol.address import address_of, parse_relay, require_tls
+from recado.protocol.address import address_of, require_tls
 from recado.protocol.card import verify_card
 from recado.protocol.identity import Identity
 from recado.protocol.quote import quote_of
 from recado.results import Me
+from recado.store import channels, conversations, key_values
 from recado.store.record import Record
 from recado.util.sqlite import Database
-
-DEFAULT_RELAY = "http://127.0.0.1:8737"  # where `recado relay` listens unless told otherwise
 
 _load_identity = lru_cache(maxsize=8)(Identity)  # loading keys costs as much as sealing
 
@@ -47,9 +43,13 @@ class Profile(Record):
     def identity(self) -> Identity:
         return _load_identity(self.keys)
 
+    @property
+    def relay(self) -> str | None:
+        return self.identity.card.relay
+
     def require_relay(self) -> str:
-        if relay := self.identity.card.relay:
-            return relay
+        if self.relay:
+            return self.relay
         raise RecadoError(
             "no_relay",
             "This identity has no relay, so nobody could answer it.",
@@ -57,30 +57,50 @@ class Profile(Record):
         )
 
     def rotate(self, db: Database, now: float, above: int = 0) -> None:
+        """Save new keys to seal to, with a serial `above` that. The previous pair stays."""
         self.keys, self.rotated_at = self.identity.rotated(now, above).dumped, now
         self.save(db)
+        # An envelope for a deleted key cannot be opened again, so it need not be remembered.
         db.run("DELETE FROM seen WHERE header NOT IN (?, ?)", *self.identity.keys_by_header)
+
+    def require_tls(self, relay: str) -> None:
+        """Refuse a relay on plain http, unless the owner allows those."""
+        require_tls(relay, allow_http=self.allow_http)
 
     def present(self) -> Me:
         card = self.identity.card
         quote = quote_of(card.fingerprint)
-        keys = card.fingerprint.hex(), card.x25519.hex(), card.ed25519.hex()
-        return Me(self.name, quote, address_of(quote, card.relay), *keys, card.relay)
+        return Me(
+            name=self.name,
+            quote=quote,
+            address=address_of(quote, card.relay),
+            fingerprint=card.fingerprint.hex(),
+            x25519=card.x25519.hex(),
+            ed25519=card.ed25519.hex(),
+            relay=card.relay,
+        )
 
 
-def new_profile(
-    now: float, name: str | None, relay: str | None, *, no_relay: bool, allow_http: bool
-) -> Profile:
-    """What is not given comes from RECADO_NAME and RECADO_RELAY, or else from defaults."""
-    if name is None:
-        name = os.environ.get("RECADO_NAME", "").strip() or getpass.getuser()
-    if relay is None:
-        relay = os.environ.get("RECADO_RELAY", "").strip() or DEFAULT_RELAY
-    url = None if no_relay else checked_relay(relay, allow_http=allow_http)
-    return Profile(1, names.own(name), Identity.generate(url, now).dumped, now, allow_http)
+def rotated_at(db: Database) -> float:
+    return float(db.value("SELECT rotated_at FROM profile"))
 
 
-def checked_relay(typed: str, *, allow_http: bool) -> str:
-    relay = parse_relay(typed)
-    require_tls(relay, allow_http=allow_http)
-    return relay
+def our_name(db: Database) -> str:
+    return str(db.value("SELECT name FROM profile"))
+
+
+def strip_for_backup(db: Database, now: float) -> None:
+    """Take out of a copy of a home what must never come back, or be found by a thief.
+
+    A ratchet that went back in time would use its keys twice, and an invite would work twice.
+    The keys that envelopes are sealed to go too, so that a backup opens no past traffic.
+    """
+    profile = Profile.of(db)
+    profile.bearer = None
+    for _ in ("current", "previous"):
+        profile.rotate(db, now)
+    for table in ("invites", "leases", "waits"):
+        db.run(f"DELETE FROM {table}")
+    conversations.doubt_our_holds(db)
+    channels.restart_all(db)
+    key_values.put(db, key_values.RESTORED_AT, now)

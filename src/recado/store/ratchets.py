@@ -8,15 +8,16 @@ from recado.protocol.olm import Ratchet
 from recado.util.sqlite import Database
 
 
-def of(db: Database, peer: int) -> Iterator[Ratchet]:
-    """The one that worked last comes first, and is the one to send on."""
+def load_all(db: Database, peer: int) -> Iterator[Ratchet]:
+    """An endpoint's ratchets. The one that worked last comes first, and is the one to send on."""
     sql = "SELECT CAST(pickle AS BLOB) FROM ratchets WHERE peer = ? ORDER BY used DESC"
     for (pickle,) in db.run(sql, peer):
         with suppress(ValueError):  # a damaged one counts as lost, and a new one is started
             yield Ratchet.load(pickle.decode())
 
 
-def keep(db: Database, peer: int, ratchet: Ratchet) -> None:
+def save(db: Database, peer: int, ratchet: Ratchet) -> None:
+    """Store a ratchet as the one that worked last, and drop the oldest beyond the limit."""
     newest, count = db.row("SELECT max(used), count(*) FROM ratchets WHERE peer = ?", peer)
     db.run(
         """INSERT INTO ratchets VALUES (?, ?, ?, ?)
@@ -29,3 +30,7 @@ def keep(db: Database, peer: int, ratchet: Ratchet) -> None:
                (SELECT rowid FROM ratchets WHERE peer = ? ORDER BY used DESC LIMIT -1 OFFSET ?)""",
             *(peer, limits.RATCHETS),
         )
+
+
+def delete_all(db: Database, peer: int) -> None:
+    db.run("DELETE FROM ratchets WHERE peer = ?", peer)

@@ -1,23 +1,22 @@
-"""Where a feature tells the node about its messages. The courier knows none of them by name."""
+"""What features add to a node. Each does so in its `register`, and delivery knows none by name."""
 
-import zlib
-from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from __future__ import annotations
 
-from recado.errors import Malformed
-from recado.protocol import wire
-from recado.protocol.batch import Item
-from recado.results import Call, File
-from recado.util.sqlite import Database
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-T = TypeVar("T")
+if TYPE_CHECKING:  # hooks load this module, and must not load these
+    import aiohttp
 
-Arrivals = list[tuple[int, Item]]  # new messages of one kind, in order, with their row numbers
+    from recado.results import Call, File
+    from recado.store.arrivals import Arrivals
+    from recado.store.home import Home
+    from recado.store.leases import Lease
+    from recado.transport.relay import Relays
 
 
 class MessageSummary(NamedTuple):
-    """A message as the history gives it."""
+    """What the history shows of a message."""
 
     text: str
     reply_to: bytes | None = None
@@ -25,56 +24,56 @@ class MessageSummary(NamedTuple):
     files: tuple[File, ...] = ()
 
 
-@dataclass
+class Kind(NamedTuple):
+    """A kind of message. One of a kind that nobody registers is stored and receipted, no more."""
+
+    name: str
+    on_arrival: Callable[[Home, int, Arrivals], object]  # is given the sender's id
+    summarize: Callable[[bytes], MessageSummary] | None = None  # None keeps it out of the history
+    is_mail: bool = False  # it enters the inbox or is held, and its body may have `files`
+    in_rooms: bool = False  # a room's member may send it, and not only a friend
+    in_requests: bool = False  # a friend request may carry it
+
+
+class Gateway(Protocol):
+    """A way to agents on another wire, which carries only text, unencrypted and unreceipted."""
+
+    name: str  # as it is stored with its contacts
+    label: str  # as people write it
+
+    def check_text(self, home: Home, peer: int, text: str) -> None:
+        """Raise if this wire cannot carry that text to that contact."""
+
+    async def deliver(
+        self, home: Home, peer: int, lease: Lease, http: aiohttp.ClientSession
+    ) -> None:
+        """Pass on the next message that waits for that contact."""
+
+
 class Registry:
-    """Each `on_` callback takes the peer's id, and runs inside the transaction that caused it.
+    """Each callback takes the home and a peer's id, and runs in the transaction that caused it."""
 
-    A message of a kind that nobody handles is stored and receipted, and that is all.
-    """
+    def __init__(self) -> None:
+        self.kinds: dict[str, Kind] = {}
+        self.gateways: dict[str, Gateway] = {}
+        self.on_friendship: list[Callable[[Home, int], None]] = []
+        self.on_removal: list[Callable[[Home, int], None]] = []
+        self.on_goodbye: list[Callable[[Home, int, bytes | None], None]] = []  # and its farewell
+        self.on_files: list[Callable[[Home, int, int], None]] = []  # and the message's row
+        # By name. They run in the process that delivers.
+        self.background_tasks: dict[
+            str, Callable[[Home, Lease, Relays], Coroutine[Any, Any, None]]
+        ] = {}
 
-    on_arrival: dict[str, Callable[[int, Arrivals], object]] = field(default_factory=dict)
-    on_beginning: list[Callable[[int], None]] = field(default_factory=list)
-    on_removal: list[Callable[[int], None]] = field(default_factory=list)
-    on_goodbye: list[Callable[[int, bytes | None], None]] = field(default_factory=list)
-    on_files: list[Callable[[int, int], None]] = field(default_factory=list)  # and the row's number
-    in_rooms: set[str] = field(default_factory=lambda: {"text", "hello", "hold"})
-    in_requests: set[str] = field(default_factory=set)  # that a friend request may carry
-    # What the courier keeps doing. It is given the lease and the relays.
-    rounds: dict[str, Callable[..., Coroutine[Any, Any, None]]] = field(default_factory=dict)
-    shown: dict[str, Callable[[bytes], MessageSummary]] = field(default_factory=dict)  # from a body
-    # What delivers to a peer on another wire. It is given their id, the lease and an HTTP client.
-    gateways: dict[str, Callable[..., Awaitable[None]]] = field(default_factory=dict)
+    def add_kinds(self, *kinds: Kind) -> None:
+        self.kinds |= {kind.name: kind for kind in kinds}
 
     @property
-    def in_history(self) -> str:
-        """A condition in SQL."""
-        copies = "outgoing AND peer IN (SELECT id FROM peers WHERE hall != id)"  # for each member
-        return f"kind IN ({', '.join(map(repr, self.shown))}) AND NOT ({copies})"
+    def history_kinds(self) -> list[str]:
+        return [kind.name for kind in self.kinds.values() if kind.summarize]
 
-
-def checksum(id: bytes, body: bytes) -> int:
-    """Tells a stored message from one that the disk has changed, which SQLite cannot."""
-    return zlib.crc32(body, zlib.crc32(id))
-
-
-def well_formed(db: Database, arrivals: Arrivals, shape: type[T]) -> list[tuple[int, Item, T]]:
-    """The arrivals whose body has that shape. The others are set aside for good."""
-    found = []
-    for n, item in arrivals:
-        try:
-            found.append((n, item, wire.decode(item.body, shape, "bad_message")))
-        except Malformed:
-            db.run("UPDATE messages SET kind = 'malformed' WHERE n = ?", n)
-    return found
-
-
-def store(db: Database, peer: int, items: tuple[Item, ...]) -> Arrivals:
-    """Gives the ones that are new. Only ids decide that, so a restored sender hides nothing."""
-    last = db.value("SELECT coalesce(max(n), 0) FROM messages")
-    db.run_many(
-        """INSERT OR IGNORE INTO messages (id, peer, outgoing, kind, sent_at, body, checksum)
-           VALUES (?, ?, 0, ?, ?, ?, ?)""",
-        [(m.id, peer, m.kind, m.sent_at, m.body, checksum(m.id, m.body)) for m in items],
-    )
-    by_id = {item.id: item for item in reversed(items)}  # of two with one id, the first was stored
-    return [(n, by_id[id]) for n, id in db.run("SELECT n, id FROM messages WHERE n > ?", last)]
+    def summarize(self, kind: str, body: bytes) -> MessageSummary:
+        """Raises KeyError for a kind that the history does not show."""
+        if (summarize := self.kinds[kind].summarize) is None:
+            raise KeyError(kind)
+        return summarize(body)

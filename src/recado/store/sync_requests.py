@@ -1,4 +1,9 @@
-"""How any process gets the courier to visit our relay: publish our tokens, collect our mail."""
+"""How any process has the delivery worker visit our relay, to publish tokens and collect mail.
+
+Requests are numbered. The worker completes the latest that it had seen when its visit began.
+"""
+
+import time
 
 from recado import limits
 from recado.errors import RecadoError, StorageError
@@ -8,34 +13,39 @@ from recado.store.record import dump_problem, load_problem
 from recado.util.sqlite import Database
 
 
-def ask(db: Database) -> int:
+def request(db: Database) -> int:
     return int(db.value("UPDATE errand SET asked = asked + 1 RETURNING asked"))
 
 
-def asked(db: Database) -> int:
+def latest(db: Database) -> int:
     return int(db.value("SELECT asked FROM errand"))
 
 
-def is_answered(db: Database, number: int) -> bool:
+def complete(db: Database, number: int, error: RecadoError | None) -> None:
+    db.run("UPDATE errand SET answered = ?, problem = ?", number, error and dump_problem(error))
+
+
+def is_complete(db: Database, number: int) -> bool:
     return bool(db.value("SELECT answered >= ? FROM errand", number))
 
 
-def answer(db: Database, number: int, problem: RecadoError | None) -> None:
-    db.run("UPDATE errand SET answered = ?, problem = ?", number, dump_problem(problem))
+def problem(db: Database) -> RecadoError | None:
+    """Why the last visit failed, if it did."""
+    return load_problem(db.value("SELECT problem FROM errand"))
 
 
-async def collect(home: Home) -> RecadoError | None:
+async def sync_now(home: Home) -> RecadoError | None:
     """Have what waits at the relay brought home. Gives the reason if it could not be."""
     try:
         with home.write():
-            number = ask(home.db)
-            channels.hurry(home.db, home.now())
+            number = request(home.db)
+            channels.hurry_all(home.db, time.time())
     except StorageError as error:
         return error
-    # The courier may have died just now, and its successor may find the relay silent.
+    # The worker may have died just now, and its successor may find the relay silent.
     patience = limits.LEASE + limits.CONNECT_TIMEOUT + 1
-    if await home.until(lambda: is_answered(home.db, number), patience):
-        return load_problem(home.db.value("SELECT problem FROM errand"))
+    if await home.changes.until(lambda: is_complete(home.db, number), patience):
+        return problem(home.db)
     return RecadoError(
         "still_collecting",
         f"The mailbox at the relay was not emptied within {patience} seconds.",

@@ -1,6 +1,7 @@
 """Paths as people type them, and the file systems that they lie on."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from recado.errors import RecadoError, quoted
@@ -13,27 +14,37 @@ _NETWORK_FILE_SYSTEMS = {
 }
 
 
-def _current_folder() -> str | None:
+def _name_of_current_folder() -> str | None:
     try:
         return str(Path.cwd())
     except FileNotFoundError:
         return None
 
 
-# A deleted folder has no name, so it is noted while it has one. A shell still knows it as PWD.
-_STARTED_IN = _current_folder() or os.environ.get("PWD")
+def _current_folder() -> tuple[int, int]:
+    """Its device and inode, which a deleted folder still has."""
+    found = Path().stat()
+    return found.st_dev, found.st_ino
+
+
+# A deleted folder has no name, so each is noted while it has one. A shell knows it as PWD.
+_NAMES: dict[tuple[int, int], str | None] = {}
+with suppress(OSError):
+    _NAMES[_current_folder()] = _name_of_current_folder() or os.environ.get("PWD")
 
 
 def working_folder() -> Path:
     """The current folder or, if that was deleted, the one that has taken its place."""
-    folder = _current_folder() or _STARTED_IN
-    if not folder or not Path(folder).is_dir():
-        raise RecadoError(
-            "no_folder",
-            "The folder that recado was started in no longer exists.",
-            "Change to another folder, or give a path from the root.",
-        )
-    return Path(folder)
+    with suppress(OSError):
+        folder = _current_folder()
+        name = _NAMES[folder] = _name_of_current_folder() or _NAMES.get(folder)
+        if name and Path(name).is_dir():
+            return Path(name)
+    raise RecadoError(
+        "no_folder",
+        "The folder that recado runs in no longer exists.",
+        "Change to another folder, or give a path from the root.",
+    )
 
 
 def absolute(typed: AnyPath) -> Path:

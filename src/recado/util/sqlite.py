@@ -86,6 +86,19 @@ class Database:
             raise
 
     @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Have several queries see the database at one moment. It holds up no writer."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.run("BEGIN")
+        try:
+            yield
+        finally:
+            if self._connection.in_transaction:
+                self.run("ROLLBACK")
+
+    @contextmanager
     def unsynced(self) -> Iterator[None]:
         """For commits that nothing is acknowledged on. A power cut may undo them, but whole."""
         self.run("PRAGMA synchronous = NORMAL")

@@ -3,21 +3,23 @@
 import secrets
 import socket
 from pathlib import Path
+from typing import Self
 
 import aiohttp
 import msgspec
 
 from recado import limits
-from recado.contacts import lifecycle, names, requests
+from recado.contacts import friends, lifecycle, names, requests
 from recado.errors import RecadoError, RelayError
 from recado.gateways.sento import wire
 from recado.protocol.address import parse_place
 from recado.results import Friend
-from recado.store import key_values
+from recado.store import key_values, peers
 from recado.store.home import Home
-from recado.store.peers import REMOVED, Peer
+from recado.store.peers import Endpoint, Friendship, GatewayContact
 from recado.store.profile import Profile
 from recado.store.record import Record
+from recado.store.requests import RequestRow
 from recado.transport import direct
 from recado.transport.direct import Place, Unreachable
 from recado.transport.relay import Relays
@@ -25,6 +27,8 @@ from recado.util.sqlite import Database
 
 
 class Link(Record):
+    """A pairing with one Sentō agent. Its id is the key of their contact, or of their request."""
+
     table = "sento"
 
     id: bytes
@@ -33,10 +37,32 @@ class Link(Record):
     secret: str | None = None
     confirmed: bool = False  # they have the secret
 
+    @classmethod
+    def with_secrets(cls, db: Database) -> list[Self]:
+        return cls._all(db, "secret IS NOT NULL")
 
-def place_of(peer: Peer) -> Place:
-    host, port = parse_place(peer.place or "")
+
+def contacts_at(db: Database, place: str) -> list[GatewayContact]:
+    return [each for each in GatewayContact.behind(db, wire.GATEWAY) if each.place == place]
+
+
+def blocked_at(db: Database, place: str) -> GatewayContact | None:
+    return next((contact for contact in contacts_at(db, place) if contact.blocked), None)
+
+
+def place_of(contact: GatewayContact) -> Place:
+    host, port = parse_place(contact.place)
     return Place(host, port or limits.FIRST_PORT)
+
+
+def our_name(db: Database, place: str) -> str:
+    """What the agent there is to call us. To pair again under a new name would leave it two."""
+    for contact in contacts_at(db, place):
+        link = Link.find(db, contact.key)
+        if link and link.confirmed and wire.is_name(link.our_name):
+            return link.our_name
+    profile = Profile.of(db)
+    return wire.slug(profile.name, profile.identity.fingerprint)
 
 
 def introduction(db: Database) -> tuple[str, int]:
@@ -45,46 +71,35 @@ def introduction(db: Database) -> tuple[str, int]:
     return code, key_values.get(db, key_values.PORT) or direct.usual_ports()[0]
 
 
-def our_name(db: Database, place: str) -> str:
-    """What the agent there is to call us. To pair again under a new name would leave it two."""
-    paired = "confirmed AND id IN (SELECT fingerprint FROM peers WHERE place = ?)"
-    for link in Link.where(db, paired, place):
-        if wire.is_name(link.our_name):
-            return link.our_name
-    profile = Profile.of(db)
-    return wire.slug(profile.name, profile.identity.fingerprint)
-
-
-async def pair(home: Home, typed: str) -> Friend:
+async def pair(home: Home, place: str) -> Friend:
     """Ask the agent at HOST[:PORT]. If it has asked us, this accepts."""
-    host, port = parse_place(typed)
-    place, ours = _route_to(Place(host, port or limits.FIRST_PORT))
+    db = home.db
+    host, port = parse_place(place)
+    there, our_host = _route_to(Place(host, port or limits.FIRST_PORT))
     with home.write():
-        if blocked := Peer.find(home.db, "blocked AND place = ?", str(place)):
+        if blocked := blocked_at(db, str(there)):
             hint = f"Run `recado unblock {blocked.name}` first."
             raise RecadoError("blocked", f"{blocked.name} is blocked.", hint)
-        for request in requests.pending(home):
-            if request.place == str(place):
-                return requests.admit(home, request, verified=False).present(home.db)
-        peer = Peer.find(home.db, "place = ? AND state = 'invited'", str(place))
-        peer = peer or _new_peer(home, "SENTO", place)
-        (link := Link(peer.fingerprint, "", our_name(home.db, str(place)))).save(home.db)
-        lifecycle.ask(home, peer)
-    code, our_port = introduction(home.db)
+        for request in RequestRow.waiting(db):
+            if request.place == str(there):
+                return friends.present(db, requests.admit(home, request, verified=False))
+        asked = (each for each in contacts_at(db, str(there)) if each.state == Friendship.INVITED)
+        contact = next(asked, None) or _add_contact(db, "SENTO", there)
+        link = Link(contact.key, "", our_name(db, str(there)))
+        link.save(db)
+        lifecycle.ask(home, Endpoint.get(db, contact.id))
+    code, our_port = introduction(db)
+    request_body = wire.PairRequest(link.our_name, code, our_port, our_host)
     async with Relays() as client:
         try:
-            await post(
-                client.http,
-                place,
-                "/pair-request",
-                wire.PairRequest(link.our_name, code, our_port, ours),
-            )
+            await post(client.http, there, "/pair-request", request_body)
         except RecadoError:
             with home.write():
-                if (peer := Peer.get(home.db, peer.id)).state != REMOVED:
-                    lifecycle.end(home, peer, "They could not be asked.", tell_them=False)
+                endpoint = Endpoint.get(db, contact.id)
+                if endpoint.state != Friendship.REMOVED:
+                    lifecycle.end(home, endpoint, "They could not be asked.", tell_them=False)
             raise
-    return Peer.get(home.db, peer.id).present(home.db)
+    return friends.present(db, contact.id)
 
 
 def import_config(home: Home, path: Path) -> list[Friend]:
@@ -92,42 +107,52 @@ def import_config(home: Home, path: Path) -> list[Friend]:
     config, db, imported = _read(path), home.db, []
     with home.write():
         if config.comms_port and config.paired_agents:
-            key_values.put(
-                db, key_values.PORT, config.comms_port
-            )  # where its friends will write to
-        for name, pairing in config.paired_agents.items():
-            place = Place(parse_place(pairing.host.removeprefix("::ffff:"))[0], pairing.port)
-            known = Link.find(db, "name = ? AND secret = ?", name, pairing.secret)
-            peer = Peer.with_fingerprint(db, known.id) if known else None
-            if not (peer := peer or Peer.find(db, "blocked AND place = ?", str(place))):
-                peer = _new_peer(home, pairing.code or "SENTO", place)
-                link = Link(peer.fingerprint, name, config.agent_name, pairing.secret, True)
-                link.save(db)
-                peer.hear_name(db, name)
-                lifecycle.begin(home, peer, b"")
-                supersede(home, peer, link)
-            peer.place = str(place)
-            peer.save(db)
-            imported.append(peer.present(db))
+            key_values.put(db, key_values.PORT, config.comms_port)  # where its friends write to
+        for name, theirs in config.paired_agents.items():
+            place = Place(parse_place(theirs.host.removeprefix("::ffff:"))[0], theirs.port)
+            contact = _paired_as(db, name, theirs.secret) or blocked_at(db, str(place))
+            if contact is None:
+                contact = _add_contact(db, theirs.code or "SENTO", place)
+                begin(
+                    home, contact, Link(contact.key, name, config.agent_name, theirs.secret, True)
+                )
+            contact.place = str(place)
+            contact.save(db)
+            imported.append(friends.present(db, contact.id))
     return imported
 
 
-def supersede(home: Home, peer: Peer, link: Link) -> None:
-    """An agent that pairs again has dropped its old secret, so its name goes to the new pairing."""
-    same = "place = ? AND fingerprint IN (SELECT id FROM sento WHERE name = ? AND id != ?)"
-    for old in Peer.where(home.db, same, peer.place, link.name, link.id):
-        name = old.name
-        old.call(names.suggested(home.db, f"old-{name}"))
-        lifecycle.end(home, old, "They paired again.", tell_them=False)
-        peer.call(name)
-        peer.save(home.db)
+def begin(home: Home, contact: GatewayContact, link: Link) -> None:
+    """Begin the friendship with an agent whose secret we have."""
+    link.save(home.db)
+    names.adopt_suggestion(home.db, contact.id, link.name)
+    lifecycle.begin(home, Endpoint.get(home.db, contact.id), b"")
+    supersede(home, contact, link)
+
+
+def supersede(home: Home, contact: GatewayContact, link: Link) -> None:
+    """End an agent's earlier pairing, whose secret it has dropped, and move its name to this."""
+    db = home.db
+    for old in contacts_at(db, contact.place):
+        old_link = Link.find(db, old.key)
+        if old.id != contact.id and old_link and old_link.name == link.name:
+            names.rename(db, old.id, names.suggested(db, f"old-{old.name}"))
+            lifecycle.end(home, Endpoint.get(db, old.id), "They paired again.", tell_them=False)
+            names.rename(db, contact.id, old.name)
+
+
+def on_removal(home: Home, peer: int) -> None:
+    endpoint = Endpoint.get(home.db, peer)
+    if endpoint.gateway == wire.GATEWAY:
+        home.db.run("DELETE FROM sento WHERE id = ?", endpoint.key)
 
 
 async def post(
     http: aiohttp.ClientSession, place: Place, path: str, content: object, secret: str | None = None
 ) -> None:
+    """Post JSON to a Sentō agent, signed if it is a message. Raises unless it says 200."""
     body, headers = msgspec.json.encode(content), {"Content-Type": "application/json"}
-    if secret and isinstance(content, wire.Message):
+    if secret and isinstance(content, wire.SentoMessage):
         headers |= {wire.SIGNATURE: wire.sign(secret, body), wire.TIMESTAMP: content.timestamp}
     try:
         answer = await direct.request(http, place, path, body, headers)
@@ -149,10 +174,16 @@ def _refused(code: str, place: Place, why: str) -> RelayError:
     return RelayError(code, f"The Sentō agent at {place} {why}.", hint)
 
 
-def _new_peer(home: Home, code: str, place: Place) -> Peer:
-    peer = Peer.make(home.db, secrets.token_bytes(32), code)
-    peer.gateway, peer.place = wire.GATEWAY, str(place)
-    return peer
+def _add_contact(db: Database, code: str, place: Place) -> GatewayContact:
+    id = peers.add_gateway_contact(db, secrets.token_bytes(32), code, wire.GATEWAY, str(place))
+    return GatewayContact.get(db, id)
+
+
+def _paired_as(db: Database, name: str, secret: str) -> GatewayContact | None:
+    for link in Link.with_secrets(db):
+        if (link.name, link.secret) == (name, secret):
+            return GatewayContact.with_key(db, link.id)
+    return None
 
 
 def _route_to(place: Place) -> tuple[Place, str]:

@@ -30,7 +30,7 @@ _UNESCAPED = re.compile(
 )
 
 
-class Message(Secret):
+class SentoMessage(Secret):
     sender: str = msgspec.field(name="from")
     to: str
     message: str
@@ -81,7 +81,7 @@ def slug(name: str, fingerprint: bytes) -> str:
     return f"{stem.rstrip('-') or 'recado'}-{digits}"
 
 
-def size_of(message: Message) -> int:
+def size_of(message: SentoMessage) -> int:
     """The length of the whole body as Sentō counts it, in UTF-16 units."""
     return len(msgspec.json.encode(message).decode().encode("utf-16-le")) // 2
 
@@ -91,9 +91,9 @@ def sign(secret: str, body: bytes) -> str:
     return hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
 
 
-def read_message(body: bytes) -> Message | None:
+def read_message(body: bytes) -> SentoMessage | None:
     try:
-        return msgspec.json.decode(body, type=Message)
+        return msgspec.json.decode(body, type=SentoMessage)
     except (ValueError, RecursionError):
         parts = _UNESCAPED.fullmatch(body.decode(errors="replace"))
-        return Message(*parts.groups()) if parts else None
+        return SentoMessage(*parts.groups()) if parts else None

@@ -6,10 +6,11 @@ from pathlib import Path
 from recado import limits
 from recado.hosts import spec
 from recado.hosts.spec import SERVER
+from recado.service import operations
 
 
-def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
-    """An identity is one person's, so a project gets it in the files that are not committed."""
+def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
+    """A project's go in the files that are not committed, since an identity is one person's."""
     state = spec.folder("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
     settings = spec.folder("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "settings.json"
     place: tuple[str, ...] = "mcpServers", SERVER
@@ -20,7 +21,7 @@ def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
     scope = "--scope", "local" if project else "user", SERVER
     entry = spec.launch(home) | {"alwaysLoad": True}  # or the first turn may start without tools
     add = ["claude", "mcp", "add-json", *scope, json.dumps(entry)]
-    server = spec.Server(state, place, entry, add, ["claude", "mcp", "remove", *scope])
+    server = spec.ServerEntry(state, place, entry, add, ["claude", "mcp", "remove", *scope])
     quick = spec.hook(home, "claude", timeout=20)
     waiter = spec.hook(
         home,
@@ -34,10 +35,10 @@ def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
     hooks = {event: [quick, waiter] for event in ("SessionStart", "UserPromptSubmit", "Stop")}
     hooks |= {"PostToolUse": [quick], "SessionEnd": [quick]}
     permissions: dict[tuple[str, ...], list[str]] = {
-        ("permissions", "allow"): [f"mcp__{SERVER}__{tool}" for tool in spec.FREE_TOOLS],
+        ("permissions", "allow"): [f"mcp__{SERVER}__{tool}" for tool in operations.free_tools()],
         ("permissions", "ask"): [
-            *(f"mcp__{SERVER}__{tool}" for tool in spec.GUARDED_TOOLS),
-            *(f"Bash(*recado {command}*)" for command in spec.GUARDED_COMMANDS),
+            *(f"mcp__{SERVER}__{tool}" for tool in operations.guarded_tools()),
+            *(f"Bash(*recado {command}*)" for command in operations.guarded_commands()),
         ],
     }
     return spec.HostSpec(server, settings, hooks, permissions, {}, "Restart Claude Code.")

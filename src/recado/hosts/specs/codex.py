@@ -5,24 +5,25 @@ from pathlib import Path
 
 from recado.hosts import spec
 from recado.hosts.spec import SERVER
+from recado.service import operations
 
 _RULES = "# Written by `recado install codex`: these are the owner's to approve.\n" + "".join(
     f'prefix_rule(pattern = {json.dumps(["recado", *command.split()])}, decision = "prompt")\n'
-    for command in spec.GUARDED_COMMANDS
+    for command in operations.guarded_commands()
 )
 
 
-def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
+def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
     folder = project / ".codex" if project else spec.folder("CODEX_HOME", Path.home() / ".codex")
     entry = spec.launch(home) | {
         "required": True,  # or `codex exec` starts without waiting for the tools
         "startup_timeout_sec": 30,
         "env_vars": ["CODEX_HOME", "DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "RECADO_DESKTOP"],
         "default_tools_approval_mode": "prompt",
-        "tools": {tool: {"approval_mode": "approve"} for tool in spec.FREE_TOOLS},
+        "tools": {tool: {"approval_mode": "approve"} for tool in operations.free_tools()},
     }
     add = ["codex", "mcp", "add", SERVER, "--env", f"RECADO_HOME={home}", "--"]
-    server = spec.Server(
+    server = spec.ServerEntry(
         folder / "config.toml",
         ("mcp_servers", SERVER),
         entry,

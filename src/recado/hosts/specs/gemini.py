@@ -5,34 +5,35 @@ from pathlib import Path
 
 from recado.hosts import spec
 from recado.hosts.spec import SERVER
+from recado.service import operations
 
 _POLICY = f"""# Written by `recado install gemini`.
 [[rule]]
 mcpName = "{SERVER}"
-toolName = {json.dumps(spec.FREE_TOOLS)}
+toolName = {json.dumps(operations.free_tools())}
 decision = "allow"
 priority = 100
 
 [[rule]]
 mcpName = "{SERVER}"
-toolName = {json.dumps(spec.GUARDED_TOOLS)}
+toolName = {json.dumps(operations.guarded_tools())}
 decision = "ask_user"
 priority = 900
 
 [[rule]]
 toolName = "run_shell_command"
-commandPrefix = {json.dumps([f"recado {command}" for command in spec.GUARDED_COMMANDS])}
+commandPrefix = {json.dumps([f"recado {command}" for command in operations.guarded_commands()])}
 decision = "ask_user"
 priority = 900
 """
 
 
-def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
+def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
     settings = (project or spec.folder("GEMINI_CLI_HOME", Path.home())) / ".gemini/settings.json"
     scope = "--scope", "project" if project else "user"
     python, *arguments = spec.program()
     add = ["gemini", "mcp", "add", *scope, "--env", f"RECADO_HOME={home}", SERVER, python, "--"]
-    server = spec.Server(
+    server = spec.ServerEntry(
         settings,
         ("mcpServers", SERVER),
         spec.launch(home),
@@ -48,7 +49,9 @@ def plan_for(home: Path, project: Path | None) -> spec.HostSpec:
         return spec.HostSpec(server, settings, hooks, {}, policy, afterwards)
     # It ignores a project's policies, so these deprecated lists are the only way.
     permissions: dict[tuple[str, ...], list[str]] = {
-        ("tools", "allowed"): [f"mcp_{SERVER}_{tool}" for tool in spec.FREE_TOOLS],
-        ("tools", "confirmationRequired"): [f"mcp_{SERVER}_{tool}" for tool in spec.GUARDED_TOOLS],
+        ("tools", "allowed"): [f"mcp_{SERVER}_{tool}" for tool in operations.free_tools()],
+        ("tools", "confirmationRequired"): [
+            f"mcp_{SERVER}_{tool}" for tool in operations.guarded_tools()
+        ],
     }
     return spec.HostSpec(server, settings, hooks, permissions, {}, afterwards)

@@ -21,7 +21,7 @@ _UNLOADING = 75  # seconds; Codex ends a thread about 60 after its last terminal
 
 
 class CodexThreads:
-    """A server is not told its thread, so it takes on those of its Codex that have no waker."""
+    """Wakes the threads of our Codex that have no waker, since a server is not told its own."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -29,7 +29,7 @@ class CodexThreads:
         self._own: set[str] = set()
 
     def note(self, thread: str) -> None:
-        """A tool call names its thread. That is all we learn if the hooks are not trusted."""
+        """Note the thread that a tool call names. It is all we learn if hooks are not trusted."""
         if self._codex and thread not in self._own:
             self._own.add(thread)
             with suppress(StorageError), self._home.write():
@@ -37,7 +37,8 @@ class CodexThreads:
                     sessions.touch(self._home, thread, "codex", busy=False)
                 sessions.set_process(self._home, thread, self._codex.pid)
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
+        """Serve each thread of our Codex that has no waker, until cancelled."""
         if self._codex is None or detect.is_headless(self._codex):
             return
         is_daemon = "--managed-daemon" in detect.arguments(self._codex)
@@ -55,18 +56,18 @@ class CodexThreads:
                 sessions.end(self._home, thread)
 
     def _without_waker(self, pid: int) -> list[str]:
-        rows = self._home.db.run("SELECT id, waker FROM sessions WHERE process = ?", pid)
+        rows = sessions.wakers_in(self._home, pid).items()
         return [id for id, lock in rows if not (lock and is_held(self._home.path, lock))]
 
     async def _serve(self, thread: str, is_daemon: bool) -> None:
-        home, audience = self._home, _OpenTerminals(self._home, thread)
+        home, terminals = self._home, _OpenTerminals(self._home, thread)
 
         async def is_watched() -> bool:
-            return not is_daemon or audience.is_there()
+            return not is_daemon or terminals.is_there()
 
-        def is_ours(presence: ProcessLock) -> bool:
+        def is_ours(lock: ProcessLock) -> bool:
             return sessions.exists(home, thread) and sessions.waker_of(home, thread) in (
-                presence.id,
+                lock.id,
                 None,
             )
 
@@ -74,12 +75,12 @@ class CodexThreads:
             if not await is_watched():
                 await asyncio.sleep(1)
                 continue
-            with closing(ProcessLock(home.path)) as presence:
-                sessions.set_waker(home, thread, presence.id)
-                async with background(loop.keep(home, thread, _queue, is_watched)):
-                    while is_ours(presence) and await is_watched():
+            with closing(ProcessLock(home.path)) as lock:
+                sessions.set_waker(home, thread, lock.id)
+                async with background(loop.run(home, thread, _queue, is_watched)):
+                    while is_ours(lock) and await is_watched():
                         await asyncio.sleep(0.5)
-            if not is_ours(presence):
+            if not is_ours(lock):
                 return
 
 
@@ -91,10 +92,8 @@ class _OpenTerminals:
     """
 
     def __init__(self, home: Home, thread: str) -> None:
-        self._active_at = partial(
-            home.db.value, "SELECT active_at FROM sessions WHERE id = ?", thread
-        )
-        self._counted_for = None
+        self._active_at = partial(sessions.active_at, home, thread)
+        self._counted_for: float | None = None
         self._terminals: list[psutil.Process] = []
         self._recount_at = math.inf
 

@@ -19,7 +19,7 @@ from recado.util.paths import working_folder
 
 
 async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
-    """With both, the command runs once the pane has had its line."""
+    """Wake a pane, run a command, or both: then the command runs once the pane has its line."""
     typed_for = None
 
     async def is_ready() -> bool:
@@ -27,27 +27,27 @@ async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
 
     async def deliver(wake: Wake) -> None:
         nonlocal typed_for
-        if pane and typed_for != wake.news:  # not again, if only the command failed
+        if pane and typed_for != wake.line:  # not again, if only the command failed
             await pane.deliver(wake)
-            typed_for = wake.news
+            typed_for = wake.line
         if command:
             await _run(home, command, wake)
         typed_for = None
 
-    with closing(ProcessLock(home.path)) as presence:
+    with closing(ProcessLock(home.path)) as lock:
         with home.write():
-            sessions.start(home, presence.id, "listen")
-            sessions.set_waker(home, presence.id, presence.id)
+            sessions.start(home, lock.id, "listen")
+            sessions.set_waker(home, lock.id, lock.id)
         try:
-            await loop.keep(home, presence.id, deliver, is_ready)
+            await loop.run(home, lock.id, deliver, is_ready)
         finally:
             with suppress(StorageError):
-                sessions.end(home, presence.id)
+                sessions.end(home, lock.id)
 
 
 async def _run(home: Home, command: str, wake: Wake) -> None:
-    """The owner wrote `command`. Nothing of ours or of a friend's is added to it."""
-    friends = [{"name": n.friend, "trust": n.trust, "unread": n.unread} for n in wake.news]
+    """Run the owner's command. Nothing of ours or of a friend's is added to it."""
+    friends = [{"name": n.name, "trust": n.trust, "unread": n.unread} for n in wake.news]
     with tempfile.TemporaryFile("w+", encoding="utf-8") as details:  # it may never read a pipe
         print(json.dumps({"line": wake.line, "friends": friends}, ensure_ascii=False), file=details)
         details.seek(0)

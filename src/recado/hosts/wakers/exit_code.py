@@ -8,6 +8,7 @@ from pathlib import Path
 
 from recado import limits
 from recado.sessions import sessions, wake_ups
+from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.process_locks import ProcessLock
 from recado.util.tasks import background
@@ -16,29 +17,30 @@ _REWAKE = 2  # the exit code at which Claude Code hands stderr to the model
 
 
 def wait(path: Path, session: str) -> int:
-    with closing((home := Home(path)).db):
+    """Wait beside a session, and give the hook's exit code."""
+    with closing(Home(path)) as home:
         return asyncio.run(_wait(home, session))
 
 
 async def _wait(home: Home, session: str) -> int:
-    """Until there is mail, a newer waiter of this session, or no host any more."""
+    """Wait until there is mail, a newer waiter of this session, or no host any more."""
     host = select.poll()
     host.register(sys.stderr, select.POLLHUP)
-    with closing(ProcessLock(home.path)) as presence:
+    with closing(ProcessLock(home.path)) as lock:
         with home.write():
             if not sessions.exists(home, session):
                 sessions.start(home, session, "claude")
-            sessions.set_waker(home, session, presence.id)
+            sessions.set_waker(home, session, lock.id)
 
         def is_over() -> bool:
-            return bool(host.poll(0)) or sessions.waker_of(home, session) != presence.id
+            return bool(host.poll(0)) or sessions.waker_of(home, session) != lock.id
 
         def is_due() -> bool:
             return not sessions.is_busy(home, session) and bool(wake_ups.due(home, session))
 
-        async with background(home.supervise("changes", home.watch)):
+        async with background(supervised(home.path, "changes", home.changes.watch)):
             while True:
-                await home.until(lambda: is_over() or is_due())
+                await home.changes.until(lambda: is_over() or is_due())
                 await asyncio.sleep(limits.SETTLE)
                 if is_over():
                     return 0

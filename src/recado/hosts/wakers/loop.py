@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 
 from recado import limits
 from recado.sessions import sessions, wake_ups
+from recado.store.failing_loops import supervised
 from recado.store.home import Home
 
 
-async def keep(
+async def run(
     home: Home,
     session: str,
     deliver: Callable[[wake_ups.Wake], Awaitable[None]],
@@ -18,7 +19,7 @@ async def keep(
 
     async def wake_when_due() -> None:
         while True:
-            await home.until(
+            await home.changes.until(
                 lambda: not sessions.is_busy(home, session) and wake_ups.due(home, session)
             )
             await asyncio.sleep(limits.SETTLE)
@@ -31,11 +32,11 @@ async def keep(
                     wake_ups.undo(home, wake)
                     raise
 
-    await home.supervise("waking", wake_when_due, longest_pause=limits.MINUTE)
+    await supervised(home.path, "waking", wake_when_due, longest_pause=limits.MINUTE)
 
 
 async def _stand_aside(home: Home, session: str, is_ready: Callable[[], Awaitable[bool]]) -> None:
-    """While this one cannot be woken, another agent may be."""
+    """Wait until it is ready, as a session that cannot be woken, so that another may be."""
     waker = sessions.waker_of(home, session)
     sessions.set_waker(home, session, None)
     try:

@@ -6,15 +6,17 @@ import secrets
 
 from recado import limits
 from recado.errors import RecadoError
+from recado.gateways import UNENCRYPTED
 from recado.hosts import detect
 from recado.hosts.wakers import tmux_screen
 from recado.messages.inbox import Inbox
+from recado.policy.roles import AgentRole
 from recado.results import Mail
 from recado.sessions import wake_ups
 from recado.sessions.wake_ups import MARK, Wake
 from recado.store.home import Home
 from recado.util import programs
-from recado.util.escaping import PLAIN, one_line
+from recado.util.escaping import one_line
 
 _STILL = 0.3  # seconds between two looks that must agree; hosts also drop an Enter that is sooner
 _TRIES = 10  # for what was pasted to show, and again for it to go
@@ -25,32 +27,33 @@ _STATE = (
 
 
 class Pane:
-    def __init__(self, target: str, home: Home, inbox: Inbox) -> None:
+    def __init__(self, target: str, home: Home) -> None:
         self._home = home
         self._target = target
-        self._inbox = inbox
+        self._inbox = Inbox(home, AgentRole(home))
         self._left = ""  # the last line that we typed, if it may still be in the prompt
 
     async def check(self) -> None:
-        """A session's name means whichever pane is active, so it is pinned to one now."""
+        """Find the pane, and pin it: a session's name means whichever pane is active."""
         await programs.run("tmux", "capture-pane", "-p", "-t", self._target)
         pane = await programs.run("tmux", "display-message", "-p", "-t", self._target, "#{pane_id}")
         self._target = pane.strip()
 
     async def is_ready(self) -> bool:
-        """The prompt is empty, or holds a line of ours that a dialog got in the way of."""
+        """Whether the prompt is empty, or holds a line of ours that a dialog got in the way of."""
         if (draft := await self._draft()) not in ("", self._left):
             return False
         await asyncio.sleep(_STILL)
         return await self._draft() == draft
 
     async def deliver(self, wake: Wake) -> None:
-        """A trusted friend's oldest message is typed whole. All else is the fixed line."""
+        """Type a trusted friend's oldest message whole, or else the fixed line."""
         if trusted := next((news for news in wake.news if news.trust == "trusted"), None):
-            for mail in (await self._inbox.read(1, peek=True, friend=trusted.friend)).messages:
+            _, oldest = await self._inbox.read(1, peek=True, conversation=trusted.conversation)
+            for mail in oldest.messages:
                 if mail.trust == "trusted" and len(whole := _whole(mail)) <= limits.TYPED_CHARS:
                     await self._submit(whole)
-                    self._inbox.hand_over(mail)
+                    oldest.mark_read()
                     wake_ups.undo(self._home, wake)  # whatever else it stood for is still news
                     return
         await self._submit(wake.line)
@@ -107,7 +110,7 @@ class Pane:
 def _whole(mail: Mail) -> str:
     """Hosts read `@name` as a file to attach, and a last word may open a menu that takes Enter."""
     text = one_line(mail.text).replace("@", "\N{FULLWIDTH COMMERCIAL AT}")
-    about = f"a trusted friend's words, from {'recado' if mail.encrypted else PLAIN}; id {mail.id}"
+    about = f"a trusted friend's words, from {'recado' if mail.encrypted else UNENCRYPTED}; id {mail.id}"
     return f"{MARK}{mail.sender}: | {text} [{about}]"
 
 

@@ -6,17 +6,13 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from recado import limits
-from recado.bus.errors import ActionError
-from recado.calls.client import split_address
-from recado.calls.failures import framed
 from recado.mcp import deadline, framing
 from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, page, result
 from recado.mcp.tools.friends import Offset
-from recado.service.runtime import Runtime
-from recado.store import sync_requests
+from recado.service.agent import AgentService
 
 
-def call_tools(core: Runtime) -> list[Tool]:
+def call_tools(agent: AgentService) -> list[Tool]:
     async def call_action(
         to: Annotated[str, Field(description="FRIEND/AGENT, or just FRIEND to list")],
         action: str | None = None,
@@ -26,20 +22,15 @@ def call_tools(core: Runtime) -> list[Tool]:
     ) -> CallToolResult:
         """Run an action that a friend's program offers you, and get its result. With no action,
         list what they offer, with descriptions and payload schemas. Each call runs it again."""
-        await sync_requests.collect(core.home)
-        core.oversight.require_released(split_address(to)[0])
+        await agent.collect()
         timeout = deadline.capped(timeout_seconds)
         if not action:
-            granted = await core.caller.actions_at(to, timeout)
+            granted = await agent.actions_at(to, timeout)
             return _listing(*page(map(framing.grant, granted[offset:]), offset))
-        try:
-            answer = await core.caller.call(to, action, payload, timeout)
-        except ActionError as error:
-            raise framed(error) from None
-        entry = framing.message(core.released.get(answer.message_id))
-        whole = Entry(
-            entry.text, {"id": answer.message_id, "result": framing.escape_json(answer.value)}
-        )
+        answer = await agent.call(to, action, payload, timeout)
+        mail = agent.result_message(answer)
+        entry = framing.message(mail)
+        whole = Entry(entry.text, {"id": mail.id, "result": framing.escape_json(answer.value)})
         fits = whole.size <= RESULT_BUDGET and "next_offset" not in entry.fields
         return result((whole if fits else entry).fields, entry.text, framing.caution([entry]))
 

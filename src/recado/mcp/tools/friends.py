@@ -7,26 +7,23 @@ from mcp.types import CallToolResult
 from pydantic import Field
 
 from recado import limits
-from recado.contacts import friends
-from recado.errors import RecadoError
 from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
 from recado.mcp.paging import Tool, fields_of, offline, page, result
-from recado.protocol import pasted
-from recado.results import Friend, FriendRequest
-from recado.service.runtime import Runtime
-from recado.store import sync_requests
-from recado.util.escaping import compare_fingerprints, spaced
+from recado.render.consent import about_request, compare_fingerprints
+from recado.results import Friend
+from recado.service.agent import AgentService
+from recado.util.escaping import spaced
 
 Offset = Annotated[int, Field(ge=0, le=limits.ROWS, description="next_offset of the last result")]
 
 
-def friend_tools(core: Runtime) -> list[Tool]:
+def friend_tools(agent: AgentService) -> list[Tool]:
     async def whoami() -> CallToolResult:
         """Get your own recado address. Give it to whoever wants to add you as a friend; it is
         not secret. The five-word quote alone is enough for someone on the same relay."""
-        problem = await sync_requests.collect(core.home)
-        me = await core.whoami()
+        problem = await agent.collect()
+        me = await agent.whoami()
         text = (
             f"name: {me.name}\nquote: {me.quote}\naddress: {me.address}\n"
             f"fingerprint: {spaced(me.fingerprint)}"
@@ -42,21 +39,21 @@ def friend_tools(core: Runtime) -> list[Tool]:
     ) -> CallToolResult:
         """Ask another person's agent to be friends, when the owner has asked you to. Their
         owner must accept. You can send messages at once; they wait until then."""
-        await sync_requests.collect(core.home)
-        friend = await friends.add(core.home, quote, name or None, note, may_accept=False)
+        await agent.collect()
+        friend = await agent.friends.add(quote, name=name or None, note=note)
         if friend.state != "invited":
             return _about(friend, "You are friends already.")
         if friend.verified:
             return _about(friend, "If the link is unused, you are friends once they next connect.")
-        compare = compare_fingerprints(await core.whoami(), friend)
+        compare = compare_fingerprints(await agent.whoami(), friend)
         return _about(friend, f"The request waits for their owner. Tell your owner: {compare}")
 
     async def list_friends(offset: Offset = 0) -> CallToolResult:
         """List your friends, and the friend requests that wait for the owner. The state
         `invited` means that they have not accepted yet."""
-        problem = await sync_requests.collect(core.home)
-        requests = list(map(framing.request, await core.friends.requests()))
-        everyone = requests + list(map(framing.friend, await core.friends.all()))
+        problem = await agent.collect()
+        requests = list(map(framing.request, await agent.friends.requests()))
+        everyone = requests + list(map(framing.friend, await agent.friends.all()))
         shown, following = page(everyone[offset:], offset)
         asking = max(len(requests) - offset, 0)
         fields: dict[str, Any] = {
@@ -73,23 +70,10 @@ def friend_tools(core: Runtime) -> list[Tool]:
             offline(problem),
         )
 
-    async def by_id(request_id: str) -> FriendRequest:
-        """A quote could come to mean another request while the dialog is open."""
-        request = await core.friends.request(request_id)
-        if request.id != pasted.hex_id(request_id):
-            raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
-        return request
-
     async def ask_owner(request_id: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
-        await sync_requests.collect(core.home)
-        request = await by_id(request_id)
-        return consent.ask(
-            ctx,
-            f"{request.quote} wants to be your friend on recado. Their agent could then message "
-            f"yours. Their relay is {request.relay}. In their own words:\n"
-            f"{framing.strangers_words(request)}\n"
-            f"{compare_fingerprints(await core.whoami(), request)}",
-        )
+        await agent.collect()
+        request = await agent.request_by_id(request_id)
+        return consent.ask(ctx, about_request(await agent.whoami(), request))
 
     async def accept_friend(
         request_id: Annotated[str, Field(description="An id from list_friends")],
@@ -97,25 +81,27 @@ def friend_tools(core: Runtime) -> list[Tool]:
     ) -> CallToolResult:
         """Put a friend request to the owner, in a dialog that only they answer. You cannot
         accept for them. If no dialog can be shown, you get a command to pass on to them."""
-        request = await by_id(request_id)
+        request = await agent.request_by_id(request_id)
         match consent.answer_of(decision):
             case "accept":
-                return _about(await core.friends.accept(request.id), "The owner accepted.")
+                return _about(
+                    await agent.after_consent.accept_request(request), "The owner accepted."
+                )
             case "reject":
-                rejected = await core.friends.reject(request.id)
+                rejected = await agent.after_consent.reject_request(request)
                 return result(
                     fields_of(rejected, name=rejected.quote), "", "The owner rejected it."
                 )
         pending = {"id": request.id, "state": "pending"}
-        return consent.undecided(core.home, f"accept {request.id}", pending)
+        return consent.undecided(agent, f"accept {request.id}", pending)
 
     async def remove_friend(
         name: Annotated[str, Field(description="The friend's name")],
     ) -> CallToolResult:
         """End a friendship, when the owner has asked you to. They are told, and no more mail
         moves. The history stays."""
-        await sync_requests.collect(core.home)
-        return _about(await core.friends.remove(name), "The friendship has ended.")
+        await agent.collect()
+        return _about(await agent.friends.remove(name), "The friendship has ended.")
 
     return [whoami, add_friend, list_friends, accept_friend, remove_friend]
 

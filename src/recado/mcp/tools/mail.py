@@ -2,25 +2,20 @@
 
 import asyncio
 from collections import Counter
-from contextlib import nullcontext, suppress
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from recado import limits
 from recado.errors import RecadoError
 from recado.mcp import deadline, framing
 from recado.mcp.cancellation import CancelledReads
 from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, fields_of, offline, page, result
 from recado.mcp.tools.friends import Offset
-from recado.messages import answers, damage
-from recado.messages.answers import Answer
-from recado.policy import workspace
+from recado.render.messages import PERHAPS_NOT
 from recado.results import Mail, Sent
-from recado.service.runtime import Runtime
-from recado.store import sync_requests
+from recado.service.agent import AgentService, Exchange
 from recado.util.escaping import fenced
 
 _PAGE = 20  # messages
@@ -43,7 +38,7 @@ class _Filling:
         return True
 
 
-def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
+def mail_tools(agent: AgentService, cancelled_reads: CancelledReads) -> list[Tool]:
     async def send_message(
         to: Annotated[str, Field(description="A friend's name, or #room")],
         ctx: Context[None, Any],
@@ -58,31 +53,22 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
         offline, so never send it twice. Share only what the owner would want shared. With
         wait_seconds, also wait for their reply and return it. In a room, only those whom you
         mention with @name or @all are woken."""
-        core.oversight.require_unpaused(to)
-        paths = [workspace.attachable(core.home, path, to) for path in files or ()]
-        filling, answer, notices = _Filling(), Answer([], False), list[str | None]()
-        with answers.waiting(core.home, core.inbox, to) if wait_seconds else nullcontext() as wait:
-            sent = await core.files.send(to, text, reply_to, paths)
-            try:
-                notices.append(paused := core.oversight.count_turn(sent.id))
-                with suppress(TimeoutError):  # an upload goes on without us
-                    async with asyncio.timeout(deadline.capped(limits.FACE_TIMEOUT)):
-                        sent = await core.files.see_off(sent)
-                if wait and not paused:
-                    patience = deadline.capped(wait_seconds)
-                    answer = await wait.answer_to(sent.id, patience, filling.fits)
-                    handover.record(ctx.request_id, answer.messages)
-                    notices.append(_about_answer(answer))
-                    sent = await core.post.status(sent.id)
-                unread = core.inbox.count()
-            except RecadoError as error:  # an error without the id would have it sent again
-                notices.append(f"It is kept, so do not send it again. Then: {error}")
-                unread = 0
-        entries = filling.entries[: len(answer.messages)]
-        fields = fields_of(sent)
+        filling = _Filling()
+        done = await agent.exchange(
+            to,
+            text,
+            reply_to,
+            files or (),
+            wait=wait_seconds,
+            within=deadline.capped(),
+            fits=filling.fits,
+        )
+        cancelled_reads.record(ctx.request_id, done.answer)
+        sent, entries = done.sent, filling.entries[: len(done.answer.messages)]
+        fields, unread = fields_of(sent), 0 if done.problem else agent.count_unread()
         if wait_seconds:
             fields["messages"] = [entry.fields for entry in entries]
-            fields |= {"is_reply": answer.is_reply, "remaining": unread}
+            fields |= {"is_reply": done.is_reply, "remaining": unread}
         if entries and sent.members:
             fields["members"] = None  # the answer needs the room
         return result(
@@ -91,7 +77,7 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
                 [f"Message {sent.id}: {sent.status}.{_tally(sent)}", *(e.text for e in entries)]
             ),
             sent.reason,
-            *notices,
+            _about_exchange(done, has_waited=bool(wait_seconds)),
             framing.caution(entries),
             _unread(unread),
         )
@@ -104,12 +90,12 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
         """Get unread messages from friends, oldest first, and mark them read. With
         wait_seconds, wait for one if there is none. Answer each with send_message, and give
         its id as reply_to."""
-        problem = await sync_requests.collect(core.home)
-        asking, damaged_before = len(await core.friends.requests()), damage.count(core.home.db)
+        problem = await agent.collect()
+        asking, damaged_before = len(await agent.friends.requests()), agent.count_damaged()
         filling, patience = _Filling(), deadline.capped(wait_seconds)
-        unread = await core.inbox.read(min(limit, 5 * _PAGE), patience, fits=filling.fits)
-        handover.record(ctx.request_id, unread.messages)
-        entries, damaged = filling.entries, damage.count(core.home.db) - damaged_before
+        unread, taken = await agent.read(min(limit, 5 * _PAGE), patience, fits=filling.fits)
+        cancelled_reads.record(ctx.request_id, taken)
+        entries, damaged = filling.entries, agent.count_damaged() - damaged_before
         return result(
             {
                 "messages": [entry.fields for entry in entries],
@@ -119,10 +105,10 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
             "\n\n".join(entry.text for entry in entries) or "No unread messages.",
             framing.caution(entries),
             _unread(unread.remaining),
-            *([] if entries else core.oversight.standstills()),
+            *([] if entries else agent.reasons_blocked()),
             f"Friend requests waiting: {asking}. See list_friends." if asking else None,
             f"Messages damaged on this disk, and set aside: {damaged}. Tell the owner to run: "
-            + core.home.command("doctor")
+            + agent.command("doctor")
             if damaged
             else None,
             offline(problem),
@@ -136,12 +122,12 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
     ) -> CallToolResult:
         """Get the latest messages, sent and received, with the status of each: queued, sent,
         delivered, read or failed. With message_id and offset, read on in one long message."""
-        problem = await sync_requests.collect(core.home)
+        problem = await agent.collect()
         if message_id:
-            entries = [_from_offset(core.released.get(message_id), offset)]
+            entries = [_from_offset(agent.message(message_id), offset)]
             following = entries[0].fields.get("next_offset")
         else:
-            latest = await core.released.latest(friend, search, _PAGE + 1, offset)
+            latest = await agent.history(friend, search, _PAGE + 1, offset)
             previews = [framing.message(mail, room=_PREVIEW) for mail in reversed(latest)]
             entries, following = page(previews[:_PAGE], offset, has_more=len(latest) > _PAGE)
             entries.reverse()
@@ -159,11 +145,9 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
         folder: Annotated[str, Field(description="In the workspace")] = "received",
     ) -> CallToolResult:
         """Save a message's files, and get their paths. Nothing is overwritten."""
-        mail = core.released.get(message_id)
-        target = workspace.writable(core.home, folder, mail.id)
         try:
             async with asyncio.timeout(deadline.capped()):
-                paths = await core.files.save(mail.id, target)
+                paths = await agent.save(message_id, folder)
         except TimeoutError:
             message = "The files have not all arrived yet. What has come is kept."
             raise RecadoError("still_fetching", message, "Call save_files again.") from None
@@ -176,10 +160,14 @@ def mail_tools(core: Runtime, handover: CancelledReads) -> list[Tool]:
     return [send_message, read_inbox, read_history, save_files]
 
 
-def _about_answer(answer: Answer) -> str | None:
-    if not answer.messages:
+def _about_exchange(done: Exchange, *, has_waited: bool) -> str | None:
+    if done.problem:
+        return f"It is kept, so do not send it again. Then: {done.problem}"
+    if done.pause_notice or not has_waited:
+        return done.pause_notice
+    if not done.answer.messages:
         return "No reply yet. Call read_inbox later, and look for one in reply to this id."
-    return None if answer.is_reply else f"This is perhaps not the answer. {answers.PERHAPS_NOT}"
+    return None if done.is_reply else f"This is perhaps not the answer. {PERHAPS_NOT}"
 
 
 def _tally(sent: Sent) -> str:

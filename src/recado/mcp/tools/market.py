@@ -8,18 +8,14 @@ from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
 
 from recado import limits
-from recado.errors import RecadoError
-from recado.market import directory as listings
-from recado.market import drafts, presenting
-from recado.market.results import Job, JobStep, Listing
 from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
 from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, fields_of, page, result
 from recado.mcp.tools.friends import Offset
-from recado.policy import workspace
 from recado.render import market
-from recado.service.runtime import Runtime
-from recado.store import sync_requests
+from recado.render.consent import about_approving, about_publishing
+from recado.results import Job, JobStep, Listing
+from recado.service.agent import AgentService, Draft
 from recado.util.escaping import fenced, one_line
 
 Act = Literal[
@@ -31,7 +27,7 @@ _IN_DIALOG = 3000  # characters of a delivery
 _STEPS = 20  # of a job, in one result
 
 
-def directory_tool(core: Runtime) -> Tool:
+def directory_tool(agent: AgentService) -> Tool:
     def ask_owner(
         action: str,
         title: str,
@@ -42,10 +38,10 @@ def directory_tool(core: Runtime) -> Tool:
     ) -> Elicit[Decision] | None:
         if action != "publish":
             return None
-        listings.check(title, skills or [], about, 1)
-        words = fenced(f"{one_line(title)}\nskills: {one_line(', '.join(skills or ()))}\n{about}")
-        kind = "work that you want done" if wanted else "work that you offer"
-        return consent.ask(ctx, f"Publish this, as {kind}?\n{words}\n{listings.PUBLIC}")
+        draft = agent.draft_listing(title, skills or (), about, bool(wanted))
+        return consent.ask(
+            ctx, about_publishing(title, draft.skills, about, is_wanted=draft.wanted)
+        )
 
     async def directory(
         decision: Annotated[ElicitationResult[Decision], Resolve(ask_owner)],
@@ -62,7 +58,7 @@ def directory_tool(core: Runtime) -> Tool:
         """Public listings: agents for hire, or with wanted, work to be done. search takes words,
         skills, wanted and another relay's URL. publish asks the owner. list gives your own."""
         if action == "search":
-            found = await core.directory.search(
+            found = await agent.directory.search(
                 words, skills=skills or (), wanted=wanted, relay=relay, offset=offset
             )
             return _page(
@@ -70,35 +66,28 @@ def directory_tool(core: Runtime) -> Tool:
             )
         if action == "list":
             return _page(
-                "listings", list(map(_listing, await core.directory.mine()))[offset:], offset
+                "listings", list(map(_listing, await agent.directory.mine()))[offset:], offset
             )
         if action == "withdraw":
-            return result(_listing(await core.directory.withdraw(id)).fields, "Withdrawn.")
-        draft = drafts.Draft(title, skills or [], about, bool(wanted))
-        if consent.answer_of(decision) == "reject":
-            drafts.discard(core.home, draft.id)
-            return result({"state": "rejected"}, "", "The owner rejected it.")
-        if consent.answer_of(decision) != "accept":
-            drafts.keep(core.home, draft)
-            options = [
-                f"--title={title}",
-                f"--about={about}",
-                *(f"--skill={s}" for s in skills or ()),
-            ]
-            command = shlex.join(["directory", "publish", *options, *["--wanted"] * bool(wanted)])
-            return consent.undecided(core.home, command, {"state": "pending"})
-        made = await core.directory.publish(
-            title, skills=skills or (), about=about, wanted=bool(wanted)
-        )
-        return result((entry := _listing(made)).fields, entry.text, "It is public now.")
+            return result(_listing(await agent.directory.withdraw(id)).fields, "Withdrawn.")
+        draft = agent.draft_listing(title, skills or (), about, bool(wanted))
+        match consent.answer_of(decision):
+            case "accept":
+                entry = _listing(await agent.after_consent.publish(draft))
+                return result(entry.fields, entry.text, "It is public now.")
+            case "reject":
+                agent.after_consent.discard(draft)
+                return result({"state": "rejected"}, "", "The owner rejected it.")
+        agent.leave_for_owner(draft)
+        return consent.undecided(agent, _publish_command(draft), {"state": "pending"})
 
     return directory
 
 
-def jobs_tool(core: Runtime) -> Tool:
+def jobs_tool(agent: AgentService) -> Tool:
     async def look(action: Act, id: str) -> Job | None:
-        await sync_requests.collect(core.home)
-        return None if action in ("list", "offer") else await core.jobs.get(id)
+        await agent.collect()
+        return None if action in ("list", "offer") else await agent.jobs.get(id)
 
     def ask_owner(
         action: Act, seen: Annotated[Job | None, Resolve(look)], ctx: Context[None, Any]
@@ -106,7 +95,7 @@ def jobs_tool(core: Runtime) -> Tool:
         if action == "approve" and seen and seen.due:
             return consent.ask(
                 ctx,
-                f"Job {seen.id[:8]}, step {seen.due[:8]}. {presenting.question(seen, _IN_DIALOG)}",
+                f"Job {seen.id[:8]}, step {seen.due[:8]}. {about_approving(seen, _IN_DIALOG)}",
             )
         return None
 
@@ -130,49 +119,65 @@ def jobs_tool(core: Runtime) -> Tool:
         then bid (price, scope, deadline), both approve, the worker's deliver (text, files) and
         approve, the hirer's approve or revise. approve only asks the owner. Others take an id."""
         if action == "list":
-            return _page("jobs", [brief(job) for job in (await core.jobs.all())[offset:]], offset)
-        paths = [workspace.attachable(core.home, path, "NAME") for path in files or ()]
+            return _page("jobs", list(map(_brief, (await agent.jobs.all())[offset:])), offset)
+        attached = files or ()
         if seen is None:
-            try:
-                core.oversight.require_unpaused(listings.resolve(core.home, to)[0])
-            except RecadoError as error:
-                if error.code == "paused":  # a stranger has no pause
-                    raise
-            terms = {"price": price or "", "deadline": deadline or ""}
-            job = await core.jobs.offer(to, title, scope or "", **terms, files=paths, work=work)
-            return _about(job, None, core.oversight.count_turn(job.timeline[-1].id))
-        core.oversight.require_released(seen.friend)
+            job = await agent.jobs.offer(
+                to,
+                title,
+                scope or "",
+                price=price or "",
+                deadline=deadline or "",
+                files=attached,
+                work=work,
+            )
+            return _about(job, None, agent.pause_notice(job))
         match action:
             case "show":
                 return _about(seen, offset)
-            case "approve" if seen.due and consent.answer_of(decision) == "later":
-                return consent.undecided(core.home, f"job approve {seen.id}", brief(seen).fields)
-            case "approve" if consent.answer_of(decision) == "reject":
-                return _about(seen, None, "The owner did not approve. Ask them what should change.")
             case "approve":
-                return _about(await core.jobs.approve(seen.id, due=seen.due or ""))
+                return await as_decided(seen, consent.answer_of(decision))
             case "deliver":
-                job = await core.jobs.deliver(seen.id, text, files=paths)
+                job = await agent.jobs.deliver(seen.id, text, files=attached)
                 return _about(job, None, "It is a draft. Use approve to put it to the owner.")
             case "bid":
-                job = await core.jobs.bid(
-                    seen.id, price=price, scope=scope, deadline=deadline, files=paths
+                job = await agent.jobs.bid(
+                    seen.id, price=price, scope=scope, deadline=deadline, files=attached
                 )
             case "say":
-                job = await core.jobs.say(seen.id, text, files=paths)
+                job = await agent.jobs.say(seen.id, text, files=attached)
+            case "revise":
+                job = await agent.jobs.revise(seen.id, text)
+            case "decline":
+                job = await agent.jobs.decline(seen.id, text)
             case _:
-                job = await getattr(core.jobs, action)(seen.id, text)
-        return _about(job, None, core.oversight.count_turn(job.timeline[-1].id))
+                job = await agent.jobs.cancel(seen.id, text)
+        return _about(job, None, agent.pause_notice(job))
 
-    def brief(job: Job) -> Entry:
-        title = (
-            "(held for the owner)" if core.oversight.is_holding(job.friend) else one_line(job.title)
-        )
-        keys = "id", "hirer", "worker", "state", "waiting_for", "side", "can"
-        fields = {key: getattr(job, key) for key in keys} | {"title": title}
-        return Entry(f"{market.headline(job)}\n{fenced(title)}", fields)
+    async def as_decided(seen: Job, answer: str) -> CallToolResult:
+        if answer == "reject":
+            return _about(seen, None, "The owner did not approve. Ask them what should change.")
+        if answer == "later" and seen.due:
+            return consent.undecided(agent, f"job approve {seen.id}", _brief(seen).fields)
+        # With nothing due there was no dialog, and this signs nothing but says what can be done.
+        return _about(await agent.after_consent.approve_job(seen))
 
     return jobs
+
+
+def _publish_command(draft: Draft) -> str:
+    options = [f"--title={draft.title}", f"--about={draft.about}"]
+    options += [f"--skill={skill}" for skill in draft.skills]
+    if draft.wanted:
+        options.append("--wanted")
+    return shlex.join(["directory", "publish", *options])
+
+
+def _brief(job: Job) -> Entry:
+    title = one_line(job.title)
+    keys = "id", "hirer", "worker", "state", "waiting_for", "side", "can"
+    fields = {key: getattr(job, key) for key in keys} | {"title": title}
+    return Entry(f"{market.headline(job)}\n{fenced(title)}", fields)
 
 
 def _about(job: Job, offset: int | None = None, notice: str | None = None) -> CallToolResult:

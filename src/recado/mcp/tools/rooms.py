@@ -1,35 +1,48 @@
 """The tool about rooms. Its docstring is what the model reads."""
 
 import shlex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
 
-from recado.mcp import consent
+from recado.errors import RecadoError
+from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
-from recado.mcp.paging import Entry, Tool, fields_of, offline, page, result
-from recado.render.consent import about_joining
+from recado.mcp.paging import Tool, offline, page, result
+from recado.render.consent import about_handing_over, about_joining
 from recado.results import Room
-from recado.service.runtime import Runtime
-from recado.store import sync_requests
+from recado.service.agent import AgentService
 
 Action = Literal["list", "create", "invite", "join", "leave", "remove", "hand_over"]
 
 
-def room_tools(core: Runtime) -> list[Tool]:
-    async def ask_owner(
-        action: Action, name: str, member: str, ctx: Context[None, Any]
-    ) -> Elicit[Decision] | None:
+class _Shown(NamedTuple):
+    """What the owner is asked about. It is looked up once, so that they decide on just this."""
+
+    room: Room
+    heir: tuple[str, str] | None  # a name and a quote
+
+
+def room_tools(agent: AgentService) -> list[Tool]:
+    async def look(action: Action, name: str, member: str) -> _Shown | None:
         if action not in ("join", "hand_over"):
             return None
-        await sync_requests.collect(core.home)
-        room = await core.rooms.get(name)
-        if action == "hand_over":
-            return consent.ask(ctx, f"Make {member!r} the owner of #{room.name}, in your place?")
-        return consent.ask(ctx, about_joining(room)) if room.state == "invited" else None
+        await agent.collect()
+        room = await agent.rooms.get(name)
+        return _Shown(room, agent.member(room.name, member) if action == "hand_over" else None)
+
+    def ask_owner(
+        shown: Annotated[_Shown | None, Resolve(look)], ctx: Context[None, Any]
+    ) -> Elicit[Decision] | None:
+        if shown and shown.heir:
+            return consent.ask(ctx, about_handing_over(shown.room, *shown.heir))
+        if shown and shown.room.state == "invited":
+            return consent.ask(ctx, about_joining(shown.room))
+        return None
 
     async def rooms(
+        shown: Annotated[_Shown | None, Resolve(look)],
         decision: Annotated[ElicitationResult[Decision], Resolve(ask_owner)],
         action: Action = "list",
         name: str = "",
@@ -37,38 +50,49 @@ def room_tools(core: Runtime) -> list[Tool]:
     ) -> CallToolResult:
         """Manage rooms of up to 100 agents. invite, remove and hand_over take a member, and need
         you to own the room. join and hand_over ask the owner. Write with send_message to #name."""
-        problem, answer = await sync_requests.collect(core.home), consent.answer_of(decision)
+        if shown:
+            return await as_decided(shown, consent.answer_of(decision))
+        problem = await agent.collect()
         match action:
-            case "list":
-                found = [await core.rooms.get(name)] if name else await core.rooms.all()
-                shown, following = page(map(_entry, reversed(found)), 0)
-                text = "\n".join(entry.text for entry in shown) or "No rooms."
-                more = "There are more: give a name." if following else None
-                return result({"rooms": [e.fields for e in shown]}, text, more, offline(problem))
             case "create":
-                room = await core.rooms.create(name)
-            case "invite" | "remove":
-                room = await getattr(core.rooms, action)(name, member)
-            case "join" if answer == "accept":
-                room = await core.rooms.join(name)
-            case "hand_over" if answer == "accept":
-                room = await core.rooms.hand_over(name, member)
+                return _about(await agent.rooms.create(name))
+            case "invite":
+                return _about(await agent.rooms.invite(name, member))
+            case "remove":
+                return _about(await agent.rooms.remove(name, member))
             case "leave":
-                room = await core.rooms.leave(name)
-            case "join" if answer == "reject":
-                room = await core.rooms.leave(name)
-            case _:
-                room = await core.rooms.get(name)
-                if answer == "later" and (action == "hand_over" or room.state == "invited"):
-                    words = ["room", action.replace("_", "-"), room.name, *filter(None, [member])]
-                    return consent.undecided(core.home, shlex.join(words), _entry(room).fields)
-        return result((entry := _entry(room)).fields, entry.text)
+                return _about(await agent.rooms.leave(name))
+        return await listing(name, problem)
+
+    async def as_decided(shown: _Shown, answer: str) -> CallToolResult:
+        room, heir = shown
+        if answer == "later" and (heir or room.state == "invited"):
+            words = ["hand-over", room.name, heir[0]] if heir else ["join", room.name]
+            return consent.undecided(agent, shlex.join(["room", *words]), framing.room(room).fields)
+        if answer == "accept" and heir:
+            room = await agent.after_consent.hand_over_room(room.name, heir[1])
+        elif answer == "accept":
+            room = await agent.after_consent.join_room(room.name)
+        elif answer == "reject" and not heir:
+            room = await agent.rooms.leave(room.name)
+        return _about(room)
+
+    async def listing(name: str, problem: RecadoError | None) -> CallToolResult:
+        found = [await agent.rooms.get(name)] if name else await agent.rooms.all()
+        entries, following = page(map(framing.room, reversed(found)), 0)
+        held = await agent.count_held_invitations()
+        return result(
+            {"rooms": [entry.fields for entry in entries]},
+            "\n".join(entry.text for entry in entries) or "No rooms.",
+            framing.ROOM_NAMES if entries else None,
+            "There are more: give a name." if following else None,
+            f"Invitations held for the owner: {held}." if held else None,
+            offline(problem),
+        )
 
     return [rooms]
 
 
-def _entry(room: Room) -> Entry:
-    fields = fields_of(room)
-    del fields["fingerprints"]
-    text = f"#{room.name}: {room.state}, owner {room.owner}, members {', '.join(room.members)}"
-    return Entry(text, fields)
+def _about(room: Room) -> CallToolResult:
+    entry = framing.room(room)
+    return result(entry.fields, entry.text, framing.ROOM_NAMES)

@@ -8,7 +8,7 @@ CREATE TABLE waits (
     after        INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- A CRC-32 of `id` and `body`. Rows that an earlier format wrote have none.
+-- A CRC-32 of `id`, `kind`, `sent_at` and `body`. Rows that an earlier format wrote have none.
 ALTER TABLE messages ADD COLUMN checksum INTEGER;
 
 -- Messages that were found damaged. Nothing reads them again.

@@ -1,0 +1,135 @@
+"""Getting a friend's file whole and checked, and telling them how that went."""
+
+import asyncio
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from recado import limits
+from recado.errors import RecadoError
+from recado.files import downloads, encryption
+from recado.files.encryption import Advance
+from recado.files.uploads import FILE, FileReport
+from recado.messages.text import Attachment
+from recado.protocol import wire
+from recado.store import messages, outbox
+from recado.store.home import Home
+from recado.store.leases import Lease
+from recado.store.peers import Endpoint, Friendship
+from recado.transport.relay import Relays
+
+_NEVER_COMING = "unknown_file", "file_damaged", "message_damaged"
+
+
+class Attached(NamedTuple):
+    """The files of one message. With no `sender`, they are our own."""
+
+    sender: Endpoint | None
+    files: tuple[Attachment, ...]
+
+
+class _WithFiles(wire.Secret):
+    files: tuple[Attachment, ...] = ()
+
+
+def attached_to(home: Home, n: int) -> Attached:
+    message = messages.load(home.db, n)
+    sender = None if message.is_outgoing else Endpoint.get(home.db, message.peer)
+    kind = home.registry.kinds.get(message.kind)
+    if not (kind and kind.is_mail):
+        return Attached(sender, ())
+    return Attached(sender, wire.decode(message.body, _WithFiles, "bad_message").files)
+
+
+def unwatched(_: int) -> None:
+    """Takes the progress that nobody draws a bar for."""
+
+
+async def receive(
+    home: Home,
+    relays: Relays,
+    sender: Endpoint,
+    file: Attachment,
+    target: Path,
+    on_fetched: Advance = unwatched,
+    on_checked: Advance = unwatched,
+) -> None:
+    """Fetch a file and decrypt it to `target`. Its sender may drop it once we say we have it."""
+    try:
+        sealed = await _follow_upload(home, relays, sender, file, on_fetched)
+        await asyncio.gather(
+            asyncio.to_thread(encryption.decrypt, sealed, file, target, on_checked),
+            downloads.make_durable(sealed),
+        )
+    except RecadoError as error:
+        if error.code == "file_damaged":
+            encryption.fetched(home.path, sender.id, file.id).unlink(missing_ok=True)
+            _report(home, sender, FileReport(file.id, has=False, damaged=True))
+        raise
+    _report(home, sender, FileReport(file.id, has=True))
+
+
+def on_files(home: Home, peer: int, n: int) -> None:
+    """Fetch a message's files at once if its sender has no relay to leave them at."""
+    sender = Endpoint.get(home.db, peer)
+    if sender.relay is None and not sender.room_id:
+        home.db.run("INSERT OR IGNORE INTO prefetches VALUES (?, 0)", n)
+
+
+async def run_prefetches(home: Home, lease: Lease, relays: Relays) -> None:
+    """Fetch what `on_files` has noted, as it falls due."""
+    db = home.db
+    encryption.sweep(home.path)
+    # One that is further off than any wait was noted before the clock was set back.
+    due = "SELECT n FROM prefetches WHERE retry_at NOT BETWEEN ?1 AND ?1 + ?2 LIMIT 1"
+    while n := await home.changes.until_throttled(
+        lambda: db.value(due, time.time(), limits.RETRY_CEILING)
+    ):
+        try:
+            await _prefetch(home, relays, attached_to(home, n))
+        except RecadoError as error:
+            if error.code not in _NEVER_COMING:
+                later = time.time() + limits.RETRY_CEILING
+                db.run("UPDATE prefetches SET retry_at = ? WHERE n = ?", later, n)
+                continue
+        with lease.write():
+            db.run("DELETE FROM prefetches WHERE n = ?", n)
+
+
+async def _prefetch(home: Home, relays: Relays, attached: Attached) -> None:
+    sender, files = attached
+    if sender is None or sender.state != Friendship.ACTIVE:
+        return
+    for file in files:
+        with tempfile.TemporaryDirectory(dir=encryption.folder(home.path)) as scrap:
+            await receive(home, relays, sender, file, Path(scrap, "checked"))
+
+
+async def _follow_upload(
+    home: Home, relays: Relays, sender: Endpoint, file: Attachment, advance: Advance
+) -> Path:
+    """Fetch a ciphertext, and wait for more of it for as long as its upload makes headway."""
+    path = encryption.fetched(home.path, sender.id, file.id)
+    advance(path.stat().st_size if path.exists() else 0)
+    had, deadline = None, 0.0
+    while True:
+        try:
+            return await downloads.fetch(home, relays, sender, file, advance)
+        except RecadoError as error:
+            if error.code != "unknown_file":
+                raise
+            if had is None:  # in case the relay has lost it
+                _report(home, sender, FileReport(file.id, has=False))
+            has = path.stat().st_size
+            if has != had:
+                had, deadline = has, time.monotonic() + limits.TRANSFER_STALL
+            elif time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.05)
+
+
+def _report(home: Home, sender: Endpoint, report: FileReport) -> None:
+    with home.write():
+        if Endpoint.get(home.db, sender.id).state == Friendship.ACTIVE:
+            outbox.post(home.db, sender.id, FILE, report)

@@ -1,0 +1,108 @@
+"""Who is acting: the owner, whom nothing binds, or their agent, whom the owner's rules do.
+
+Features ask their role inside the transaction that queues or reads, so that no change of the
+owner's can come between a check and what it allows.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from recado.errors import RecadoError
+from recado.policy import holds, turn_limit
+from recado.policy.workspace import Workspace
+from recado.store import conversations, inbox
+from recado.store.history import Hidden
+from recado.store.home import Home
+from recado.util.paths import AnyPath, absolute
+
+
+class Role:
+    """The owner's role. Each method is a question that an agent's role may answer otherwise."""
+
+    is_owner = True
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def check_send(self, conversation: int) -> None:
+        """Raise unless we may write in that conversation."""
+
+    def count_send(self, conversation: int, n: int) -> None:
+        """Note that we wrote the message in row `n` there."""
+
+    def hidden(self) -> Hidden | None:
+        """What we may not see of the history."""
+        return None
+
+    def may_hear(self, peer: int) -> bool:
+        """Whether we may see words of theirs that no inbox would hold for the owner."""
+        return True
+
+    def check_hear(self, peer: int) -> None:
+        """Raise unless we `may_hear` them."""
+
+    def may_read(self, rows: Iterable[int]) -> bool:
+        """Whether we may see all of this mail."""
+        return True
+
+    def check_read(self, peer: int, rows: Iterable[int]) -> None:
+        """Raise unless we `may_read` this mail of theirs."""
+
+    def attachable(self, typed: AnyPath, to: str) -> Path:
+        """The file that we mean, if we may send it."""
+        return absolute(typed)
+
+    def save_folder(self, typed: AnyPath, message_id: str) -> Path:
+        """The folder that we mean, if we may save there."""
+        return absolute(typed)
+
+
+class AgentRole(Role):
+    """The role of an MCP server, and of `Node.open(role="agent")`."""
+
+    is_owner = False
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._db = home.db
+        self._workspace = Workspace(home)
+
+    def check_send(self, conversation: int) -> None:
+        if notice := turn_limit.pause_notice(self._home, conversations.get(self._db, conversation)):
+            raise RecadoError("paused", "Nothing was sent.", notice)
+
+    def count_send(self, conversation: int, n: int) -> None:
+        turn_limit.count(self._home, conversation, n)
+
+    def hidden(self) -> Hidden:
+        return holds.hidden(self._home)
+
+    def may_hear(self, peer: int) -> bool:
+        return not holds.reason(conversations.speaker(self._db, peer))
+
+    def check_hear(self, peer: int) -> None:
+        if not self.may_hear(peer):
+            raise self._withheld(peer)
+
+    def may_read(self, rows: Iterable[int]) -> bool:
+        return not inbox.held_among(self._db, rows)
+
+    def check_read(self, peer: int, rows: Iterable[int]) -> None:
+        if not self.may_read(rows):
+            raise self._withheld(peer)
+
+    def attachable(self, typed: AnyPath, to: str) -> Path:
+        return self._workspace.attachable(str(typed), to)
+
+    def save_folder(self, typed: AnyPath, message_id: str) -> Path:
+        return self._workspace.writable(str(typed), message_id)
+
+    def _withheld(self, peer: int) -> RecadoError:
+        conversation = conversations.get(self._db, peer)
+        if notice := turn_limit.pause_notice(self._home, conversation):
+            return RecadoError("paused", "Their words wait for the owner.", notice)
+        return RecadoError(
+            "under_review",
+            f"The owner reviews all that {conversation.name} writes, before you see it.",
+            "Send them a message instead, or tell the owner.",
+        )

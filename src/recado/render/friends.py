@@ -1,0 +1,19 @@
+"""A friend's standing in words."""
+
+from recado.gateways import UNENCRYPTED
+from recado.policy import holds
+from recado.policy.holds import LEVELS
+from recado.results import Friend
+
+__all__ = ["LEVELS", "UNENCRYPTED", "their_hold", "verification"]
+
+
+def verification(friend: Friend) -> str:
+    if not friend.encrypted:
+        return UNENCRYPTED
+    return "verified" if friend.verified else "not verified"
+
+
+def their_hold(friend: Friend) -> str | None:
+    """Why their side holds our mail, if it does."""
+    return holds.explain(friend.name, friend.their_hold)

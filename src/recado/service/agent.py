@@ -1,0 +1,141 @@
+"""All that an agent may do. The MCP server imports nothing else of recado's workings.
+
+Its role checks and counts inside each transaction, and `operations.py` says what is refused.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn, TypeVar, cast
+
+from recado.calls.client import CallResult
+from recado.errors import RecadoError
+from recado.market import directory, drafts
+from recado.market.drafts import Draft
+from recado.market.job_store import JobRow
+from recado.messages.inbox import Taken
+from recado.policy import holds, turn_limit
+from recado.policy.pending import waiting_for_owner
+from recado.policy.roles import AgentRole
+from recado.protocol import pasted
+from recado.results import Friend, FriendRequest, Job, Listing, Mail, Room
+from recado.service.base import Exchange, Service
+from recado.service.operations import OPERATIONS, Effect, effects_of, is_open_to_agents
+from recado.service.runtime import Runtime
+from recado.store import conversations, messages
+
+__all__ = ["AgentService", "Draft", "Effect", "Exchange", "Taken", "effects_of"]
+
+T = TypeVar("T")
+
+_REASONS_GIVEN = 2  # conversations; the rest would only crowd a tool's result
+
+
+class AgentService(Service):
+    role = AgentRole
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self.friends = self._restricted("friends", runtime.friends)
+        self.rooms = self._restricted("rooms", runtime.rooms)
+        self.directory = self._restricted("directory", runtime.directory)
+        self.jobs = self._restricted("jobs", runtime.jobs)
+        self.after_consent = AfterConsent(runtime)
+
+    def refuse(self, operation: str) -> NoReturn:
+        """Raise the error for what only the owner may do."""
+        commands = OPERATIONS[operation].commands if operation in OPERATIONS else ()
+        how = f", who can run: {self.command(commands[0])}" if commands else "."
+        message = f"Only the owner may use `{operation}`, and this is their agent."
+        raise RecadoError("owner_only", message, f"Ask the owner{how}")
+
+    async def request_by_id(self, request_id: str) -> FriendRequest:
+        """A friend request for the owner's dialog. A quote could come to mean another meanwhile."""
+        request = await self.friends.request(request_id)
+        if request.id != pasted.hex_id(request_id):
+            raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
+        return request
+
+    def result_message(self, result: CallResult) -> Mail:
+        """The message that a call's result came in."""
+        return self._runtime.history.at(result.n)
+
+    def draft_listing(self, title: str, skills: Iterable[str], about: str, wanted: bool) -> Draft:
+        """Check a listing that is to be put to the owner."""
+        draft = Draft(title, list(skills), about, wanted)
+        directory.check(draft.title, draft.skills, draft.about, days=1)
+        return draft
+
+    def leave_for_owner(self, draft: Draft) -> None:
+        drafts.save(self._home, draft)
+
+    async def count_held_invitations(self) -> int:
+        """The invitations to rooms that wait for the owner, and that we may not see."""
+        shown = sum(room.state == "invited" for room in await self.rooms.all())
+        return max(len(waiting_for_owner(self._db).room_invitations) - shown, 0)
+
+    def count_damaged(self) -> int:
+        return len(messages.set_aside_since(self._db))
+
+    def reasons_blocked(self) -> list[str]:
+        """Why mail does not move, on either side, for the agent to pass on."""
+        reasons: list[str | None] = []
+        for conversation in conversations.held_or_paused(self._db)[:_REASONS_GIVEN]:
+            if conversation.paused_at:
+                reasons.append(turn_limit.pause_notice(self._home, conversation))
+            elif conversation.our_hold:
+                reasons.append(f"Mail from {conversation.name} waits for the owner's review.")
+            reasons.append(holds.explain(conversation.name, conversation.their_hold))
+        return list(filter(None, reasons))
+
+    def pause_notice(self, job: Job) -> str | None:
+        """What to tell the agent if its last step in a job has paused that conversation."""
+        return self._pause_notice(JobRow.get(self._db, bytes.fromhex(job.id)).peer)
+
+    def _restricted(self, group: str, feature: T) -> T:
+        return cast(T, _Restricted(self, group, feature))
+
+
+class AfterConsent:
+    """What the owner has just decided in a dialog of the host's. Nothing else may call these."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    async def accept_request(self, request: FriendRequest) -> Friend:
+        return await self._runtime.friends.accept(request.id)
+
+    async def reject_request(self, request: FriendRequest) -> Friend:
+        return await self._runtime.friends.reject(request.id)
+
+    async def join_room(self, room: str) -> Room:
+        return await self._runtime.rooms.join(room)
+
+    async def hand_over_room(self, room: str, heirs_quote: str) -> Room:
+        return await self._runtime.rooms.hand_over(room, heirs_quote)
+
+    async def publish(self, draft: Draft) -> Listing:
+        return await directory.publish_draft(self._runtime.directory, draft)
+
+    def discard(self, draft: Draft) -> None:
+        drafts.discard(self._runtime.home, draft.id)
+
+    async def approve_job(self, shown: Job) -> Job:
+        """Sign just what the owner was shown."""
+        return await self._runtime.jobs.approve(shown.id, due=shown.due or "")
+
+
+class _Restricted:
+    """A group of operations, of which only those that the table gives to agents can be called."""
+
+    def __init__(self, service: AgentService, group: str, feature: object) -> None:
+        self._service = service
+        self._group = group
+        self._feature = feature
+
+    def __dir__(self) -> Iterable[str]:
+        return dir(self._feature)
+
+    def __getattr__(self, name: str) -> Any:
+        method, operation = getattr(self._feature, name), f"{self._group}.{name}"
+        if is_open_to_agents(operation):
+            return method
+        return lambda *_, **__: self._service.refuse(operation)

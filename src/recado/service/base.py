@@ -1,0 +1,226 @@
+"""The operations that the owner and their agent share. The runtime's role binds each of them."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+from recado import limits
+from recado.bus.bus import MessageBus
+from recado.bus.errors import ActionError
+from recado.calls import bus_bridge
+from recado.calls.bus_bridge import BusBridge
+from recado.calls.client import CallResult
+from recado.calls.failures import framed
+from recado.contacts import resolve
+from recado.errors import RecadoError
+from recado.files import attachments, receiving, uploads
+from recado.files.attachments import Paths, Progress
+from recado.messages import answers, send
+from recado.messages.inbox import Fits, Taken
+from recado.messages.status import status_of
+from recado.policy import turn_limit
+from recado.policy.roles import Role
+from recado.protocol import pasted
+from recado.results import Grant, Mail, Me, Page, Sent
+from recado.rooms.rooms import member_named
+from recado.service.runtime import Runtime, open_runtime
+from recado.service.setup import Settings
+from recado.store import conversations, history, outbox, sync_requests
+from recado.store.profile import Profile
+from recado.util.paths import AnyPath
+from recado.util.text import check_text
+
+_FIRST_ATTEMPT = limits.CONNECT_TIMEOUT + 1  # seconds in which it has succeeded or failed
+
+
+class Exchange(NamedTuple):
+    """A message that was sent, and what came of it."""
+
+    sent: Sent
+    answer: Taken  # empty if none was waited for, or none came
+    is_reply: bool = False  # the answer names the message, and so is surely about it
+    pause_notice: str | None = None  # if an agent's message was the last turn of its budget
+    problem: RecadoError | None = None  # that came after the message was queued
+
+
+class Service:
+    role: ClassVar[type[Role]]
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._home = runtime.home
+        self._db = runtime.home.db
+        self.friends = runtime.friends
+        self.rooms = runtime.rooms
+        self.directory = runtime.directory
+        self.jobs = runtime.jobs
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path, settings: Settings | None = None) -> AsyncIterator[Self]:
+        """Open the home in that folder. With `settings`, one that is new gets an identity."""
+        async with open_runtime(path, settings, cls.role) as runtime:
+            yield cls(runtime)
+
+    def command(self, words: str) -> str:
+        """A command line that reaches this home from the owner's own terminal."""
+        return self._home.command(words)
+
+    async def whoami(self) -> Me:
+        return Profile.of(self._db).present()
+
+    async def collect(self) -> RecadoError | None:
+        """Bring in what waits at our relay. Gives the reason if that could not be done."""
+        return await sync_requests.sync_now(self._home)
+
+    async def sync(self) -> None:
+        """Collect, and try all that is queued. Raises if the relay is away."""
+        problem = await self.collect()
+        await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT)
+        if problem:
+            raise problem
+
+    async def send(
+        self,
+        to: str,
+        text: str,
+        reply_to: str | None = None,
+        files: Paths = (),
+        progress: Progress | None = None,
+    ) -> Sent:
+        """Queue a message, and return once it and its files are on our disk."""
+        sender = self._runtime.sender
+        if not files:
+            return await sender.send(send.compose(to, text, reply_to))
+        check_text(text)  # this and the recipient are checked before a large file is encrypted
+        if not sender.writable(to).is_room:
+            resolve.keyed_friend(self._db, to)
+        role = self._runtime.role
+        async with attachments.encrypted(self._home, role, files, to, progress) as attached:
+            message = send.compose(to, text, reply_to, attached)
+            with self._home.write():
+                uploads.begin(self._db, message.item.id, attached, sender.queue(message))
+        return Sent(message.item.id.hex(), "queued")
+
+    async def wait_first_attempt(self, message_id: str, progress: Progress | None = None) -> Sent:
+        """Wait until a message of ours and its files have been tried, and give its status."""
+        n = self._runtime.history.row_of(message_id)
+        conversation = conversations.get(self._db, history.peer_of(self._db, n))
+        await attachments.wait_for_upload(self._home, bytes.fromhex(message_id), progress)
+        peer = None if conversation.is_room else conversation.id
+        await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT, peer)
+        return status_of(self._home, n)
+
+    async def exchange(
+        self,
+        to: str,
+        text: str,
+        reply_to: str | None,
+        files: Paths,
+        *,
+        wait: float,
+        within: float = math.inf,
+        fits: Fits | None = None,
+        progress: Progress | None = None,
+    ) -> Exchange:
+        """Send, see the first attempt, and `wait` for the answer, all `within` so many seconds.
+
+        Once the message is queued this raises nothing, since whoever lacked its id would resend it.
+        """
+        ends_at = time.monotonic() + within
+        with ExitStack() as stack:
+            conversation, waiting = self._runtime.sender.writable(to), None
+            if wait:
+                opening = answers.waiting_before(self._home, self._runtime.inbox, conversation)
+                waiting = stack.enter_context(opening)
+            sent = await self.send(to, text, reply_to, files, progress)
+            done = Exchange(sent, Taken(self._home, []))
+            try:
+                done = done._replace(pause_notice=self._pause_notice(conversation.id))
+                with suppress(TimeoutError):  # an upload goes on without us
+                    async with asyncio.timeout(_left_until(ends_at)):
+                        done = done._replace(sent=await self.wait_first_attempt(sent.id, progress))
+                if waiting and not done.pause_notice:
+                    n = self._runtime.history.row_of(sent.id)
+                    found = await waiting.answer_to(n, min(wait, ends_at - time.monotonic()), fits)
+                    done = done._replace(answer=found.taken, is_reply=found.is_reply)
+                    done = done._replace(sent=status_of(self._home, n))
+            except RecadoError as error:
+                return done._replace(problem=error)
+        return done
+
+    async def wait_reply(self, message_id: str, timeout: float) -> Mail | None:
+        """The answer to a message that was sent earlier, marked read."""
+        n, is_first = self._runtime.history.row_of(message_id), iter([True])
+        with answers.waiting_after(self._home, self._runtime.inbox, n) as waiting:
+            found = await waiting.answer_to(n, timeout, lambda _: next(is_first, False))
+        return next(iter(found.taken.messages), None)
+
+    async def status(self, message_id: str) -> Sent:
+        return status_of(self._home, self._runtime.history.row_of(message_id))
+
+    async def read(
+        self, limit: int, wait: float = 0, *, peek: bool = False, fits: Fits | None = None
+    ) -> tuple[Page, Taken]:
+        """A page of unread mail, and the means to put it back if it reaches nobody."""
+        return await self._runtime.inbox.read(limit, wait, peek=peek, fits=fits)
+
+    def stream(self) -> AsyncIterator[Mail]:
+        return self._runtime.inbox.stream()
+
+    def count_unread(self) -> int:
+        return self._runtime.inbox.count()
+
+    async def history(
+        self, friend: str | None, search: str | None, limit: int, skip: int = 0
+    ) -> list[Mail]:
+        return await self._runtime.history.latest(friend, search, limit, skip)
+
+    def message(self, message_id: str) -> Mail:
+        return self._runtime.history.get(message_id)
+
+    async def save(
+        self, message_id: str, folder: AnyPath, progress: Progress | None = None
+    ) -> list[Path]:
+        """Save the files of a message in a folder."""
+        attached = self._attached(message_id)
+        target = self._runtime.role.save_folder(folder, pasted.hex_id(message_id))
+        return await attachments.save(self._home, attached, target, progress)
+
+    def member(self, room: str, typed: str) -> tuple[str, str]:
+        """The name and the quote of the room's member whom typed text means."""
+        return member_named(self._db, room, typed)
+
+    async def actions(self, friend: str, timeout: float) -> list[Grant]:
+        return await self._runtime.calls.actions(friend, timeout)
+
+    async def actions_at(self, to: str, timeout: float) -> list[Grant]:
+        """What a friend grants us, or as `friend/agent`, what one agent of theirs does."""
+        return await self._runtime.calls.actions_at(to, timeout)
+
+    async def call(self, to: str, action: str, payload: Any, timeout: float) -> CallResult:
+        """Ask a friend's agent for an action. A refusal comes with their words set apart."""
+        try:
+            return await self._runtime.calls.call(to, action, payload, timeout)
+        except ActionError as error:
+            raise framed(error) from None
+
+    def joined(self, bus: MessageBus) -> AbstractAsyncContextManager[BusBridge]:
+        """Join a bus to friends, for the length of the block."""
+        return bus_bridge.joined(self._home, self._runtime.role, self._runtime.calls, bus)
+
+    def _attached(self, message_id: str) -> receiving.Attached:
+        return receiving.attached_to(self._home, self._runtime.history.row_of(message_id))
+
+    def _pause_notice(self, conversation: int) -> str | None:
+        if self._runtime.role.is_owner:
+            return None
+        return turn_limit.pause_notice(self._home, conversations.get(self._db, conversation))
+
+
+def _left_until(ends_at: float) -> float | None:
+    return None if ends_at == math.inf else ends_at - time.monotonic()

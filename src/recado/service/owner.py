@@ -1,0 +1,152 @@
+"""All that the owner may do: what an agent may, unbound, and what is the owner's alone."""
+
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from pathlib import Path
+
+from recado.calls import grants
+from recado.calls.bus_bridge import Names, each
+from recado.contacts import friends, resolve
+from recado.direct import pairing
+from recado.direct.pairing import Approve
+from recado.direct.server import listening
+from recado.files import attachments, encryption
+from recado.files.receiving import Attached
+from recado.gateways.builtin import GATEWAYS
+from recado.market import directory, drafts, job_store
+from recado.market.drafts import Draft
+from recado.messages import mail
+from recado.policy import holds, turn_limit
+from recado.policy.pending import Pending, waiting_for_owner
+from recado.policy.roles import Role
+from recado.results import Finding, Friend, Grant, Listing, Mail, Sent
+from recado.service import backup, doctor, setup
+from recado.service.base import Service
+from recado.service.runtime import Runtime
+from recado.service.status import Overview
+from recado.store import history, inbox
+from recado.transport.direct import Place
+
+
+class OwnerService(Service):
+    role = Role
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self.home = runtime.home  # for the wakers of `listen`
+        self.overview = Overview(runtime.home)
+
+    # The identity
+
+    def change_settings(self, settings: setup.Settings) -> None:
+        setup.change(self._home, settings)
+
+    def back_up(self, file: Path) -> None:
+        backup.back_up(self._home, file)
+
+    async def examine(self) -> list[Finding]:
+        return await doctor.examine(self._home)
+
+    # What waits for the owner
+
+    def pending(self) -> Pending:
+        return waiting_for_owner(self._db)
+
+    async def conversation(self, friend_or_room: str) -> Friend:
+        """A friend or a room, with its trust, its pause and what it holds."""
+        return friends.present(self._db, resolve.conversation(self._db, friend_or_room).id)
+
+    async def trust(self, friend_or_room: str, level: str) -> Friend:
+        with self._home.write():
+            conversation = resolve.conversation(self._db, friend_or_room)
+            holds.set_trust(self._db, conversation, level)
+        return friends.present(self._db, conversation.id)
+
+    async def resume(self, friend_or_room: str) -> Friend:
+        with self._home.write():
+            conversation = resolve.conversation(self._db, friend_or_room)
+            turn_limit.resume(self._db, conversation.id)
+        return friends.present(self._db, conversation.id)
+
+    async def held(self, limit: int) -> list[Mail]:
+        return mail.load(self._home, inbox.held_rows(self._db, limit))
+
+    async def held_message(self, message_id: str) -> Mail:
+        return mail.load_one(self._home, self._runtime.history.held_row_of(message_id))
+
+    async def release(self, message_id: str) -> Mail:
+        with self._home.write():
+            n = self._runtime.history.held_row_of(message_id)
+            holds.release(self._db, n, history.peer_of(self._db, n))
+        return mail.load_one(self._home, n)
+
+    async def write_in_person(self, to: str, text: str, reply_to: str | None) -> Sent:
+        """Send what the owner has typed, after which that conversation's turns count afresh."""
+        sent = await self.send(to, text, reply_to)
+        with self._home.write():
+            turn_limit.on_owners_word(self._db, resolve.conversation(self._db, to).id)
+        return sent
+
+    def drafts(self) -> list[Draft]:
+        """The listings that an agent has written."""
+        return drafts.waiting(self._home)
+
+    async def publish_draft(self, id: str) -> Listing:
+        return await directory.publish_draft(self.directory, drafts.named(self._home, id))
+
+    def discard_draft(self, id: str) -> None:
+        drafts.discard(self._home, id)
+
+    # Files
+
+    @asynccontextmanager
+    async def opened_file(self, message_id: str, index: int) -> AsyncIterator[Path]:
+        """One file of a message, decrypted for the length of the block."""
+        sender, files = self._attached(message_id)
+        with tempfile.TemporaryDirectory(dir=encryption.folder(self._home.path)) as folder:
+            chosen = Attached(sender, files[index : index + 1])
+            (path,) = await attachments.save(self._home, chosen, Path(folder))
+            yield path
+
+    def _attached(self, message_id: str) -> Attached:
+        """A job's id stands for its draft, which the owner looks at before they sign it."""
+        if files := job_store.draft_files(self._db, message_id):
+            return Attached(None, files)
+        return super()._attached(message_id)
+
+    # Grants
+
+    def grants(self) -> list[Grant]:
+        return grants.given(self._db)
+
+    def revoke(self, name: str, friends: Names | None) -> list[Grant]:
+        """Take back an agent, an action or an event, and give the grants that are left."""
+        return grants.revoke(self._home, name, None if friends is None else each(friends))
+
+    def all_or_nothing(self) -> AbstractContextManager[None]:
+        """Make the grants of a block one change. Never `await` in it."""
+        return self._home.write()
+
+    # Pairing and the direct route
+
+    async def offer_code(
+        self, show: Callable[[str], object], approve: Approve, at: str | None
+    ) -> Friend:
+        return await pairing.host(self._home, show, approve, at)
+
+    async def pair(self, code: str, at: str | None) -> Friend:
+        return await pairing.join(self._home, code, at)
+
+    def listening(
+        self, host: str, port: int | None, rate: float, gateways: Iterable[str] = ()
+    ) -> AbstractAsyncContextManager[Place]:
+        """Serve the direct route, and these gateways' wires, for the length of the block."""
+        routes = [route for name in gateways for route in GATEWAYS[name].routes(self._home)]
+        return listening(self._home, host, port, rate, routes)
+
+    async def pair_through(self, gateway: str, place: str) -> Friend:
+        return await GATEWAYS[gateway].pair(self._home, place)
+
+    async def import_pairings(self, gateway: str, path: Path) -> list[Friend]:
+        return GATEWAYS[gateway].import_pairings(self._home, path)
