@@ -24,13 +24,15 @@ _PLAIN_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w.~%
 
 
 class Invitation(Secret):
+    """What an invite link holds: the inviter's whole fingerprint, and a secret for one use."""
+
     fingerprint: bytes
     secret: bytes
     expires_at: int  # seconds since 1970
 
 
 class Target(Secret):
-    """Whom to add. Without `relay`, they are on ours."""
+    """Someone to add as a friend. Without `relay`, they are on ours."""
 
     quote: str
     relay: str | None = None
@@ -38,7 +40,7 @@ class Target(Secret):
 
 
 def parse_relay(typed: str) -> str:
-    """A relay's URL in its one spelling. A bare host means https.
+    """Read a relay's URL, and return it in its one spelling. A bare host means https.
 
     Text comes back unchanged only if it is that spelling, which is how cards are checked.
     """
@@ -48,7 +50,7 @@ def parse_relay(typed: str) -> str:
 
 
 def parse_place(typed: str) -> tuple[str, int | None]:
-    """HOST[:PORT], where the host may be an IPv6 address."""
+    """Read HOST[:PORT], where the host may be an IPv6 address."""
     message = f"{pasted.shown(typed)} is not HOST[:PORT]."
     return _one(
         typed, _place, RecadoError("bad_address", message, "Write it like 192.168.1.7:9876.")
@@ -56,16 +58,18 @@ def parse_place(typed: str) -> tuple[str, int | None]:
 
 
 def _one(typed: str, read: Callable[[str], T | None], refusal: RecadoError) -> T:
-    """The one host in pasted text, as `read` gives it."""
+    """Find the one host in pasted text, as `read` gives it, or raise `refusal`."""
     found = set(map(read, set(pasted.urls(pasted.plain(typed)))))
     if len(found - {None}) > 1:
         raise RecadoError(refusal.code, "That text names more than one host.", "Give only one.")
-    if len(found) != 1 or (host := found.pop()) is None:
+    host = found.pop() if len(found) == 1 else None
+    if host is None:
         raise refusal
     return host
 
 
 def _relay(text: str) -> str | None:
+    """Normalise a relay's URL, or return None if the text cannot be one."""
     try:
         url = str(URL(text if "://" in text else f"https://{text}")).rstrip("/")
         if "[" in url:
@@ -78,6 +82,7 @@ def _relay(text: str) -> str | None:
 
 
 def _place(text: str) -> tuple[str, int | None] | None:
+    """Split HOST[:PORT], or return None if the text is anything else."""
     text = text.lower().removeprefix("http://").rstrip("/")
     try:
         url = URL(f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}")
@@ -97,14 +102,17 @@ def _bad_relay(typed: str) -> RecadoError:
 
 
 def place_of(host: str, port: int) -> str:
+    """Write HOST:PORT, with an IPv6 address in brackets."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def host_of(relay: str) -> str:
+    """Return the host in a relay's URL."""
     return URL(relay).host or ""
 
 
 def is_loopback(host: str) -> bool:
+    """Say whether a host means this machine, without looking its name up."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -112,6 +120,7 @@ def is_loopback(host: str) -> bool:
 
 
 def require_tls(relay: str, *, allow_http: bool) -> None:
+    """Refuse a plain http relay, unless it is on this machine or the owner allows it."""
     if relay.startswith("http:") and not allow_http and not is_loopback(host_of(relay)):
         raise RecadoError(
             "insecure_relay",
@@ -121,10 +130,12 @@ def require_tls(relay: str, *, allow_http: bool) -> None:
 
 
 def address_of(name: str, relay: str | None) -> str:
+    """Write NAME@RELAY, where the name is a quote or the start of a link."""
     return f"{name}@{relay.removeprefix('https://')}" if relay else name
 
 
 def link_of(invitation: Invitation, relay: str) -> str:
+    """Write an invitation as an invite link."""
     packed = _LINK.pack(
         invitation.fingerprint, invitation.secret, invitation.expires_at.to_bytes(7)
     )
@@ -162,12 +173,13 @@ def parse_target(typed: str) -> Target:
 
 
 def _links_in(text: str) -> tuple[list[Target], str]:
-    """The invite links in plain text, and what is left of it."""
+    """Take the invite links out of plain text. Returns them, and the text that is left."""
     targets, rest, at = [], [], 0
     for digits, start, end in pasted.links(text):
         rest.append(text[at:start])
         where, at = pasted.relay_after(text, end)
-        if not (relay := _relay(where or "")):
+        relay = _relay(where or "")
+        if not relay:
             raise _bad_link()
         fingerprint, secret, expires_at = _LINK.unpack(base64.b32decode(digits, casefold=True))
         invitation = Invitation(fingerprint, secret, int.from_bytes(expires_at))
@@ -179,7 +191,7 @@ def _links_in(text: str) -> tuple[list[Target], str]:
 
 
 def _addresses_in(text: str, *, in_words: bool) -> tuple[list[Target], str]:
-    """The quotes and addresses in plain text, and what is left of it."""
+    """Take the quotes and addresses out of plain text. Returns them, and the text that is left."""
     targets, rest, at = [], [], 0
     for quote, start, end in find_quotes(text, in_words=in_words):
         rest.append(text[at:start])

@@ -31,6 +31,8 @@ class Introduction(Secret, omit_defaults=True):
 
 
 class Batch(Secret, omit_defaults=True):
+    """The messages, receipts and friendship steps that one envelope carries."""
+
     sender: Bytes32
     recipient: Bytes32
     # The two delivery tokens name the friendship, so nothing from an earlier one counts.
@@ -40,6 +42,7 @@ class Batch(Secret, omit_defaults=True):
     bye: bool = False
     farewell: bytes | None = None  # from a seat in a room: the roster that explains the goodbye
 
+    # Batches chain by id, because a sender whose home is rolled back would reuse sequence numbers.
     after: Bytes16 | None = None  # the message before `items`, unless it has its receipt
     items: Annotated[tuple[Item, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
 
@@ -49,5 +52,8 @@ class Batch(Secret, omit_defaults=True):
 
 
 def new_id(sent_at: int) -> bytes:
-    """The time comes first so that an index of ids grows at its end, however long the history."""
+    """Make a message id: 48 bits of `sent_at`, then 80 random bits.
+
+    The time comes first so that an index of ids grows at its end, however long the history.
+    """
     return sent_at.to_bytes(6) + secrets.token_bytes(10)

@@ -22,7 +22,7 @@ _SIGNATURE_BYTES = 64
 
 
 class Card(msgspec.Struct, frozen=True):
-    """On the wire: a signature, then these fields as a map."""
+    """An identity's public keys and relay. On the wire: a signature, then these fields as a map."""
 
     x25519: wire.Bytes32
     ed25519: wire.Bytes32
@@ -37,11 +37,15 @@ class Card(msgspec.Struct, frozen=True):
 
     @property
     def header(self) -> bytes:
-        """How every envelope sealed to this card begins."""
+        """The bytes that every envelope sealed to this card begins with."""
         return header_for(self.xwing)
 
 
 def header_for(xwing: bytes) -> bytes:
+    """Return the envelope header for an X-Wing key: the version, then a short hash of the key.
+
+    It lets a relay refuse mail sealed to an old key, and the recipient pick the key that opens it.
+    """
     return ENVELOPE_VERSION + hashlib.sha256(xwing).digest()[: HEADER_BYTES - 1]
 
 
@@ -70,13 +74,17 @@ def read_card(signed: bytes) -> Card:
 
 
 def verify_registration(signed: bytes, challenge: bytes, proof: bytes) -> Card:
-    """The proof covers the card, which names the relay that it was made for."""
+    """Check a card, and the proof that its owner signed this challenge. Returns the card.
+
+    The proof covers the card, which names its relay, so it is of no use at any other.
+    """
     card = verify_card(signed)
     verify_signature(card.ed25519, REGISTER_LABEL + challenge + signed, proof)
     return card
 
 
 def verify_signature(ed25519: bytes, message: bytes, signature: bytes) -> None:
+    """Check an Ed25519 signature, or raise `bad_signature`."""
     try:
         Ed25519PublicKey.from_public_bytes(ed25519).verify(signature, message)
     except (InvalidSignature, ValueError):

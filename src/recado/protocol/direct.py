@@ -25,21 +25,26 @@ class Stamp(NamedTuple):
 
 
 def id_of(key: bytes) -> str:
-    """Names the pair, and shows neither identity."""
+    """Return the public name of a pair's key, which shows neither identity."""
     return _mac(key, b"recado/1 direct id\0")[:32]
 
 
 def sign_request(key: bytes, stamp: Stamp, body: bytes) -> str:
+    """Sign a request's timestamp, port and body."""
     head = "".join(f"{part}\n" for part in stamp).encode(errors="replace")
     return _mac(key, b"recado/1 direct\0" + head + body)
 
 
 def sign_answer(key: bytes, request_signature: str, status: int, body: bytes) -> str:
-    """Or whatever took over the friend's port could make us think that mail had arrived."""
+    """Sign an answer, tied to the one request that it answers.
+
+    Without this, whatever took over the friend's port could make us think that mail had arrived.
+    """
     return _mac(key, f"recado/1 direct answer\0{request_signature}\n{status}\n".encode() + body)
 
 
 def is_same(expected: str, shown: str) -> bool:
+    """Compare a secret with what a client showed, in constant time."""
     return hmac.compare_digest(expected.encode(), shown.encode(errors="replace"))
 
 

@@ -23,6 +23,8 @@ UNASKED = 0  # the ref of pushed mail, and of the refusal of a frame that could 
 
 
 class Operation(wire.Secret, array_like=True, tag=str.lower):
+    """A request or a reply. Its class's name, in lower case, is its tag on the wire."""
+
     ref: Count
 
 
@@ -39,6 +41,8 @@ class Register(Operation):
 
 
 class Login(Operation):
+    """Logs this connection in to a mailbox, and logs out the one that was before."""
+
     fingerprint: Bytes32
     bearer: Bytes32
 
@@ -57,11 +61,13 @@ class Collect(Operation):
 
 
 class Lookup(Operation):
+    """Gives the cards whose fingerprints start with `prefix`, oldest mailbox first."""
+
     prefix: Annotated[int, Meta(ge=0, lt=2**PREFIX_BITS)]
 
 
 class Deposit(Operation):
-    """Without a token, this is a friend request."""
+    """Leaves an envelope in a mailbox. Without a token, it is a friend request."""
 
     to: Bytes32
     token: Bytes32 | None
@@ -69,7 +75,7 @@ class Deposit(Operation):
 
 
 class Holds(Operation):
-    """Is the envelope with this digest still waiting? Only its sender knows the digest."""
+    """Asks whether the envelope with this digest still waits. Only its sender knows the digest."""
 
     to: Bytes32
     digest: Bytes32
@@ -113,16 +119,20 @@ class Get(Operation):
 
 
 class Drop(Operation):
+    """Deletes a file of ours."""
+
     file: Bytes16
 
 
 class Advertise(Operation):
-    """It needs no login: the listing is signed, by someone with a mailbox here."""
+    """Adds a signed listing to the directory. It needs no login, but its author needs a mailbox."""
 
     listing: bytes
 
 
 class Withdraw(Operation):
+    """Takes a listing out of the directory for good, on its author's signature."""
+
     listing: Bytes16
     signature: Bytes64
 
@@ -137,14 +147,20 @@ class Search(Operation):
 
 
 class Done(Operation):
+    """The reply to a request that succeeded."""
+
     value: Any = None
 
 
 class Mail(Operation):
+    """The reply to `Collect`, or a push: envelopes with their ids, oldest first."""
+
     envelopes: list[tuple[Count, bytes]]
 
 
 class Refused(Operation):
+    """The reply to a request that failed. With `stale_card`, `card` is the one the relay holds."""
+
     code: str
     retry_after: Annotated[float, Meta(ge=0, le=limits.DAY)] = 0.0
     card: bytes | None = None
@@ -173,22 +189,24 @@ Reply = Done | Mail | Refused
 
 
 class _Unknown(msgspec.Struct, array_like=True):
+    """The start of any operation: enough to refuse one that cannot be read."""
+
     tag: str
     ref: Count
 
 
 def digest(secret_or_envelope: bytes) -> bytes:
-    """What the relay keeps in place of a token, and knows an envelope by."""
+    """Hash a token or an envelope. A relay keeps only hashes of tokens, so its disk leaks none."""
     return hashlib.sha256(secret_or_envelope).digest()
 
 
 def admission(secret: str, challenge: bytes, card: bytes) -> bytes:
-    """Shows that we know a relay's registration secret, and is of use for this one card alone."""
+    """Prove that we know a relay's registration secret, for this challenge and card alone."""
     return hmac.digest(secret.encode(), b"recado/1 admission\0" + challenge + card, "sha256")
 
 
 def read_requests(frame: bytes) -> list[Request | Refused]:
-    """A request that cannot be read becomes its own refusal, and the others go on."""
+    """Parse a client's frame. An unreadable request becomes a refusal, and the others go on."""
     try:
         return [_read_request(raw) for raw in wire.decode(frame, _RAW_LIST, "bad_frame")]
     except Malformed:
@@ -196,6 +214,7 @@ def read_requests(frame: bytes) -> list[Request | Refused]:
 
 
 def read_replies(frame: bytes) -> list[Reply]:
+    """Parse a relay's frame, or raise `bad_frame`."""
     return wire.decode(frame, list[Reply], "bad_frame")
 
 

@@ -9,13 +9,18 @@ from recado.protocol.card import CARD_LABEL, REGISTER_LABEL, Card, header_for, r
 
 
 class _Stored(wire.Secret):
+    """An identity as its home stores it."""
+
     account: str
     xwing: list[bytes]  # the current seed, then the previous one
     card: bytes
 
 
 class Identity:
-    """Immutable, so that a transaction which fails leaves no half-rotated keys in memory."""
+    """Our private keys and signed card, loaded from the bytes in `dumped`.
+
+    It is immutable, so that a transaction which fails leaves no half-rotated keys in memory.
+    """
 
     def __init__(self, dumped: bytes) -> None:
         self.dumped = dumped
@@ -29,22 +34,29 @@ class Identity:
 
     @classmethod
     def generate(cls, relay: str | None, now: float) -> Self:
+        """Make a new identity whose card names `relay`."""
         return cls._with_new_keys(olm.Account(), [], relay, int(now))
 
     def rotated(self, now: float, above: int = 0) -> Self:
-        """New fallback and X-Wing keys. The previous pair stays, for envelopes on their way."""
+        """Return this identity with new fallback and X-Wing keys, and a serial over `above`.
+
+        The previous pair stays, for envelopes on their way.
+        """
         account = olm.Account(self._stored.account)
         serial = self._next_serial(now, above)
         return self._with_new_keys(account, self._stored.xwing[:1], self.card.relay, serial)
 
     def moved(self, relay: str | None, now: float) -> Self:
+        """Return this identity with the same keys, and a newer card that names `relay`."""
         card = msgspec.structs.replace(self.card, relay=relay, serial=self._next_serial(now))
         return self._signing(card, self.account, self._stored.xwing)
 
     def prove(self, challenge: bytes) -> bytes:
+        """Sign a relay's challenge, to register our card there."""
         return self.account.sign(REGISTER_LABEL + challenge + self.signed_card)
 
     def sign(self, label: bytes, content: bytes) -> bytes:
+        """Sign `content` under a label, which keeps the signature from serving another purpose."""
         return self.account.sign(label + content)
 
     def _next_serial(self, now: float, above: int = 0) -> int:
@@ -55,12 +67,21 @@ class Identity:
     def _with_new_keys(
         cls, account: olm.Account, kept: list[bytes], relay: str | None, serial: int
     ) -> Self:
+        """Build an identity with fresh rotating keys, and the older X-Wing seeds in `kept`."""
         key, fallback = xwing.PrivateKey(), account.rotate_fallback()
-        card = Card(account.x25519, account.ed25519, fallback, key.public, relay, serial)
+        card = Card(
+            x25519=account.x25519,
+            ed25519=account.ed25519,
+            fallback=fallback,
+            xwing=key.public,
+            relay=relay,
+            serial=serial,
+        )
         return cls._signing(card, account, [key.seed, *kept])
 
     @classmethod
     def _signing(cls, card: Card, account: olm.Account, seeds: list[bytes]) -> Self:
+        """Sign the card, and build the identity that holds it."""
         body = wire.encode(card)
         signed = account.sign(CARD_LABEL + body) + body
         return cls(wire.encode(_Stored(account.dump(), seeds, signed)))

@@ -1,4 +1,4 @@
-"""A listing: the one public thing. It is signed, so a relay can hide it but not alter it."""
+"""A listing in a relay's directory. It is public and signed: a relay can hide it, not alter it."""
 
 import hashlib
 import unicodedata
@@ -21,7 +21,7 @@ _SIGNATURE_BYTES = 64
 
 
 class Listing(msgspec.Struct, frozen=True):
-    """On the wire: a signature, then these fields as a map."""
+    """An offer of work, or a call for it. On the wire: a signature, then these fields as a map."""
 
     author: Party
     relay: str
@@ -34,14 +34,17 @@ class Listing(msgspec.Struct, frozen=True):
 
 
 def id_of(signed: bytes) -> bytes:
+    """Return a listing's id, which is a hash of its body."""
     return hashlib.sha256(signed[_SIGNATURE_BYTES:]).digest()[:16]
 
 
 def read(signed: bytes) -> Listing:
+    """Parse a signed listing without checking it."""
     return wire.decode(signed[_SIGNATURE_BYTES:], Listing, "bad_listing")
 
 
 def verify(signed: bytes, now: float) -> Listing:
+    """Check a listing's size, signature, relay, expiry and receipts, and return it."""
     if len(signed) > limits.LISTING_BYTES:
         raise Malformed("bad_listing")
     listing = read(signed)
@@ -51,18 +54,20 @@ def verify(signed: bytes, now: float) -> Listing:
         is_sound = parse_relay(listing.relay) == listing.relay
     except RecadoError:
         is_sound = False
-    is_sound &= now < listing.expires_at / 1000 <= now + limits.LISTING_LIFETIME + limits.DAY
+    latest = now + limits.LISTING_LIFETIME + limits.DAY  # the author's clock may be ahead
+    is_sound &= now < listing.expires_at / 1000 <= latest
+    # One job counts once, and only if the author did it for someone else, who let it be shown.
     is_sound &= len({each.terms for each in listing.receipts}) == len(listing.receipts)
     for each in listing.receipts:
         receipt.verify(each)
-        is_sound &= bool(each.shown) and each.worker == listing.author != each.hirer
+        is_sound &= bool(each.shown) and each.worker == listing.author and each.hirer != each.worker
     if not is_sound:
         raise Malformed("bad_listing")
     return listing
 
 
 def skill_key(skill: str) -> str:
-    """One word that is equal for all spellings of a skill, whatever their case and accents."""
+    """Reduce a skill to one word that is the same whatever its case, accents and punctuation."""
     letters = unicodedata.normalize("NFKD", skill.casefold())
     bare = "".join(letter for letter in letters if letter.isalnum() or letter in "+#")
     return f"s{hashlib.sha256(bare.encode()).hexdigest()[:16]}"

@@ -14,14 +14,18 @@ _PICKLE_KEY = bytes(32)
 
 
 class Ratchet:
+    """An Olm session with one peer. Each message advances it, so store it after each use."""
+
     def __init__(self, session: vodozemac.Session) -> None:
         self._session = session
 
     @classmethod
     def load(cls, pickle: str) -> Self:
+        """Restore a ratchet from what `dump` gave."""
         return cls(vodozemac.Session.from_pickle(pickle, _PICKLE_KEY))
 
     def dump(self) -> str:
+        """Serialise the ratchet, secret keys included."""
         return self._session.pickle(_PICKLE_KEY)
 
     @property
@@ -29,13 +33,13 @@ class Ratchet:
         return self._session.session_id
 
     def encrypt(self, plaintext: bytes) -> bytes:
-        """One byte for the message's type, then the Olm message."""
+        """Encrypt and advance. Returns one byte for the message's type, then the Olm message."""
         kind, message = self._session.encrypt(plaintext).to_parts()
         return bytes([kind]) + message
 
 
 class Account:
-    """The two identity keys, and the current and previous fallback keys."""
+    """An Olm account: the two identity keys, and the current and previous fallback keys."""
 
     def __init__(self, pickle: str | None = None) -> None:
         self._account = (
@@ -45,18 +49,22 @@ class Account:
         self.ed25519 = _from_base64(self._account.ed25519_key.to_base64())
 
     def dump(self) -> str:
+        """Serialise the account, secret keys included."""
         return self._account.pickle(_PICKLE_KEY)
 
     def sign(self, message: bytes) -> bytes:
+        """Sign with the identity's Ed25519 key."""
         return _from_base64(self._account.sign(message).to_base64())
 
     def rotate_fallback(self) -> bytes:
+        """Make a new fallback key and return its public half. The previous one still works."""
         self._account.generate_fallback_key()  # type: ignore[attr-defined]
         (key,) = self._account.fallback_key.values()  # type: ignore[attr-defined]
         self._account.mark_keys_as_published()
         return bytes(key.to_bytes())
 
     def start_ratchet(self, their_x25519: bytes, their_fallback: bytes) -> Ratchet:
+        """Start a ratchet with a peer. Their fallback key stands in for a one-time key."""
         try:
             theirs = _curve(their_x25519), _curve(their_fallback)
             return Ratchet(self._account.create_outbound_session(*theirs))
@@ -66,26 +74,29 @@ class Account:
     def decrypt(
         self, their_x25519: bytes, ratchets: Iterable[Ratchet], ciphertext: bytes
     ) -> tuple[Ratchet, bytes]:
-        """Try each ratchet, or begin the one that this message starts.
+        """Decrypt with one of the sender's ratchets, or a new one. Returns it and the plaintext.
 
-        A first message would begin its ratchet again and again: drop repeats before this.
+        A replayed pre-key message would start its ratchet again, so drop repeats before this.
         """
         with suppress(ValueError, IndexError):
             message = vodozemac.AnyOlmMessage.from_parts(ciphertext[0], ciphertext[1:])
-            opening = message.to_pre_key()
+            pre_key = message.to_pre_key()
+            # A normal message does not name its ratchet, so each is tried. A pre-key message does,
+            # and its sender goes on sending that type until it is answered.
             for ratchet in ratchets:
-                if opening is None:
+                if pre_key is None:
                     with suppress(vodozemac.OlmDecryptionException):
                         return ratchet, ratchet._session.decrypt(message)
-                elif ratchet._session.session_matches(opening):
+                elif ratchet._session.session_matches(pre_key):
                     return ratchet, ratchet._session.decrypt(message)
-            if opening is not None:
-                session, text = self._account.create_inbound_session(_curve(their_x25519), opening)
+            if pre_key is not None:
+                session, text = self._account.create_inbound_session(_curve(their_x25519), pre_key)
                 return Ratchet(session), text
         raise Malformed("undecryptable")
 
 
 def verify(ed25519: bytes, message: bytes, signature: bytes) -> None:
+    """Check an Ed25519 signature, refusing small-order points, or raise `bad_signature`."""
     try:
         key = vodozemac.Ed25519PublicKey.from_base64(_to_base64(ed25519))
         key.verify_signature(message, vodozemac.Ed25519Signature.from_base64(_to_base64(signature)))

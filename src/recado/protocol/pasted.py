@@ -1,7 +1,7 @@
-"""Text as it is pasted from a chat, a sentence or Markdown, in any script.
+"""Finds quotes, links, codes, hosts and names in text pasted from a chat, a mail or Markdown.
 
-This finds what was meant, and leaves it to the callers to say whether that is well formed.
-Where there are two readings it gives both or neither, and never chooses.
+This finds what was meant, in any script, and leaves it to the callers to say whether that is well
+formed. Where there are two readings it gives both or neither, and never chooses.
 """
 
 import html
@@ -46,8 +46,9 @@ _ECHO = re.compile(r"\s?<(?:mailto:|https?://)([^\s<>]{1,400}?)/?>")
 
 
 def plain(typed: str) -> str:
-    """The text without Markdown's and mail's marks, and with ASCII for what only looks like it."""
-    if len(typed := typed.strip()) > LONGEST:
+    """Strip Markdown's and mail's marks, and put ASCII for what only looks like it."""
+    typed = typed.strip()
+    if len(typed) > LONGEST:
         return ""
     text = _unmarked(typed)
     for hyperlink in _HYPERLINKS:
@@ -56,11 +57,12 @@ def plain(typed: str) -> str:
 
 
 def shown(typed: str) -> str:
-    """The text as an error may quote it, which is without an invite link's secret."""
+    """Quote the text for an error message, without an invite link's secret."""
     return quoted("recado:…" if has_link(plain(typed[:_LONGEST_URL])) else typed)
 
 
 def _unmarked(typed: str) -> str:
+    """Undo HTML entities, escapes, code fences, quoting marks and look-alike characters."""
     text = _ENTITY.sub(lambda found: html.unescape(found[0]), "\n".join(typed.splitlines()))
     text = _ESCAPE.sub(r"\1", "".join(map(_plain_character, text)))
     return _FENCE.sub("", _QUOTING.sub("", text))
@@ -68,6 +70,7 @@ def _unmarked(typed: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _plain_character(character: str) -> str:
+    """Return a character's plain form, or nothing if it is invisible."""
     category = unicodedata.category(character)
     if category == "Cf" or _INVISIBLE.match(character):
         return ""
@@ -85,6 +88,7 @@ def _plain_character(character: str) -> str:
 
 
 def _spelt_out(hyperlink: re.Match[str]) -> str:
+    """Replace a hyperlink by its label, its target, or both if they say different things."""
     label, target = hyperlink["label"], hyperlink["target"]
     # A chat that makes a link of a host adds http://, which is not what was written.
     added = re.sub(r"^(?:mailto:|https?://)", "", target).rstrip("/")
@@ -96,6 +100,7 @@ def _spelt_out(hyperlink: re.Match[str]) -> str:
 
 
 def _unless_repeated(echo: re.Match[str]) -> str:
+    """Drop a mail program's <URL> if it only repeats the text before it."""
     before = echo.string[max(0, echo.start() - _LONGEST_URL) : echo.start()]
     return "" if before.replace("\n", "").endswith(echo[1]) else echo[0]
 
@@ -108,7 +113,7 @@ _SHORTEST_ID = 6
 
 
 def hex_id(typed: str) -> str:
-    """The one id in the text, in lower case. If none is certain, the empty string."""
+    """Find the one id in the text, in lower case. If none is certain, the empty string."""
     words = set(_WORD.findall(plain(typed).lower()))
     ids = {word for word in words if len(word) >= _SHORTEST_ID and _HEX.fullmatch(word)}
     if len(ids) > 1:
@@ -117,11 +122,12 @@ def hex_id(typed: str) -> str:
 
 
 def fingerprints(typed: str, fewest: int) -> set[str]:
-    """Each run of at least so many hex digits, whole or in groups."""
+    """Find each run of at least `fewest` hex digits, whole or in groups."""
     text = plain(typed).lower()
+    digits = re.sub(r"[\W_]", "", text)
     if whole := re.findall(r"(?<![0-9a-z])[0-9a-f]{64}(?![0-9a-z])", text):
         runs = whole
-    elif _HEX.fullmatch(digits := re.sub(r"[\W_]", "", text)):
+    elif _HEX.fullmatch(digits):
         runs = [digits]
     else:  # In a sentence, groups have one length. That keeps out words such as "be" and "add".
         groups = itertools.groupby(
@@ -148,7 +154,7 @@ _SPOKEN_CODE = re.compile(rf"{_STARTS}([0-9]+) ([a-z]+) ([a-z]+) ([a-z]+){_ENDS}
 def quotes(
     text: str, known: Collection[str], *, in_words: bool
 ) -> list[tuple[list[str], int, int]]:
-    """The five words of each quote in plain text, with where it starts and ends.
+    """Find the five words of each quote in plain text, with where it starts and ends.
 
     One of them may be misspelt, so that the caller can say which. With `in_words`, if none is
     written as a quote, they may also stand apart.
@@ -168,7 +174,7 @@ def quotes(
 
 
 def codes(text: str, known: Collection[str]) -> set[tuple[str, ...]]:
-    """The number and the three words of each pairing code in plain text. One may be misspelt."""
+    """Find the number and three words of each pairing code in plain text. One may be misspelt."""
     written = (tuple(_WORD.findall(code)) for code in _CODE.findall(text.lower()))
     found = {code for code in written if sum(word in known for word in code) >= 2}
     return found or {
@@ -195,7 +201,7 @@ _PART_OF_LINK = re.compile(
 
 
 def links(text: str) -> list[tuple[str, int, int]]:
-    """The digits of each whole invite link in plain text, with where it starts and they end."""
+    """Find the digits of each whole invite link in plain text, with its start and their end."""
     return [
         ("".join(_WORD.findall(found[1].lower())), *found.span()) for found in _LINK.finditer(text)
     ]
@@ -231,11 +237,12 @@ _USUAL_END = re.compile(
 
 
 def relay_after(text: str, at: int) -> tuple[str | None, int]:
-    """The relay after the quote or digits that end here in plain text, and where it ends.
+    """Read the @RELAY that follows offset `at` in plain text. Returns it, and where it ends.
 
     It is None if no @ follows, and empty if it is missing or its end is not certain.
     """
-    if not (sign := _AT.match(text, at)):
+    sign = _AT.match(text, at)
+    if not sign:
         return None, at
     url, end = _url_at(text, sign.end())
     if sign[1] and sign[0].endswith("@") and url and not is_host(url):
@@ -244,7 +251,7 @@ def relay_after(text: str, at: int) -> tuple[str | None, int]:
 
 
 def urls(text: str) -> list[str]:
-    """What looks like a URL or a host in plain text, or else its only word.
+    """Find what looks like a URL or a host in plain text, or else its only word.
 
     One whose end is not certain is given as the empty string.
     """
@@ -269,7 +276,7 @@ def is_host(word: str) -> bool:
 
 
 def _url_at(text: str, start: int) -> tuple[str, int]:
-    """The URL that starts here, and where it ends. It is empty if that is not certain."""
+    """Read the URL that starts here, and where it ends. It is empty if that is not certain."""
     url, end = _joined(text, start)
     if sentence := _SENTENCE.search(url):
         url, rest = url[: sentence.start()], url[sentence.start() :]
@@ -280,7 +287,8 @@ def _url_at(text: str, start: int) -> tuple[str, int]:
             return "", end
         else:
             end -= len(rest)
-    if (pause := _PAUSE.search(_trimmed(url))) and _USUAL_END.search(url[: pause.start()]):
+    pause = _PAUSE.search(_trimmed(url))
+    if pause and _USUAL_END.search(url[: pause.start()]):
         url = url[: pause.start()]
     before = text[max(0, start - _LONGEST_URL) : start]
     url = _trimmed(_without_emphasis(_trimmed(url), before))
@@ -288,12 +296,13 @@ def _url_at(text: str, start: int) -> tuple[str, int]:
 
 
 def _joined(text: str, start: int) -> tuple[str, int]:
-    """A URL with its broken lines put together, and where it ends. Empty if not certain."""
+    """Join the broken lines of a URL. Returns it, or nothing if not certain, and where it ends."""
     url, end = _piece(text, start)
     for _ in range(_PIECES):
         if len(url) >= _LONGEST_URL:
             break
-        if not (gap := _BREAK.match(text, end)):
+        gap = _BREAK.match(text, end)
+        if not gap:
             return url, end
         piece, beyond = _piece(text, gap.end())
         following = _UNSPACED_LETTER.split(_trimmed(piece))[0].rstrip("_~")
@@ -313,7 +322,7 @@ def _joined(text: str, start: int) -> tuple[str, int]:
 
 
 def _piece(text: str, start: int) -> tuple[str, int]:
-    """All that a URL could hold from here on, and where that ends."""
+    """Read all that a URL could hold from here on, and say where that ends."""
     dotted = _DOTTED.match(text, start, start + _LONGEST_URL)
     head = dotted[0].replace(_FULL_STOP, ".") if dotted else ""
     rest = _URL.match(text, start + len(head))
@@ -366,10 +375,12 @@ def _goes_on_next_line(url: str, following: str, *, is_last: bool) -> bool | Non
 
 
 def _ends_as_usual(host: str) -> bool:
+    """Whether a host has a common ending, and so is probably whole."""
     return bool(_USUAL_END.search(host.partition("/")[0].rstrip(".:")))
 
 
 def _trimmed(url: str) -> str:
+    """Drop the sentence's punctuation from the end of a URL."""
     return url if url.endswith("::") else url.rstrip(".:?\\")
 
 
@@ -389,11 +400,12 @@ _MENTION = re.compile(r"[@\uff20\ufe6b]([^\s@\uff20]{1,80})")
 
 
 def names(typed: str, sign: str = "@") -> Iterator[str]:
-    """Each name that the text may stand for, from the text itself to its barest reading.
+    """Yield each name that the text may stand for, from the text itself to its barest reading.
 
     A name can hold dots and underscores, so those go one at a time: take the first that exists.
     """
-    if len(typed := typed.strip()) > LONGEST_NAME:
+    typed = typed.strip()
+    if len(typed) > LONGEST_NAME:
         return
     yield typed
     yield _bare(unicodedata.normalize("NFKC", typed), sign)  # its digits may be another script's
@@ -409,7 +421,7 @@ def names(typed: str, sign: str = "@") -> Iterator[str]:
 
 
 def unwrapped(typed: str) -> str:
-    """The text without the marks around it, if it starts with one. For FRIEND/AGENT."""
+    """Strip the marks around a FRIEND/AGENT, if the text starts with one."""
     bare = _bare(typed, "") if len(typed) <= LONGEST_NAME else typed
     if typed.startswith(bare):
         return typed  # an agent's name can end in anything
@@ -422,7 +434,7 @@ def is_room(typed: str) -> bool:
 
 
 def mentions(text: str, known: Collection[str]) -> set[str]:
-    """Which of these names a message mentions with an @. They are in NFKC and case-folded."""
+    """Find which `known` names a message mentions with an @. They are in NFKC and case-folded."""
     runs = {
         found[1]
         for found in _MENTION.finditer(text)
@@ -443,7 +455,7 @@ def mentions(text: str, known: Collection[str]) -> set[str]:
 
 
 def _label(typed: str) -> str:
-    """What a reader sees of the text. Slack writes a channel as <#ID|name>."""
+    """Reduce the text to what a reader sees of it. Slack writes a channel as <#ID|name>."""
     text = re.sub(r"<([#@])\w+\|([^<>]+)>", r"\1\2", _unmarked(typed))
     for hyperlink in _HYPERLINKS:
         text = hyperlink.sub(r"\g<label>", text)
@@ -451,7 +463,7 @@ def _label(typed: str) -> str:
 
 
 def _bare(text: str, sign: str) -> str:
-    """Without the sign before it, and the marks around it that no name can hold."""
+    """Strip the sign before a name, and the marks around it that no name can hold."""
     marks = _AROUND_NAMES + "".join(filter(_is_punctuation, text))
     return text.lstrip(marks + sign).rstrip(marks)
 

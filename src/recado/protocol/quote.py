@@ -18,16 +18,19 @@ _EXAMPLE = "worth-fiction-hen-tragic.awake"
 
 
 def fingerprint_of(x25519: bytes, ed25519: bytes) -> bytes:
+    """Hash an identity's two public keys into its fingerprint."""
     return hashlib.sha256(x25519 + ed25519).digest()
 
 
 def quote_of(fingerprint: bytes) -> str:
+    """Spell the first 55 bits of a fingerprint as five words."""
     bits = int.from_bytes(fingerprint)
-    return _spell([word_list()[bits >> (256 - _WORD_BITS * n) & 0x7FF] for n in range(1, 6)])
+    numbers = [(bits >> (256 - _WORD_BITS * n)) & 0x7FF for n in range(1, 6)]
+    return _spell([word_list()[number] for number in numbers])
 
 
 def parse_quote(typed: str) -> str:
-    """The one quote in pasted text, as we write it."""
+    """Read the one quote in pasted text, in its standard spelling, or raise `bad_quote`."""
     if quote := quote_in(typed):
         return quote
     text = pasted.plain(typed)
@@ -43,7 +46,7 @@ def parse_quote(typed: str) -> str:
 
 
 def quote_in(typed: str) -> str | None:
-    """The quote in pasted text, alone or in an address, if it has one. Two are an error."""
+    """Find the quote in pasted text, alone or in an address. None if it has none; two raise."""
     written = pasted.quotes(pasted.plain(typed), _numbers(), in_words=True)
     found = {_spell(words) for words, _, _ in written}
     if len(found) > 1:
@@ -56,13 +59,13 @@ def quote_in(typed: str) -> str | None:
 
 
 def find_quotes(text: str, *, in_words: bool = True) -> list[tuple[str, int, int]]:
-    """Each quote in plain text, with where it starts and ends. A misspelt one is an error."""
+    """Find each quote in plain text, with its start and end. A misspelt one raises."""
     found = pasted.quotes(text, _numbers(), in_words=in_words)
     return [(_checked(words), start, end) for words, start, end in found]
 
 
 def as_quote(typed: str) -> str | None:
-    """The quote, if the text has its five words and no other, in any case and with any separators.
+    """Return the quote if the text is just its five words, in any case and with any separators.
 
     What may be a name depends on this, so it must never take more or less than it does.
     """
@@ -76,6 +79,7 @@ def _words(typed: str) -> list[str]:
 
 
 def _checked(words: list[str]) -> str:
+    """Spell the words as a quote, or raise with a suggestion for the first unknown one."""
     for word in words:
         if word not in _numbers():
             nearest = difflib.get_close_matches(word, word_list(), n=1, cutoff=0.7)
@@ -88,6 +92,7 @@ def _checked(words: list[str]) -> str:
 
 
 def prefix_of(quote: str) -> int:
+    """Turn a quote's first four words into the number that a relay looks up."""
     prefix = 0
     for word in quote.partition(".")[0].split("-"):
         prefix = prefix << _WORD_BITS | _numbers()[word]
@@ -95,9 +100,11 @@ def prefix_of(quote: str) -> int:
 
 
 def fingerprints_of(prefix: int) -> tuple[bytes, bytes]:
-    """The lowest and the highest that have it."""
+    """Return the lowest and the highest fingerprint that start with this prefix."""
     free_bits = 256 - PREFIX_BITS
-    return (prefix << free_bits).to_bytes(32), ((prefix + 1 << free_bits) - 1).to_bytes(32)
+    lowest = prefix << free_bits
+    highest = lowest + (1 << free_bits) - 1
+    return lowest.to_bytes(32), highest.to_bytes(32)
 
 
 def check_fingerprint(typed: str, fingerprint: bytes) -> None:
@@ -106,7 +113,8 @@ def check_fingerprint(typed: str, fingerprint: bytes) -> None:
     if len(found) > 1:
         message = "That text holds more than one fingerprint."
         raise RecadoError("bad_fingerprint", message, "Give only your friend's.")
-    if not found or len(digits := found.pop()) > 64:
+    digits = found.pop() if found else ""
+    if not digits or len(digits) > 64:
         raise RecadoError(
             "bad_fingerprint",
             f"A fingerprint counts from {limits.FINGERPRINT_DIGITS} hex digits, and has 64 in all.",
@@ -126,6 +134,7 @@ def _spell(words: list[str]) -> str:
 
 @cache
 def word_list() -> list[str]:
+    """Return the 2,048 English BIP39 words, which quotes and pairing codes use."""
     return Mnemonic("english").wordlist
 
 

@@ -15,11 +15,14 @@ APPROVED, DELIVERED, ACCEPTED, SHOWN = (
 
 
 class Party(msgspec.Struct, frozen=True):
+    """The identity keys of a hirer or a worker, so that a receipt verifies without their card."""
+
     x25519: wire.Bytes32
     ed25519: wire.Bytes32
 
     @classmethod
     def of(cls, card: Card) -> Self:
+        """Take the identity keys from a card."""
         return cls(card.x25519, card.ed25519)
 
     @property
@@ -28,6 +31,8 @@ class Party(msgspec.Struct, frozen=True):
 
 
 class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Proof that a job was delivered and accepted. It holds only hashes of the terms and work."""
+
     hirer: Party
     worker: Party
     terms: wire.Bytes32
@@ -38,18 +43,23 @@ class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def hash_of(document: dict[str, Any]) -> bytes:
-    """A job's documents hold its random id, so their hashes cannot be guessed from."""
+    """Hash a job's terms or delivery, as JSON with sorted keys so that both sides agree.
+
+    Each document holds the job's random id, so its content cannot be guessed from the hash.
+    """
     return hashlib.sha256(msgspec.json.encode(document, order="sorted")).digest()
 
 
 def statement(hirer: bytes, worker: bytes, terms: bytes, delivery: bytes) -> bytes:
-    """What is signed, after one of the labels. An approval has no delivery."""
+    """Return the bytes that are signed after a label. An approval has an empty `delivery`."""
     return hirer + worker + terms + delivery
 
 
 def verify(receipt: Receipt) -> None:
+    """Check every signature on a receipt, or raise `bad_signature`."""
     hirer, worker = receipt.hirer, receipt.worker
     said = statement(hirer.fingerprint, worker.fingerprint, receipt.terms, receipt.delivery)
+    # All sign the same statement. The labels keep one act's signature from passing for another's.
     verify_signature(worker.ed25519, DELIVERED + said, receipt.delivered)
     verify_signature(hirer.ed25519, ACCEPTED + said, receipt.accepted)
     if receipt.shown:

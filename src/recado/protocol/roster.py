@@ -19,6 +19,8 @@ _SIGNATURE_BYTES = 64
 
 
 class Member(wire.Secret):
+    """One member's entry in a roster."""
+
     fingerprint: wire.Bytes32
     name: Name
     key: wire.Bytes32  # X25519, new each time they join
@@ -26,6 +28,8 @@ class Member(wire.Secret):
 
 
 class Roster(wire.Secret):
+    """Who is in a room. Each change makes a new roster, with a higher epoch."""
+
     room: wire.Bytes16
     epoch: wire.Count
     owner: wire.Bytes32  # who signs the next one
@@ -33,19 +37,26 @@ class Roster(wire.Secret):
 
 
 def sign(me: Identity, roster: Roster) -> bytes:
+    """Encode a roster as it travels: our signature, then the body."""
     body = wire.encode(roster)
     return me.sign(_LABEL, body) + body
 
 
 def read(signed: bytes) -> Roster:
+    """Parse a signed roster without checking its signature."""
     return wire.decode(signed[_SIGNATURE_BYTES:], Roster, "bad_roster")
 
 
 def verify(signed: bytes, room: bytes, after: int, owner: Card) -> Roster:
-    """It must be later than the epoch `after`, and signed by who owned the room then."""
+    """Check and return a roster that is to follow the one of epoch `after`.
+
+    `owner` is the card of the owner in that earlier roster.
+    """
     roster = read(signed)
+    # An old roster is still validly signed, and would bring back members who were removed.
     if roster.room != room or roster.epoch <= after:
         raise Malformed("stale_roster")
+    # The earlier owner signs, not the one named inside, or anyone could name themselves.
     verify_signature(owner.ed25519, _LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
     members = {member.fingerprint for member in roster.members}
     if len(members) < len(roster.members) or roster.owner not in members:
@@ -54,11 +65,15 @@ def verify(signed: bytes, room: bytes, after: int, owner: Card) -> Roster:
 
 
 def public_key(seat_key: bytes) -> bytes:
+    """Return the X25519 public key that a roster lists for this private key."""
     return X25519PrivateKey.from_private_bytes(seat_key).public_key().public_bytes_raw()
 
 
 def tokens(seat_key: bytes, us: Member, them: Member) -> tuple[bytes, bytes]:
-    """The one that we give them, and the one that they give us. No third member knows either."""
+    """Derive the delivery tokens between two members: the one we give, then the one we get.
+
+    They come from the pair's X25519 secret, so they need no message and no third member knows them.
+    """
     try:
         ours = X25519PrivateKey.from_private_bytes(seat_key)
         shared = ours.exchange(X25519PublicKey.from_public_bytes(them.key))
@@ -66,6 +81,7 @@ def tokens(seat_key: bytes, us: Member, them: Member) -> tuple[bytes, bytes]:
         raise Malformed("bad_roster") from None
 
     def given(giver: Member, taker: Member) -> bytes:
+        # The order of the fingerprints gives each direction a token of its own.
         info = b"recado/1 seat\0" + giver.fingerprint + taker.fingerprint
         return HKDF(SHA256(), 32, None, info).derive(shared)
 

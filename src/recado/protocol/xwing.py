@@ -15,7 +15,10 @@ _MLKEM_SEED_BYTES = 64
 
 
 class PrivateKey:
-    """Both forms of the key are the ML-KEM half, then the X25519 half."""
+    """An X-Wing key pair, made from `seed` or at random.
+
+    Both `seed` and `public` are the ML-KEM half, then the X25519 half.
+    """
 
     def __init__(self, seed: bytes | None = None) -> None:
         self.seed = seed or secrets.token_bytes(_MLKEM_SEED_BYTES + _X25519_BYTES)
@@ -25,6 +28,7 @@ class PrivateKey:
         self._key = hpke.MLKEM768X25519PrivateKey(mlkem, x25519)
 
     def decrypt(self, ciphertext: bytes, info: bytes) -> bytes:
+        """Open what `encrypt` sealed to this key with the same `info`, or raise `bad_seal`."""
         try:
             return _SUITE.decrypt(ciphertext, self._key, info=info)
         except (InvalidTag, ValueError):
@@ -32,6 +36,10 @@ class PrivateKey:
 
 
 def encrypt(public: bytes, plaintext: bytes, info: bytes) -> bytes:
+    """Seal `plaintext` to a card's X-Wing key. It opens only with the same `info`.
+
+    The key is a hybrid, so recorded traffic stays secret for as long as either half holds.
+    """
     try:
         key = hpke.MLKEM768X25519PublicKey(
             MLKEM768PublicKey.from_public_bytes(public[:-_X25519_BYTES]),
@@ -39,4 +47,5 @@ def encrypt(public: bytes, plaintext: bytes, info: bytes) -> bytes:
         )
         return _SUITE.encrypt(plaintext, key, info=info)
     except ValueError:
+        # The key came from a card, whose signature does not show that it is a usable one.
         raise Malformed("bad_card") from None
