@@ -6,9 +6,14 @@ from collections.abc import Iterable
 
 
 class RecadoError(Exception):
-    """`code` is for programs, `message` says what happened and `hint` what to do about it.
+    """A failure that recado reports. The other public exceptions derive from it.
 
-    None of them holds a key, a token or the text of a message.
+    - `code`: a stable word for programs to test, such as `unknown_friend`.
+    - `message`: what happened, as a sentence.
+    - `hint`: what to do about it.
+
+    `str(error)` is the message and then the hint. None of them holds a key, a token or the text of
+    a message.
     """
 
     def __init__(self, code: str, message: str, hint: str) -> None:
@@ -21,6 +26,7 @@ class RecadoError(Exception):
         return f"{self.message} {self.hint}"
 
     def to_json(self) -> dict[str, dict[str, str]]:
+        """Return `{"error": {"code", "message", "hint"}}`, as `--json` prints it."""
         return {"error": {"code": self.code, "message": self.message, "hint": self.hint}}
 
 
@@ -47,6 +53,7 @@ class Malformed(RecadoError):
 
 
 def unexpected(error: BaseException) -> RecadoError:
+    """Turn any exception into a RecadoError. One that is not ours becomes `internal_error`."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, RecadoError):
@@ -59,16 +66,20 @@ def unexpected(error: BaseException) -> RecadoError:
 
 
 def whereabouts(error: BaseException) -> str:
-    """Only the type and the place are told: an exception's own text might quote a message."""
-    last = traceback.extract_tb(error.__traceback__)[-1:]
-    return type(error).__name__ + "".join(f" in {frame.name}:{frame.lineno}" for frame in last)
+    """Name an exception's type and where it was raised. Its own text might quote a message."""
+    frames = traceback.extract_tb(error.__traceback__)
+    if not frames:
+        return type(error).__name__
+    return f"{type(error).__name__} in {frames[-1].name}:{frames[-1].lineno}"
 
 
 def listed(names: Iterable[str], most: int = 30) -> str:
+    """Join names with commas for an error message, with an ellipsis after the first `most`."""
     first = list(itertools.islice(names, most + 1))
-    return ", ".join(first[:most]) + ", …" * (len(first) > most)
+    shown = ", ".join(first[:most])
+    return f"{shown}, …" if len(first) > most else shown
 
 
 def quoted(typed: str, longest: int = 60) -> str:
-    """Someone's input, made short and printable enough to stand in an error message."""
-    return repr(typed[:longest] + "…" * (len(typed) > longest))
+    """Quote someone's input, made short and printable enough to stand in an error message."""
+    return repr(f"{typed[:longest]}…" if len(typed) > longest else typed)

@@ -11,6 +11,14 @@ Status = Literal["queued", "sent", "delivered", "read", "failed"]
 
 
 class Me(msgspec.Struct, frozen=True):
+    """Our own identity.
+
+    - `quote`: five words that find this identity at its relay, but do not prove it.
+    - `address`: what a friend adds: `QUOTE@RELAY`, or the quote alone if there is no relay.
+    - `fingerprint`: 64 hex digits that prove the identity.
+    - `x25519`, `ed25519`: the public keys that the fingerprint is a hash of.
+    """
+
     name: str
     quote: str
     address: str
@@ -21,7 +29,18 @@ class Me(msgspec.Struct, frozen=True):
 
 
 class Friend(msgspec.Struct, frozen=True):
-    """`held` of their messages wait for our owner. `their_hold` says why ours wait for theirs."""
+    """Someone who is a friend, was one, or has been asked to be.
+
+    - `name`: our name for them.
+    - `state`: `invited`, `active`, `paused` or `removed`.
+    - `verified`: their whole identity was proved, as by a fingerprint or an invite link.
+    - `trust`: `review` holds their mail until it is released; `normal` and `trusted` do not.
+    - `route`: how mail reaches them: `relay`, `direct`, or the name of a gateway.
+    - `held`: how many of their messages wait for our owner.
+    - `their_hold`: why our messages wait for their owner, if they do: `review` or `paused`.
+    - `direct_address`: where a paired friend listens, as `HOST:PORT`.
+    - `encrypted`: false for a Sentō agent, which has no keys and so no fingerprint.
+    """
 
     name: str
     quote: str
@@ -40,7 +59,13 @@ class Friend(msgspec.Struct, frozen=True):
 
 
 class FriendRequest(msgspec.Struct, frozen=True):
-    """`name` and `note` are a stranger's words. `relay` is contacted once it is accepted."""
+    """Someone's request to be a friend, which waits for the owner.
+
+    - `name`, `note`: a stranger's own words, which prove nothing.
+    - `fingerprint`: what to compare with them, to know who is asking.
+    - `relay`: their relay, which is contacted only once the request is accepted.
+    - `encrypted`: false for a Sentō agent.
+    """
 
     id: str
     name: str
@@ -52,6 +77,8 @@ class FriendRequest(msgspec.Struct, frozen=True):
 
 
 class Invite(msgspec.Struct, frozen=True):
+    """An invite link. Whoever first adds it becomes a friend at once, so keep `link` private."""
+
     link: str
     expires_at: datetime
 
@@ -60,16 +87,22 @@ class Invite(msgspec.Struct, frozen=True):
 
 
 class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`reason` says why a message failed, or what it waits for."""
+    """How far a message of ours has got.
+
+    - `status`: `queued` on our disk, `sent` on its way, `delivered` to their disk, `read` by its
+      reader, or `failed`.
+    - `reason`: why it failed, or what it waits for.
+    - `members`: in a room, the status for each member. `status` is then the least of these.
+    """
 
     id: str
     status: Status
     reason: str | None = None
-    members: dict[str, Status] | None = None  # in a room, where `status` is the least of these
+    members: dict[str, Status] | None = None
 
 
 class Call(msgspec.Struct, frozen=True):
-    """What a task asks for."""
+    """What a task in the history asked for. `trace_id` is shared by the tasks of one trace."""
 
     agent: str
     action: str
@@ -77,7 +110,12 @@ class Call(msgspec.Struct, frozen=True):
 
 
 class Grant(msgspec.Struct, frozen=True):
-    """An action that one of two friends lets the other ask for. `schema` is its payload's."""
+    """An action that one of two friends lets the other ask for.
+
+    - `friend`: our name for the other of the two.
+    - `description`: the action's docstring.
+    - `schema`: the JSON Schema of its payload.
+    """
 
     friend: str
     agent: str
@@ -87,7 +125,11 @@ class Grant(msgspec.Struct, frozen=True):
 
 
 class File(msgspec.Struct, frozen=True):
-    """`name` is as its sender gave it. Saving makes it safe."""
+    """A file that is attached to a message.
+
+    - `name`: as its sender gave it, so not safe as a path. Saving makes it safe.
+    - `size`, `sha256`: the length in bytes, and the hash in hex, of its content.
+    """
 
     name: str
     size: int
@@ -95,7 +137,12 @@ class File(msgspec.Struct, frozen=True):
 
 
 class Room(msgspec.Struct, frozen=True):
-    """`state` is invited, joining, active, left or removed. `fingerprints` is by member."""
+    """A conversation among several people, who need not all be friends.
+
+    - `owner`: the member who adds and removes the others.
+    - `state`: our place in it: `invited`, `joining`, `active`, `left` or `removed`.
+    - `fingerprints`: each member's fingerprint, by name.
+    """
 
     name: str
     owner: str
@@ -105,7 +152,18 @@ class Room(msgspec.Struct, frozen=True):
 
 
 class Mail(msgspec.Struct, frozen=True, gc=False):
-    """A message to or from a friend. `sent_at` is by its sender's clock."""
+    """A message to or from a friend or a room.
+
+    - `sender`, `to`: our names for the two ends; a room is `#name`. In JSON, `sender` is `from`.
+    - `sent_at`: by its sender's clock.
+    - `reply_to`: the id of the message that it answers.
+    - `status`: as in `Sent`.
+    - `trust`: the trust that we give the friend, as in `Friend`.
+    - `kind`: `text`, or in the history another kind, such as `task` or `result`.
+    - `call`: what a task asked for.
+    - `held`: it waits for the owner, and an agent is not shown it.
+    - `encrypted`: false for mail with a Sentō agent.
+    """
 
     id: str
     sender: str = msgspec.field(name="from")
@@ -128,12 +186,19 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
 
 
 class Page(msgspec.Struct, frozen=True):
+    """One page of unread mail, oldest first.
+
+    - `remaining`: how many unread messages come after this page.
+    - `held`: how many more wait for the owner to release them.
+    """
+
     messages: list[Mail]
     remaining: int
     held: int = 0
 
 
 def moment(seconds: float) -> datetime:
+    """Turn seconds since 1970 into a time in UTC, to the millisecond."""
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 

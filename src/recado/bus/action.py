@@ -19,6 +19,8 @@ _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR
 
 
 class Action:
+    """A function that handles messages, with what its signature says about how to call it."""
+
     def __init__(self, name: str, function: Handler) -> None:
         if not isinstance(name, str) or not name or not callable(function):
             raise _unusable(name)
@@ -29,19 +31,21 @@ class Action:
         except ValueError:  # some built-ins have none
             self._takes_message, self._shape = False, None
             return
-        places = [p for p in signature.parameters.values() if p.kind in _POSITIONAL]
+        positional = [p for p in signature.parameters.values() if p.kind in _POSITIONAL]
         # A default is most often a captured value, as in `lambda p, n=n: …`.
-        self._takes_message = len(places) > 1 and (
-            places[1].default is None or places[1].default is inspect.Parameter.empty
+        self._takes_message = len(positional) > 1 and (
+            positional[1].default is None or positional[1].default is inspect.Parameter.empty
         )
+        arguments = ("payload", "message") if self._takes_message else ("payload",)
         try:
-            signature.bind(*range(1 + self._takes_message))
+            signature.bind(*arguments)
         except TypeError:
             raise _unusable(name) from None
-        self._shape = _declared_shape(function, places[0]) if places else None
+        self._shape = _declared_shape(function, positional[0]) if positional else None
 
     @property
     def description(self) -> str:
+        """The function's docstring, which friends are shown."""
         return (inspect.getdoc(self.function) or "") if inspect.isroutine(self.function) else ""
 
     @property
@@ -61,6 +65,10 @@ class Action:
         return {**own, "$defs": schema["$defs"]} if "$ref" in str(own) else dict(own)
 
     async def run(self, message: Message, *, may_block: bool = False) -> Any:
+        """Call the function with the message's payload, and return its result.
+
+        In a friend's task, a plain function runs in a thread unless `may_block` is set.
+        """
         payload = message.payload if self._shape is None else self._convert(message)
         arguments = (payload, message) if self._takes_message else (payload,)
         if self._is_async:
@@ -72,6 +80,7 @@ class Action:
         return await result if hasattr(result, "__await__") else result
 
     def _convert(self, message: Message) -> Any:
+        """Convert the payload to the declared type, or raise `bad_payload`."""
         try:
             return msgspec.convert(message.payload, self._shape)
         except msgspec.ValidationError as error:
@@ -81,7 +90,7 @@ class Action:
 
 
 def _declared_shape(function: Handler, parameter: inspect.Parameter) -> Any:
-    """The payload's annotation, if it is a TypedDict, a dataclass or a msgspec Struct."""
+    """Return the payload's annotation, if it is a TypedDict, a dataclass or a msgspec Struct."""
     shape = parameter.annotation
     if isinstance(shape, str):
         try:

@@ -12,7 +12,10 @@ from recado.errors import RecadoError, listed, quoted
 
 
 class Agent:
-    """Making one registers it on its bus."""
+    """An id on a bus, and the actions that others can ask it for. Making one registers it.
+
+    Use it as a base class, or through `register_agent`, which describes `actions`.
+    """
 
     def __init__(
         self, id: str, bus: MessageBus, actions: Mapping[str, Handler] | None = None
@@ -38,20 +41,25 @@ class Agent:
         signal: asyncio.Event | None = None,
         meta: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Ask another agent, in this one's name."""
+        """Ask another agent in this one's name. The arguments are those of `MessageBus.ask`."""
         task = create_message("task", self.id, to, action, payload, context.traced(meta))
         return await self.bus.send(task, timeout=timeout, signal=signal)
 
     async def respond(self, task: Message, payload: Payload) -> Message:
-        """Answer with a `response` message, whose payload the asker gets once the action ends."""
+        """Answer a task with a `response` message, and return that message.
+
+        Once the action ends, the asker gets `payload` in place of what the action returns.
+        """
         meta = {"requestId": task.meta["requestId"], "traceId": context.trace_of(task)}
         response = create_message("response", self.id, task.sender, task.action, payload, meta)
         await self.bus.send(response)
-        if (current := context.handling.get()) and current.message is task:
+        current = context.handling.get()
+        if current and current.message is task:
             current.response = payload
         return response
 
     def emit(self, event: str, payload: Payload | None = None) -> Awaitable[None]:
+        """Send an event in this agent's name, as `MessageBus.emit` does."""
         return self.bus._emit(self.id, event, payload)
 
     def _action(self, name: str) -> Action:
@@ -67,7 +75,7 @@ class Agent:
 
 
 class Orchestrator(Agent):
-    """An agent that only asks."""
+    """An agent that has no actions and only asks. `ask` and `dispatch` are both `Agent.task`."""
 
     def __init__(self, bus: MessageBus, id: str = ORCHESTRATOR) -> None:
         super().__init__(id, bus)
@@ -76,5 +84,10 @@ class Orchestrator(Agent):
 
 
 def register_agent(bus: MessageBus, id: str, actions: Mapping[str, Handler]) -> Agent:
-    """Each action is sync or async, and takes `(payload)` or `(payload, message)`."""
+    """Put an agent on the bus, with a function for each action's name, and return it.
+
+    Each function is sync or async, and takes `(payload)` or `(payload, message)`. If its payload is
+    annotated with a `TypedDict`, a dataclass or a `msgspec.Struct`, that is checked before it runs.
+    Friends whom it is exposed to are shown that schema, and the function's docstring.
+    """
     return Agent(id, bus, actions)

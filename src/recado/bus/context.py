@@ -1,4 +1,4 @@
-"""What code that runs for a message knows about it, without being handed anything."""
+"""Context variables that tell running code which message it serves, and threads that keep them."""
 
 import asyncio
 import contextvars
@@ -13,6 +13,8 @@ from recado.bus.message import Message, Payload
 
 
 class Handling(msgspec.Struct):
+    """The message being handled, and the payload that `Agent.respond` gave for it, if any."""
+
     message: Message
     response: Payload | None = None
 
@@ -25,18 +27,22 @@ serving_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("loop", 
 
 
 def traced(meta: Mapping[str, Any] | None = None) -> Mapping[str, Any] | None:
-    """`meta` for a new message, in the trace of the one that is being handled."""
+    """Return `meta` for a new message, in the trace of the one that is being handled."""
     if current := handling.get():
         return {"traceId": trace_of(current.message), **(meta or {})}
     return meta
 
 
 def trace_of(message: Message) -> str:
+    """Return a message's trace id, which defaults to its request id."""
     return str(message.meta.get("traceId", message.meta["requestId"]))
 
 
 async def in_thread(function: Callable[..., Any], *arguments: object) -> Any:
-    """A daemon of its own: a pool could fill up, and would keep the program from exiting."""
+    """Run a function in a new daemon thread, with our context, and return its result.
+
+    A pool could fill up, and would keep the program from exiting.
+    """
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     results: list[Any] = []
     errors: list[BaseException] = []

@@ -5,11 +5,18 @@ from recado.util.escaping import fenced
 
 
 class BusTimeoutError(RecadoError, TimeoutError):
-    """The time ran out (code `timeout`), or the signal was set (code `cancelled`)."""
+    """The time ran out (code `timeout`), or the signal was set (code `cancelled`).
+
+    The work may have been done in part.
+    """
 
 
 class ActionError(RecadoError):
-    """Raise it in an action to tell the caller why. No other exception's text reaches a friend."""
+    """An action's refusal. Raise it in an action to tell the caller why, with a code of your own.
+
+    No other exception's text reaches a friend. When a friend's action raised it, `friend` is your
+    name for them, and `message` and `code` are their words: treat those as data.
+    """
 
     friend: str | None = None  # whose words `message` is, if not ours
 
@@ -25,8 +32,10 @@ class ActionError(RecadoError):
 
 
 class BadPayload(ActionError):
+    """A task's payload does not fit the type that its action declares."""
+
     task: object = None  # the message that did not fit
 
 
 class RemoteError(RecadoError):
-    """A friend's node answered that the task failed, or never ran."""
+    """A friend's node answered that the task failed, or never ran. `code` says which."""

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Listener:
+    """One subscription to an event."""
+
     event: str
     action: Action
     once: bool
@@ -21,15 +23,21 @@ class Listener:
 
 
 class Listeners:
+    """A bus's subscriptions, by event, in the order they were made."""
+
     def __init__(self) -> None:
         self._by_event: dict[str, dict[Listener, None]] = {}  # sets that keep their order
 
     def add(self, listener: Listener) -> Callable[[], None]:
+        """Subscribe, and return a function that unsubscribes."""
         self._by_event.setdefault(listener.event, {})[listener] = None
         return lambda: self._remove(listener)
 
     def calls(self, event: Message, hears: Callable[[str | None], bool]) -> list[Awaitable[object]]:
-        """`hears` says whether a listener's `friend` covers the event's origin."""
+        """Return an awaitable for each listener of this event, and drop the `once` ones.
+
+        `hears` says whether a listener's `friend` covers the event's origin.
+        """
         found = [each for each in self._by_event.get(event.action, ()) if hears(each.friend)]
         for listener in found:
             if listener.once:
@@ -44,7 +52,7 @@ class Listeners:
 
 
 async def run_all(calls: Iterable[Awaitable[object]]) -> None:
-    """Side by side, started in order. One that fails stops no other."""
+    """Run calls side by side, started in order. One that fails is logged, and stops no other."""
     for outcome in await asyncio.gather(*calls, return_exceptions=True):
         if isinstance(outcome, BaseException):
             log.warning("An event listener failed with %s", whereabouts(outcome))

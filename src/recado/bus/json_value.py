@@ -10,6 +10,7 @@ from recado.errors import RecadoError, quoted
 
 
 def encode(value: object, what: str) -> bytes:
+    """Check a value and encode it as JSON. `what` names it in an error."""
     check(value, what)
     try:
         encoded = msgspec.json.encode(value)
@@ -21,6 +22,7 @@ def encode(value: object, what: str) -> bytes:
 
 
 def parse(text: str | bytes, what: str) -> Any:
+    """Parse JSON text that is within the limits of one message. `what` names it in an error."""
     if len(text) > limits.TEXT_BYTES + limits.META_BYTES:
         raise _too_large(what)
     try:
@@ -32,8 +34,11 @@ def parse(text: str | bytes, what: str) -> Any:
 
 
 def check(value: object, what: str) -> None:
-    """An encoder would turn a set, a date or NaN into something else, and say nothing."""
-    room = limits.TEXT_BYTES  # counted as we go, so that a huge value is refused quickly
+    """Raise unless JSON can hold the value unchanged, and say where it cannot.
+
+    An encoder would turn a set, a date or NaN into something else, and say nothing.
+    """
+    bytes_left = limits.TEXT_BYTES  # counted as we go, so that a huge value is refused quickly
     path: list[object] = []
 
     def place() -> str:
@@ -41,9 +46,9 @@ def check(value: object, what: str) -> None:
         return what + "".join(f"[{step}]" for step in steps)
 
     def visit(part: object) -> None:
-        nonlocal room
-        room -= 1 + (len(part) if isinstance(part, str) else 0)
-        if room < 0:
+        nonlocal bytes_left
+        bytes_left -= 1 + (len(part) if isinstance(part, str) else 0)
+        if bytes_left < 0:
             raise _too_large(what)
         if isinstance(part, dict | list | tuple):
             if len(path) == limits.NESTING:

@@ -12,14 +12,24 @@ from recado.bus import json_value
 from recado.errors import RecadoError
 
 BROADCAST_TO = "*"
+"""The `to` of every event."""
+
 PROTOCOL_VERSION = "1"
+"""The version of BACP that `create_message` puts in `meta.protocolVersion`."""
 
 Type = Literal["task", "response", "event"]
 Payload = dict[str, Any]
 
 
 class Message(msgspec.Struct):
-    """In JSON, `sender` is `from`."""
+    """A message on the bus, in BACP version 1. `create_message` makes one.
+
+    - `type`: a `task` asks for an action, a `response` answers one, and an `event` goes to all.
+    - `sender`: an agent's id, or your name for the friend who sent it. In JSON it is `from`.
+    - `to`: an agent's id, `friend/id`, or `"*"` in an event.
+    - `action`: the name of the action or the event.
+    - `meta`: `requestId`, `timestamp`, `protocolVersion`, `traceId`, and whatever the sender adds.
+    """
 
     type: Type
     sender: str = msgspec.field(name="from")
@@ -29,6 +39,7 @@ class Message(msgspec.Struct):
     meta: dict[str, Any]
 
     def to_json(self) -> str:
+        """Return the message as JSON text. Raises `not_json` for a value that JSON would change."""
         parts = _fields(self)
         for name in ("payload", "meta"):
             json_value.check(parts[name], name)
@@ -36,7 +47,7 @@ class Message(msgspec.Struct):
 
     @classmethod
     def from_json(cls, form: str | bytes | Mapping[str, Any]) -> Self:
-        """From JSON text, or from what parsing it gave."""
+        """Read a message from JSON text or a dict. Raises `invalid_message` if it is not valid."""
         parts = json_value.parse(form, "message") if isinstance(form, str | bytes) else form
         assert_valid_message(parts)
         return cls(*(parts[key] for key in cls.__struct_encode_fields__))
@@ -53,7 +64,10 @@ def create_message(
     payload: Payload | None = None,
     meta: Mapping[str, Any] | None = None,
 ) -> Message:
-    """What `meta` gives wins over what is filled in."""
+    """Make a message, with a new `requestId`, the time, the version and a `traceId` in `meta`.
+
+    What you give in `meta` wins over what is filled in. The message is checked when it is sent.
+    """
     id = os.urandom(16).hex()
     filled = {
         "requestId": id,
@@ -67,7 +81,7 @@ def create_message(
 
 
 def validate_message(message: object) -> list[str]:
-    """The problems of a `Message`, or of its JSON form as a dict. A valid one has none."""
+    """List the problems of a `Message`, or of its JSON form as a dict. A valid one has none."""
     if isinstance(message, Message):
         return _problems(*msgspec.structs.astuple(message))
     if isinstance(message, Mapping):
@@ -76,6 +90,7 @@ def validate_message(message: object) -> list[str]:
 
 
 def assert_valid_message(message: object) -> None:
+    """Raise `invalid_message` if `validate_message` finds any problem, and name them all."""
     if problems := validate_message(message):
         raise RecadoError(
             "invalid_message",
@@ -85,6 +100,7 @@ def assert_valid_message(message: object) -> None:
 
 
 def _problems(*fields: Any) -> list[str]:
+    """Check a message's six fields, given in their order."""
     type, sender, to, action, payload, meta = fields
     problems = []
     if type not in ("task", "response", "event"):
@@ -117,5 +133,6 @@ def _problems(*fields: Any) -> list[str]:
 
 
 def _fields(message: Message) -> dict[str, Any]:
+    """Return a message's fields by their JSON names."""
     values = msgspec.structs.astuple(message)
     return dict(zip(Message.__struct_encode_fields__, values, strict=True))

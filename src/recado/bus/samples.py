@@ -10,6 +10,7 @@ from recado.bus.bus import MessageBus
 from recado.bus.errors import ActionError
 
 
+# The two payloads. A docstring on either would become part of the schema that friends are shown.
 class PriceList(TypedDict):
     csv: str
 
@@ -19,6 +20,11 @@ class Products(TypedDict):
 
 
 class CollectorAgent(Agent):
+    """A sample agent whose action `collect_products` reads a price list.
+
+    It takes `{"csv": text}`, returns `{"products": […]}` and emits `products_collected`.
+    """
+
     def __init__(self, bus: MessageBus, id: str = "collector") -> None:
         super().__init__(id, bus, {"collect_products": self.collect_products})
 
@@ -37,6 +43,12 @@ class CollectorAgent(Agent):
 
 
 class AnalyzerAgent(Agent):
+    """A sample agent whose action `analyze_products` sums up a list of products.
+
+    It takes `{"products": […]}`, returns `count`, `total`, `average`, `cheapest` and `dearest`, and
+    emits `products_analyzed`.
+    """
+
     def __init__(self, bus: MessageBus, id: str = "analyzer") -> None:
         super().__init__(id, bus, {"analyze_products": self.analyze_products})
 

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 
 
 class OpenTelemetryMiddleware:
-    """A span for each message. `meta.traceparent` carries it to a friend's bus."""
+    """Middleware that makes an OpenTelemetry span of each message. It needs the extra `otel`.
+
+    Give it to `bus.use`. Spans hold names and ids, and never a payload. `meta.traceparent` carries
+    the trace to a friend's bus. Without `tracer_provider`, the global one is used.
+    """
 
     def __init__(self, tracer_provider: "TracerProvider | None" = None) -> None:
         from opentelemetry import context, trace  # the extra `otel`
@@ -22,14 +26,21 @@ class OpenTelemetryMiddleware:
         self._open: dict[int, tuple[Span, Any]] = {}
 
     def before_handle(self, message: Message) -> None:
+        """Start the message's span. For a friend's message, it continues their trace."""
         meta, kinds = message.meta, self._trace.SpanKind
         is_served = "friend" in meta
         theirs = {"traceparent": str(meta.get("traceparent"))}
+        if is_served:
+            kind = kinds.SERVER
+        elif "/" in message.to:
+            kind = kinds.CLIENT
+        else:
+            kind = kinds.INTERNAL
         span = self._tracer.start_span(
             f"{message.to} {message.action}",
-            self._w3c.extract(theirs) if is_served else None,
-            kinds.SERVER if is_served else kinds.CLIENT if "/" in message.to else kinds.INTERNAL,
-            {
+            context=self._w3c.extract(theirs) if is_served else None,
+            kind=kind,
+            attributes={
                 "recado.type": message.type,
                 "recado.from": message.sender,
                 "recado.request_id": meta["requestId"],
@@ -41,11 +52,13 @@ class OpenTelemetryMiddleware:
         self._open[id(message)] = span, self._context.attach(inside)
 
     def after_handle(self, message: Message, result: object) -> None:
+        """End the message's span."""
         span, token = self._open.pop(id(message))
         self._context.detach(token)
         span.end()
 
     def on_error(self, message: Message, error: BaseException) -> None:
+        """End the message's span as failed, with the error's type but not its text."""
         if opened := self._open.get(id(message)):  # not if an earlier middleware refused it
             opened[0].set_status(self._trace.StatusCode.ERROR, type(error).__name__)
             self.after_handle(message, None)

@@ -14,7 +14,11 @@ T = TypeVar("T")
 async def with_timeout(
     awaitable: Awaitable[T], timeout: float | None = None, signal: asyncio.Event | None = None
 ) -> T:
-    """The work is cancelled, and its `finally` blocks have run, by the time this raises."""
+    """Await something, but give up after `timeout` seconds or once `signal` is set.
+
+    Giving up raises `BusTimeoutError`. By then the work has been cancelled, and its `finally`
+    blocks have run.
+    """
     try:
         check_may_start(timeout, signal)
     except RecadoError:
@@ -29,6 +33,7 @@ async def with_timeout(
     try:
         result = await awaitable
     except asyncio.CancelledError:
+        # A cancellation from outside goes on up, even if ours came too.
         if not limit.expired or limit.task.cancelling() > limit.others + 1:
             raise
     else:
@@ -45,7 +50,10 @@ async def with_timeout(
 
 
 class _Limit:
-    """`asyncio.timeout` knows no signal, and alone costs as much as the rest of an ask."""
+    """Cancels the current task when the time runs out or a signal is set.
+
+    `asyncio.timeout` knows no signal, and alone costs as much as the rest of an ask.
+    """
 
     def __init__(self) -> None:
         task = asyncio.current_task()
@@ -65,6 +73,8 @@ class _Limit:
 
 
 def check_may_start(timeout: float | None, signal: asyncio.Event | None) -> None:
+    """Raise if the time-out is not a number, or if it or the signal has ended the work already."""
+    # Only NaN differs from itself.
     if timeout is not None and (not isinstance(timeout, int | float) or timeout != timeout):
         raise RecadoError("bad_timeout", "A time-out must be a number.", "Give it in seconds.")
     if (timeout is not None and timeout <= 0) or (signal is not None and signal.is_set()):
@@ -72,6 +82,7 @@ def check_may_start(timeout: float | None, signal: asyncio.Event | None) -> None
 
 
 def gave_up(timeout: float | None, signal: asyncio.Event | None) -> BusTimeoutError:
+    """Make the error for work that the signal or the time-out ended."""
     partly = "It may have been done in part."
     if timeout is None or (signal is not None and signal.is_set()):
         return BusTimeoutError("cancelled", "The work was cancelled by its signal.", partly)
