@@ -27,6 +27,8 @@ _HEADERS = {
 
 
 class Guard:
+    """The console's secret address, and the check of each request against it."""
+
     def __init__(self) -> None:
         self.port = 0
         self._secret = secrets.token_urlsafe(24)
@@ -34,22 +36,30 @@ class Guard:
 
     @property
     def base(self) -> str:
+        """The path that every page is under, which holds the secret."""
         return f"/{self._secret}/"
 
     @property
     def url(self) -> str:
+        """The address to print for the owner."""
         return f"http://{HOST}:{self.port}{self.base}"
 
     @property
     def launch_url(self) -> str:
-        """It works once, since other users can read the arguments that a browser starts with."""
+        """An address to start a browser with, which redirects to `url`.
+
+        It works once, since other users can read the arguments that a browser starts with.
+        """
         return f"http://{HOST}:{self.port}/{self._ticket}/"
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Refuse any request without our host, our origin and the secret."""
         host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+        # A page whose own name was pointed at this machine still sends that name as Host.
         if host not in (f"{HOST}:{self.port}", f"localhost:{self.port}"):
             raise web.HTTPForbidden(text=f"The console answers only as {HOST}:{self.port}.")
+        # Only a GET or HEAD may come without an Origin, as a typed address does.
         if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
             raise web.HTTPForbidden(text="That request did not come from the console's own page.")
         shown = request.path[1:].partition("/")[0]
@@ -66,4 +76,5 @@ class Guard:
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    """Add the headers that keep a response out of caches and away from other pages."""
     response.headers.update(_HEADERS)

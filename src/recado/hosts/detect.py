@@ -15,6 +15,7 @@ _HEADLESS = {
 
 
 def arguments(process: psutil.Process) -> list[str]:
+    """Return a process's command line, or nothing if it is gone or not ours to read."""
     try:
         return process.cmdline()
     except psutil.Error:
@@ -22,20 +23,22 @@ def arguments(process: psutil.Process) -> list[str]:
 
 
 def host_of(process: psutil.Process) -> str | None:
-    """By its program, or by the script that an interpreter such as Node runs."""
+    """Name the host that a process is, by its program or the script that an interpreter runs."""
     words = [PurePath(word).stem for word in arguments(process) if not word.startswith("-")]
     is_script = words and words[0].startswith(("node", "bun", "python"))
     return next((word for word in words[: 2 if is_script else 1] if word in _HOSTS), None)
 
 
 def our_host(name: str) -> psutil.Process | None:
-    """The process of that host which started this one."""
+    """Find the process of that host which started this one."""
     return next((parent for parent in psutil.Process().parents() if host_of(parent) == name), None)
 
 
 def is_headless(process: psutil.Process) -> bool:
+    """Say whether a host runs with no person at its prompt."""
     flags = {word.partition("=")[0] for word in arguments(process)}
-    if flags & _HEADLESS.get(host := host_of(process) or "", set()):
+    host = host_of(process) or ""
+    if flags & _HEADLESS.get(host, set()):
         return True
     # Claude Code and Gemini CLI also run headless when their input is piped in.
     with suppress(OSError):
@@ -46,6 +49,7 @@ def is_headless(process: psutil.Process) -> bool:
 
 
 def codex_terminals() -> list[psutil.Process]:
+    """Find this user's interactive Codex processes."""
     found, me = [], psutil.Process().username()
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -55,12 +59,14 @@ def codex_terminals() -> list[psutil.Process]:
 
 
 def host_in_front(shell: int, command: str) -> str | None:
-    """The host that a terminal runs in the foreground, where tmux calls that `command`."""
+    """Name the host that a terminal runs in the foreground, where tmux calls that `command`."""
     with suppress(psutil.Error):
         first = psutil.Process(shell)
         for process in [first, *first.children(recursive=True)]:
             names = {process.name(), *(PurePath(word).name for word in arguments(process)[:1])}
             is_in_front = command in names and process.status() != psutil.STATUS_STOPPED
-            if is_in_front and not is_headless(process) and (host := host_of(process)):
+            if not is_in_front or is_headless(process):
+                continue
+            if host := host_of(process):
                 return host
     return None

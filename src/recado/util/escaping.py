@@ -32,6 +32,7 @@ def visible(text: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """Escape as `visible` does, and line breaks and tabs too."""
     return visible(text).replace("\r", r"\r").replace("\n", r"\n").replace("\t", r"\t")
 
 
@@ -41,16 +42,19 @@ def fenced(text: str) -> str:
 
 
 def spaced(fingerprint: str) -> str:
-    """Groups of four, for reading aloud."""
+    """Write a fingerprint in groups of four, for reading aloud."""
     return " ".join(fingerprint[at : at + 4] for at in range(0, len(fingerprint), 4))
 
 
 class _HasFingerprint(Protocol):
+    """Any result that names an identity."""
+
     @property
     def fingerprint(self) -> str: ...
 
 
 def compare_fingerprints(ours: _HasFingerprint, theirs: _HasFingerprint) -> str:
+    """Write the prompt that asks an owner to compare fingerprints with a friend."""
     if not theirs.fingerprint:
         return "This is a Sentō agent. It has no keys, and nothing between you is encrypted."
     return (

@@ -8,10 +8,11 @@ _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u
 
 
 def phrases(typed: str) -> list[str]:
-    """One for each word, quoted, so that nothing typed is read as query syntax."""
+    """Quote each word as an FTS5 phrase, so that nothing typed is read as query syntax."""
     words = [word for word in typed.split() if any(map(str.isalnum, word))]
     return ['"{}"'.format(re.sub(r'["\0]', " ", spaced(word))) for word in words]
 
 
 def spaced(words: str) -> str:
+    """Normalise text, and put spaces around each character of a script that uses none."""
     return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", words))

@@ -14,7 +14,7 @@ from recado.errors import RecadoError
 
 CLOCK_REFUSAL = "The timestamp is more than 5 minutes from our clock. Check both clocks."
 
-_GOODBYE = 1  # seconds that a stopping server gives its requests
+_SHUTDOWN_WAIT = 1  # seconds that a stopping server gives its requests
 
 # aiohttp's logs would quote the request, and name its address.
 QUIET: dict[str, Any] = {"access_log": None, "logger": logging.Logger("http", logging.CRITICAL)}
@@ -23,7 +23,8 @@ QUIET: dict[str, Any] = {"access_log": None, "logger": logging.Logger("http", lo
 def serving(
     app: web.Application, host: str, ports: Iterable[int]
 ) -> AbstractAsyncContextManager[int]:
-    runner = web.AppRunner(app, shutdown_timeout=_GOODBYE, auto_decompress=False, **QUIET)
+    """Serve an application as `running` does, with no logs and no decompression."""
+    runner = web.AppRunner(app, shutdown_timeout=_SHUTDOWN_WAIT, auto_decompress=False, **QUIET)
     return running(runner, host, ports)
 
 
@@ -31,7 +32,7 @@ def serving(
 async def running(
     runner: web.BaseRunner, host: str, ports: Iterable[int], **site: Any
 ) -> AsyncIterator[int]:
-    """On the first of `ports` that is free, which it gives."""
+    """Listen on the first free port of `ports` for the length of the block, and yield it."""
     await runner.setup()
     try:
         for port in ports:
@@ -52,11 +53,12 @@ async def running(
 
 
 async def body_of(request: web.Request, most: int) -> bytes:
-    """Refuses one that is too long or too slow."""
+    """Read a request's body. Answers 413 if it is over `most` bytes, and 408 if it is too slow."""
     if (request.content_length or 0) > most:
         raise web.HTTPRequestEntityTooLarge(most, request.content_length or 0)
     try:
         async with asyncio.timeout(limits.BODY_WAIT):
+            # Asking for one byte too many means that a body which fits always ends early.
             await request.content.readexactly(most + 1)
     except asyncio.IncompleteReadError as whole:
         return whole.partial
@@ -66,11 +68,12 @@ async def body_of(request: web.Request, most: int) -> bytes:
 
 
 def origin_of(request: web.Request) -> str:
+    """Return the client's IP address, with an IPv4 one in its plain form."""
     return (request.remote or "").removeprefix("::ffff:")
 
 
 def is_fresh(timestamp: str) -> bool:
-    """RFC 3339, which always has an offset."""
+    """Say whether an RFC 3339 timestamp is close to our clock. One with no offset is not."""
     try:
         skew = datetime.now(UTC) - datetime.fromisoformat(timestamp.upper())
     except (ValueError, TypeError):
@@ -79,4 +82,5 @@ def is_fresh(timestamp: str) -> bool:
 
 
 def forbidden() -> web.HTTPForbidden:
+    """Make the one answer for an unknown sender and a bad signature, so that they look alike."""
     return web.HTTPForbidden(text="Unknown sender, or a bad signature.")

@@ -7,12 +7,11 @@ from pathlib import Path
 from recado.errors import RecadoError
 from recado.util.paths import working_folder
 
-_PATIENCE = 30  # seconds
+_TIMEOUT = 30  # seconds
 
 
 async def run(*command: str, stdin: bytes = b"") -> str:
-    """Gives what it printed."""
-
+    """Run a program and return what it printed, or raise `command_failed`."""
     try:
         folder = working_folder()
     except RecadoError:  # programs that run on Node.js do not start in a deleted folder
@@ -20,7 +19,7 @@ async def run(*command: str, stdin: bytes = b"") -> str:
 
     def call() -> subprocess.CompletedProcess[bytes]:
         return subprocess.run(
-            command, input=stdin, capture_output=True, timeout=_PATIENCE, check=False, cwd=folder
+            command, input=stdin, capture_output=True, timeout=_TIMEOUT, check=False, cwd=folder
         )
 
     try:
@@ -28,7 +27,7 @@ async def run(*command: str, stdin: bytes = b"") -> str:
     except OSError as error:
         raise _failed(command, error.strerror or "") from None
     except subprocess.TimeoutExpired:
-        raise _failed(command, f"no answer in {_PATIENCE} seconds") from None
+        raise _failed(command, f"no answer in {_TIMEOUT} seconds") from None
     if done.returncode:
         raise _failed(command, done.stderr.decode(errors="replace").strip()[-300:])
     return done.stdout.decode(errors="replace")

@@ -13,7 +13,10 @@ class RateLimit:
         self._full_at: OrderedDict[Hashable, float] = OrderedDict()
 
     def spend(self, key: Hashable, now: float, calls: int = 1) -> float:
-        """Gives 0, or if the call is over the limit, the seconds until it would not be."""
+        """Count `calls` against a key and return 0, or if it is over its limit, the wait.
+
+        The wait is in seconds, and a call that must wait is not counted.
+        """
         # A bucket that is full again needs no memory, so invented keys cannot pile up.
         while self._full_at and next(iter(self._full_at.values())) <= now:
             self._full_at.popitem(last=False)

@@ -14,7 +14,10 @@ from recado.util.sqlite import unwritable
 
 
 class Document:
-    """JSON or TOML, by its name."""
+    """A settings file being edited in memory: TOML if its name says so, and otherwise JSON.
+
+    A `place` is the keys that lead from the top of the file to a value.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -30,10 +33,11 @@ class Document:
 
     @property
     def has_comments(self) -> bool:
+        """Whether the text may hold something that a plain rewrite would lose."""
         return "#" in self._text if self._is_toml else jsonc.has_extras(self._text)
 
     def get(self, place: tuple[str, ...], shape: type = object) -> Any:
-        """None if it is not there."""
+        """Return the value at `place`, or None. Raises `bad_settings` if it is not a `shape`."""
         found: Any = tomllib.loads(self._text) if self._is_toml else jsonc.parse(self._text)
         for depth in range(len(place) + 1):
             wanted: Any = shape if depth == len(place) else dict
@@ -47,23 +51,30 @@ class Document:
         return found
 
     def put(self, place: tuple[str, ...], value: object) -> None:
+        """Set the value at `place`, and make any object above it that is missing."""
         *parents, key = place
         if self._is_toml:
             self._text = toml.replace(self._text, place, value, self.path)
-        elif (parent_value := self.get(place[:-1], dict)) is None:
+            return
+        parent_value = self.get(place[:-1], dict)
+        if parent_value is None:
             self.put(place[:-1], {key: value})
         else:
             text = jsonc.remove(self._text, place) if key in parent_value else self._text
             self._text = jsonc.add(text, parents, key, value)
 
     def append(self, place: tuple[str, ...], value: object) -> None:
+        """Add a value to the JSON list at `place`, which is made if it is missing."""
         if self.get(place, list) is None:
             self.put(place, [value])
         else:
             self._text = jsonc.add(self._text, place, None, value)
 
     def remove(self, place: tuple[str, ...], *inside: str | int) -> None:
-        """A list or an object that this leaves empty goes too."""
+        """Delete the value at `place`, or the one `inside` it.
+
+        A list or an object that this leaves empty goes too.
+        """
         if self._is_toml:
             self._text = toml.replace(self._text, place, None, self.path)
             return
@@ -75,11 +86,13 @@ class Document:
                 self.remove(parent_place)
 
     def save(self) -> None:
+        """Write the file if it changed. No file is made just to hold an empty object."""
         if self._text != self._saved and (self._saved or self._text != "{}\n"):
             write(self.path, self._text)
 
 
 def read(path: Path) -> str:
+    """Return a file's text with its line ends as they are, or nothing if it does not exist."""
     try:
         return path.read_bytes().decode()
     except FileNotFoundError:
@@ -91,12 +104,13 @@ def read(path: Path) -> str:
 
 
 def write(path: Path, text: str) -> None:
-    """Through a link, as dotfiles often are, and with the mode that it had."""
+    """Replace a file in one step. It keeps its mode, and a link to it stays a link."""
     real = path.resolve()
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=real.parent) as folder:
-            with (draft := Path(folder, real.name)).open("wb") as file:
+            draft = Path(folder, real.name)
+            with draft.open("wb") as file:
                 file.write(text.encode())
                 file.flush()
                 os.fsync(file.fileno())

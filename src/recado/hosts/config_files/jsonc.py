@@ -14,6 +14,8 @@ _GAP = re.compile(r"[\s,:]*")
 
 
 class _Member(NamedTuple):
+    """An entry of an object or a list: its key, and the offsets of its start, value and end."""
+
     key: str | int
     start: int
     value: int
@@ -21,16 +23,17 @@ class _Member(NamedTuple):
 
 
 def parse(text: str) -> Any:
-    """Raises a JSONDecodeError, whose line and column are those of `text`."""
+    """Parse JSON with comments. The line and column of a JSONDecodeError are those of `text`."""
     return json.loads(_strict(text))
 
 
 def has_extras(text: str) -> bool:
+    """Say whether the text has comments, trailing commas or a byte order mark."""
     return _strict(text) != text
 
 
 def add(text: str, place: Place, key: str | None, value: object) -> str:
-    """A last member for the object at `place`, or with no key, for the list."""
+    """Add a last member to the object at `place`, or with no key, to the list there."""
     strict = _strict(text)
     members, opening, closing = _container(strict, place)
     line_end = "\r\n" if "\r\n" in text else "\n"
@@ -47,14 +50,17 @@ def add(text: str, place: Place, key: str | None, value: object) -> str:
         return text[:at] + member + text[at:]
     end = members[-1].end
     if "," in _blank(_COMMENTS, text)[end:closing]:
+        # The text has trailing commas, so the new member gets one too.
         return f"{text[:at]}{member},{text[at:]}"
     return f"{text[:end]},{text[end:at]}{member}{text[at:]}"
 
 
 def remove(text: str, place: Place) -> str:
+    """Delete the member at `place` and its comma, and keep the comments around it."""
     members, opening, closing = _container(_strict(text), place[:-1])
     index = max(n for n, member in enumerate(members) if member.key == place[-1])
-    bare, (_, start, _, end) = _blank(_COMMENTS, text), members[index]
+    bare = _blank(_COMMENTS, text)
+    start, end = members[index].start, members[index].end
     following = members[index + 1].start if index + 1 < len(members) else closing
     comma = bare.find(",", end, following)
     if comma < 0 and index:
@@ -68,7 +74,7 @@ def remove(text: str, place: Place) -> str:
 
 
 def _container(strict: str, place: Place) -> tuple[list[_Member], int, int]:
-    """Its members, and where its brackets are."""
+    """Return the members of the object or list at `place`, and the offsets of its brackets."""
     opening = _skip(strict, 0)
     members, closing = _members(strict, opening)
     for key in place:
@@ -78,6 +84,7 @@ def _container(strict: str, place: Place) -> tuple[list[_Member], int, int]:
 
 
 def _members(strict: str, opening: int) -> tuple[list[_Member], int]:
+    """Return the members after the bracket at `opening`, and the offset of the closing one."""
     decode, members = json.JSONDecoder().raw_decode, list[_Member]()
     at = _skip(strict, opening + 1)
     while strict[at] not in "]}":
@@ -89,21 +96,24 @@ def _members(strict: str, opening: int) -> tuple[list[_Member], int]:
 
 
 def _skip(strict: str, at: int) -> int:
+    """Return the first offset from `at` that is past white space, commas and colons."""
     gap = _GAP.match(strict, at)
     return gap.end() if gap else at
 
 
 def _strict(text: str) -> str:
-    """Plain JSON, in which everything is at the same offset."""
+    """Blank out comments and trailing commas, to give plain JSON with the same offsets."""
     return _blank(_LAST_COMMAS, _blank(_COMMENTS, text))
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
+    """Overwrite with spaces whatever the pattern's first group matches, but for line breaks."""
     return pattern.sub(
         lambda found: re.sub(r"[^\n]", " ", found[1]) if found[1] else found[0], text
     )
 
 
 def _indent_at(text: str, at: int) -> str:
+    """Return the indentation of the line that holds this offset."""
     line = text[text.rfind("\n", 0, at) + 1 : at]
     return line[: len(line) - len(line.lstrip(" \t"))]

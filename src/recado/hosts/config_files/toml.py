@@ -12,18 +12,24 @@ from recado.errors import RecadoError
 
 
 def replace(text: str, place: tuple[str, ...], table: object, path: Path) -> str:
-    """With None, it is removed. The result is checked to differ in nothing else."""
+    """Replace the table at `place`, or with None remove it, and return the new text.
+
+    The result is parsed, and must differ in nothing else.
+    """
     edited = _without(text, place)
     if table is not None:
         for key in reversed(place):
             table = {key: table}
         assert isinstance(table, dict)
-        block = "\n" * (bool(edited) + (edited[-1:] not in "\n")) + tomlkit.dumps(table)
+        block = tomlkit.dumps(table)
+        if edited:  # end its last line, and leave a blank one
+            block = ("\n" if edited.endswith("\n") else "\n\n") + block
         edited += block.replace("\n", "\r\n") if "\r\n" in text else block
     with suppress(tomllib.TOMLDecodeError):
         before, after, wanted = tomllib.loads(text), tomllib.loads(edited), table or {}
         _take(before, place)
-        if (_take(after, place), after) == (_take(wanted, place), before):
+        written = _take(after, place)
+        if written == _take(wanted, place) and after == before:
             return edited
     raise RecadoError(
         "bad_settings",
@@ -33,7 +39,7 @@ def replace(text: str, place: tuple[str, ...], table: object, path: Path) -> str
 
 
 def _without(text: str, place: tuple[str, ...]) -> str:
-    """Comments stay: those at the end of our table are about the next one."""
+    """Cut out the table at `place`. Comments stay: those at its end are about the next one."""
     name = r"\s*\.\s*".join(rf"[\"']?{re.escape(key)}[\"']?" for key in place)
     kept: list[str] = []
     is_ours = False
@@ -48,7 +54,7 @@ def _without(text: str, place: tuple[str, ...]) -> str:
 
 
 def _take(document: Any, place: tuple[str, ...]) -> object:
-    """Remove what is there, and any table that this leaves empty."""
+    """Remove and return what is at `place`, and drop any table that this leaves empty."""
     key, *rest = place
     if not rest or key not in document:
         return document.pop(key, None)

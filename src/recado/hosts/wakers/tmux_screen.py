@@ -11,19 +11,25 @@ _NEARBY = 5  # lines on either side, where a host shows that it is working
 
 
 class Screen(NamedTuple):
+    """A terminal's lines, and the column and row of its cursor."""
+
     lines: list[str]  # with their styles
     x: int
     y: int
 
 
 def draft(host: str, screen: Screen) -> str | None:
-    """What is typed at the prompt that the cursor is in."""
+    """Read what is typed at the prompt that the cursor is in.
+
+    The empty string means an idle, empty prompt. None means no prompt, or a host that is working.
+    """
     plain = [_STYLE.sub("", line).replace("\xa0", " ").rstrip(" │") for line in screen.lines]
     start = re.compile(rf"[ │]{{0,2}}{_SIGNS[host]}( |$)")
     top = screen.y
     while 0 < top < len(plain) and not start.match(plain[top]) and _continues(plain[top]):
         top -= 1
-    if top >= len(plain) or not (sign := start.match(plain[top])):
+    sign = start.match(plain[top]) if top < len(plain) else None
+    if not sign:
         return None
     end = top + 1
     while end < len(plain) and _continues(plain[end]):
@@ -31,6 +37,7 @@ def draft(host: str, screen: Screen) -> str | None:
     typed = " ".join(line.strip(" │") for line in [plain[top][sign.end() :], *plain[top + 1 : end]])
     if (screen.x, screen.y) != (len(sign[0].rstrip()) + 1, top):
         return typed or None
+    # The cursor is at the prompt's start, so what follows is either typed text or the host's hint.
     if typed != _GEMINIS_HINT and (end > top + 1 or _solid(screen.lines[top]).strip(" │\xa0")[1:]):
         return typed
     before, after = list(filter(None, plain[:top])), list(filter(None, plain[end:]))
@@ -38,11 +45,12 @@ def draft(host: str, screen: Screen) -> str | None:
 
 
 def _continues(line: str) -> bool:
+    """Say whether a line is a further line of the prompt above it."""
     return bool(re.match(r"[ │] +[^ ─│╭╰▀▄]", line))
 
 
 def _solid(line: str) -> str:
-    """Without a hint, which is dim but for a first letter that the cursor may lie on."""
+    """Strip a line's styles and any hint, which is dim but for a first letter under the cursor."""
     kept, is_dim, is_inverse, under_cursor = "", False, False, ""
     parts = _STYLE.split(line)
     for style, text in zip(["0", *parts[1::2]], parts[::2], strict=True):
