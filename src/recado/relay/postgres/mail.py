@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from recado import limits
 from recado.protocol import frames
 from recado.relay import rules
-from recado.relay.postgres.batching import Batcher
 from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.postgres.notify import Notifier
 from recado.relay.rules import Mailbox, PendingDeposit, Quotas, Refusal, Slot
 from recado.relay.store import Page
+from recado.util.batching import Batcher
 
 _ROW = 4 * limits.KIB  # what an item weighs in a batch, beside its bytes
 _PAGE = 128 * limits.KIB  # the same for a page, whose size is not known beforehand
