@@ -24,23 +24,32 @@ _FAILURES = Refusal, Malformed, StorageError
 
 
 class Connection:
+    """Serves one client's WebSocket. It is logged in to at most one mailbox at a time."""
+
     def __init__(
-        self, state: RelayState, socket: web.WebSocketResponse, customer: bytes, local: str
+        self,
+        state: RelayState,
+        socket: web.WebSocketResponse,
+        client_key: bytes,
+        local_address: str,
     ) -> None:
         self.session = 0
         self._wants_push = False  # the last `Collect` found nothing
         self._state = state
         self._store = state.store
         self._socket = socket
-        self._client = customer
-        self._local = local
+        self._client = client_key
+        self._local_address = local_address
         self._challenge: bytes | None = None
         self._owner: bytes | None = None
         self._notices = 0
         self._pushing: asyncio.Task[None] | None = None
 
     async def serve(self) -> None:
-        """A frame is read only once the last is answered, so a flood slows only its sender."""
+        """Answer frames until the socket closes or the relay stops.
+
+        A frame is read only once the last is answered, so a flood slows only its sender.
+        """
         state = self._state
         try:
             async for frame in self._socket:
@@ -62,23 +71,26 @@ class Connection:
             self._log_out()
 
     def notice_mail(self) -> None:
+        """Note that the mailbox has new mail, and push it if the client is waiting for some."""
         self._notices += 1
         if self._wants_push:
             self._wants_push = False
             self._pushing = asyncio.create_task(self._push())
 
     def displace(self) -> None:
+        """End this connection's login, and tell the client."""
         self._log_out()
         self._pushing = asyncio.create_task(self._push())  # tells it that it is logged out
 
     async def _push(self) -> None:
+        """Send the next page of mail unasked, or the refusal that says the login has ended."""
         reply = await self._answer(frames.Collect(frames.UNASKED, []))
         if not isinstance(reply, frames.Mail) or reply.envelopes:
             with suppress(ConnectionError):
                 await self._socket.send_bytes(wire.encode([reply]))
 
     async def _answer_all(self, requests: list[frames.Request | frames.Refused]) -> None:
-        """Whatever a frame holds, others get their turn after each of its steps."""
+        """Answer a frame's requests in order, and let other clients run after each step."""
         for kind, run in itertools.groupby(requests, type):
             group = list(run)
             self._state.metrics.operations[kind] += len(group)
@@ -94,6 +106,7 @@ class Connection:
             await asyncio.sleep(0)
 
     async def _answer(self, request: frames.Request | frames.Refused) -> frames.Reply:
+        """Perform one request that is not a deposit, and return its reply or refusal."""
         try:
             match request:
                 case frames.Collect():
@@ -106,6 +119,7 @@ class Connection:
             return self._refuse(request.ref, failure)
 
     def _refuse(self, ref: int, failure: Refusal | Malformed | StorageError) -> frames.Refused:
+        """Count a failure and make its reply. A database's own words go only to the log."""
         if isinstance(failure, StorageError):
             self._state.report(failure)
             failure = Refusal("relay_storage", 1)
@@ -115,6 +129,7 @@ class Connection:
         return frames.Refused(ref, failure.code)
 
     async def _perform(self, request: frames.Request) -> object:
+        """Carry out a request, and return the value for its `Done`."""
         store, now = self._store, time.time()
         match request:
             case frames.Holds():
@@ -123,8 +138,10 @@ class Connection:
                 self._spend("remind")
                 self._require_this_relay(verify_card(request.card, request.to))
                 is_taken = await store.remind(request.to, request.card)
-                if is_taken and (forgetful := self._state.owners.get(request.to)):
-                    forgetful.displace()
+                # Its owner logs in again, publishes, and so learns that its card is behind.
+                connection = self._state.owners.get(request.to)
+                if is_taken and connection:
+                    connection.displace()
             case frames.Pin():
                 self._spend("pin")
                 return await store.pin(request.slot, request.step, request.body, now)
@@ -158,7 +175,7 @@ class Connection:
             case frames.Publish():
                 self._require_owner()  # or a stranger could use up a shared address's allowance
                 await self._state.pace(self._client, len(request.token_hashes))
-                owner = self._require_owner()
+                owner = self._require_owner()  # the login may have ended during the wait
                 self._require_this_relay(verify_card(request.card, owner))
                 await store.publish(owner, self.session, request.card, request.token_hashes)
             case frames.Lookup():
@@ -167,13 +184,16 @@ class Connection:
         return None
 
     async def _register(self, request: frames.Register) -> bytes:
+        """Check the proof, make the mailbox if it is new, and return a new bearer token."""
         self._spend("register")
+        # A challenge serves one attempt, so a recorded proof is of no use.
         challenge, self._challenge = self._challenge, None
         if challenge is None:
             raise Refusal("no_challenge")
         card = verify_registration(request.card, challenge, request.proof)
         self._require_this_relay(card)
         owner, secret = card.fingerprint, self._state.options.secret
+        # The secret guards only new mailboxes: an owner can always renew a bearer token.
         if secret and not await self._store.cards_between(owner, owner):
             expected = frames.admission(secret, challenge, request.card)
             if not hmac.compare_digest(expected, request.admission or b""):
@@ -183,13 +203,16 @@ class Connection:
         return bearer
 
     async def _log_in(self, request: frames.Login) -> None:
+        """Check the bearer token, and take the mailbox over from any earlier connection."""
         owner = request.fingerprint
         session = await self._store.log_in(owner, frames.digest(request.bearer))
         self._log_out()
         self._state.notice_login(owner, session)
         if owner in self._state.owners:  # a later login overtook this one
             raise Refusal("not_logged_in")
-        self._owner, self.session, self._state.owners[owner] = owner, session, self
+        self._owner = owner
+        self.session = session
+        self._state.owners[owner] = self
         await self._state.pace(self._client)
 
     def _log_out(self) -> None:
@@ -198,15 +221,20 @@ class Connection:
         self._owner, self._wants_push = None, False
 
     async def _collect(self, done: list[int]) -> Page:
+        """Delete `done` and return the next page. After an empty one, new mail is pushed."""
         self._wants_push, notices = False, self._notices
         page = await self._store.collect(self._require_owner(), done)
-        while not page and notices != (notices := self._notices):  # mail came as we looked
+        while not page and notices != self._notices:  # mail came as we looked
+            notices = self._notices
             page = await self._store.collect(self._require_owner(), [])
-        self._wants_push |= not page
+        if not page:
+            self._wants_push = True
         return page
 
     def _deposit(self, request: frames.Deposit) -> Awaitable[None] | Refusal:
+        """Check a deposit's rate and size and start storing it, or return its refusal."""
         try:
+            # Anyone may send a friend request, so those are small and counted by address.
             if request.token is None:
                 token_hash, largest = REQUESTS, limits.REQUEST_BYTES
                 self._spend("request")
@@ -224,6 +252,7 @@ class Connection:
     async def _deposited(
         self, request: frames.Deposit, outcome: Awaitable[None] | Refusal
     ) -> frames.Reply:
+        """Wait for a deposit's commit, tell the recipient's connection, and make the reply."""
         if isinstance(outcome, Refusal):
             await asyncio.sleep(0)
             return self._refuse(request.ref, outcome)
@@ -231,6 +260,7 @@ class Connection:
             await outcome
         except _FAILURES as failure:
             if isinstance(failure, Refusal) and failure.code == "stale_card":
+                # With the current card, the sender can seal again without a look-up.
                 with suppress(StorageError, ValueError):  # then the sender just tries again
                     (failure.card,) = await self._store.cards_between(request.to, request.to)
             return self._refuse(request.ref, failure.with_traceback(None))
@@ -239,16 +269,23 @@ class Connection:
         return frames.Done(request.ref)
 
     def _spend(self, call: str) -> None:
+        """Count a call that needs no login against the client's address, or refuse it."""
         self._state.spend_call(call, self._client)
 
     def _require_owner(self) -> bytes:
+        """Return the fingerprint that is logged in, or refuse."""
         if self._owner is None:
             raise Refusal("not_logged_in")
         return self._owner
 
     def _require_this_relay(self, card: Card) -> None:
-        """The Host header is no guide: a relay that passes on our challenge can write any."""
+        """Refuse a card that does not name this relay, by a configured URL or by its address.
+
+        The Host header is no guide: a relay that passes on our challenge can write any.
+        """
         host = host_of(card.relay or "")
-        by_address = host == self._local or (is_loopback(host) and is_loopback(self._local))
+        by_address = host == self._local_address or (
+            is_loopback(host) and is_loopback(self._local_address)
+        )
         if card.relay not in self._state.options.urls and not by_address:
             raise Refusal("wrong_relay")

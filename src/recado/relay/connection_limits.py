@@ -18,77 +18,95 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 @dataclass(slots=True)
-class _Client:
+class _OpenConnection:
+    """What is tracked of one socket."""
+
     transport: asyncio.Transport
     since: float  # it connected, or last took some of what we sent
-    customer: bytes | None = None
+    key: bytes | None = None  # what it is counted under, if it is counted
     is_upgraded: bool = False
-    backlog: int = 0
+    backlog: int = 0  # bytes that waited to be sent to it at the last check
 
 
 class ConnectionLimits(web.Server):
+    """An HTTP server that limits each client's connections, and cuts those that stall."""
+
     def __init__(self, state: RelayState, handler: Handler) -> None:
         super().__init__(handler, auto_decompress=False, **QUIET)
         self._state = state
-        self._guests: dict[web.RequestHandler, _Client] = {}
+        self._open: dict[web.RequestHandler, _OpenConnection] = {}
         self._counts = Counter[bytes]()
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        """Count a new socket, and cut it if its client has too many."""
         super().connection_made(handler, transport)
-        self._guests[handler] = guest = _Client(transport, time.monotonic())
+        connection = _OpenConnection(transport, time.monotonic())
+        self._open[handler] = connection
         peer = transport.get_extra_info("peername")
-        if not peer or not self._count(guest, parse_address(peer[0])):
+        if not peer or not self._count(connection, parse_address(peer[0])):
             asyncio.get_running_loop().call_soon(transport.abort)
 
     def connection_lost(
         self, handler: web.RequestHandler, exc: BaseException | None = None
     ) -> None:
+        """Forget a socket. One that is still being served stays counted until that ends."""
         super().connection_lost(handler, exc)
-        if (guest := self._guests.pop(handler, None)) and not guest.is_upgraded:
-            self._discount(guest)
+        connection = self._open.pop(handler, None)
+        if connection and not connection.is_upgraded:
+            self._uncount(connection)
 
     @contextmanager
     def upgraded(self, request: web.BaseRequest, client: Address) -> Iterator[None]:
-        """It counts until its frames are dealt with and its socket is gone, whichever is later."""
-        guest = self._guests.get(request.protocol)
+        """Count a connection as a WebSocket for the length of the block, or answer 429.
+
+        It counts until its frames are dealt with and its socket is gone, whichever is later.
+        """
+        connection = self._open.get(request.protocol)
         # Behind a proxy, only now do we know who it is.
-        if not guest or not (guest.customer or self._count(guest, client)):
+        if not connection or not (connection.key or self._count(connection, client)):
             raise web.HTTPTooManyRequests(text="Too many connections from your address.")
-        guest.is_upgraded = True
+        connection.is_upgraded = True
         try:
             yield
         finally:
-            guest.is_upgraded = False
-            if request.protocol not in self._guests:
-                self._discount(guest)
+            connection.is_upgraded = False
+            if request.protocol not in self._open:
+                self._uncount(connection)
 
-    def drop_the_stalled(self) -> None:
+    def drop_stalled(self) -> None:
+        """Cut sockets that never finish their request, and WebSockets that stop reading."""
         now = time.monotonic()
-        for guest in list(self._guests.values()):
-            backlog = guest.transport.get_write_buffer_size()
-            if guest.is_upgraded and (not backlog or backlog < guest.backlog):
-                guest.since = now
-            guest.backlog = backlog
-            if now - guest.since > (limits.CALL_TIMEOUT if guest.is_upgraded else limits.BODY_WAIT):
-                self._state.metrics.turned_away[
-                    "not_reading" if guest.is_upgraded else "stalled"
-                ] += 1
-                guest.transport.abort()
+        for connection in list(self._open.values()):
+            backlog = connection.transport.get_write_buffer_size()
+            if connection.is_upgraded and (not backlog or backlog < connection.backlog):
+                connection.since = now
+            connection.backlog = backlog
+            if now - connection.since > (
+                limits.CALL_TIMEOUT if connection.is_upgraded else limits.BODY_WAIT
+            ):
+                reason = "not_reading" if connection.is_upgraded else "stalled"
+                self._state.metrics.turned_away[reason] += 1
+                connection.transport.abort()
 
-    def _count(self, guest: _Client, address: Address) -> bool:
-        """Loopback is the operator's own machine, or a proxy that they have not named."""
+    def _count(self, connection: _OpenConnection, address: Address) -> bool:
+        """Count a connection against its client. False if that client has too many.
+
+        Loopback is exempt: it is the operator's own machine, or a proxy that they have not named.
+        """
         options = self._state.options
         if not options.connections or address.is_loopback or options.is_proxy(address):
             return True
-        if self._counts[customer := client_key(address)] >= options.connections:
+        key = client_key(address)
+        if self._counts[key] >= options.connections:
             self._state.metrics.turned_away["too_many"] += 1
             return False
-        guest.customer = customer
-        self._counts[customer] += 1
+        connection.key = key
+        self._counts[key] += 1
         return True
 
-    def _discount(self, guest: _Client) -> None:
-        if customer := guest.customer:
-            self._counts[customer] -= 1
-            if not self._counts[customer]:
-                del self._counts[customer]
+    def _uncount(self, connection: _OpenConnection) -> None:
+        """Give a connection's place back to its client."""
+        if key := connection.key:
+            self._counts[key] -= 1
+            if not self._counts[key]:
+                del self._counts[key]

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 
 
 class JsonLines(logging.Formatter):
+    """Formats each log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
-        """Other libraries' messages may quote a client, so only their source is told."""
+        """Format a record. Of another library's, which may quote a client, only the source."""
         is_ours = record.name.startswith("recado")
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -19,6 +21,7 @@ class JsonLines(logging.Formatter):
 
 
 def log_as_json() -> None:
+    """Switch every log handler to JSON lines, and turn on the relay's own events."""
     for handler in logging.root.handlers:
         handler.setFormatter(JsonLines())
     logging.getLogger("recado.relay").setLevel(logging.INFO)

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 
 class Metrics(Collector):
-    """Plain numbers, since the library's own take a lock for each increment."""
+    """A relay's counters, as plain numbers: the library's own take a lock for each increment."""
 
     def __init__(self) -> None:
         self.connections = 0
@@ -25,9 +25,11 @@ class Metrics(Collector):
         ProcessCollector(registry=self._registry)
 
     def text(self) -> bytes:
+        """Render every metric in Prometheus's text format."""
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the current values, when the registry asks."""
         yield GaugeMetricFamily("recado_connections", "Open WebSockets.", self.connections)
         yield GaugeMetricFamily("recado_logins", "Mailboxes whose owner is here.", self.logins)
         yield CounterMetricFamily(
@@ -42,6 +44,7 @@ class Metrics(Collector):
 
 
 def _labelled(name: str, about: str, label: str, counts: dict[str, int]) -> Metric:
+    """Make a counter with one sample for each value of `label`."""
     family = CounterMetricFamily(name, about, labels=[label])
     for value, count in counts.items():
         family.add_metric([value], count)

@@ -12,7 +12,7 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 @dataclass(frozen=True)
 class RelayOptions:
-    """A rate or a count of 0 is no limit."""
+    """A relay's names, proxies, secret and limits. A rate or a count of 0 is no limit."""
 
     urls: tuple[str, ...] = ()  # this relay's public names
     proxies: tuple[Network, ...] = ()
@@ -22,10 +22,14 @@ class RelayOptions:
     connections: int = limits.CLIENT_CONNECTIONS
 
     def is_proxy(self, address: Address) -> bool:
+        """Say whether the operator named this address as a proxy."""
         return any(address in proxy for proxy in self.proxies)
 
     def client(self, peer: Address, forwarded_for: list[str]) -> Address:
-        """Each proxy adds whom it heard from. What stands left of ours could be anyone's word."""
+        """Find the client's address, by following X-Forwarded-For back through our proxies.
+
+        Each proxy appends whom it heard from. What stands left of ours could be anyone's word.
+        """
         hops = ",".join(forwarded_for).split(",")
         while hops and self.is_proxy(peer):
             try:
@@ -36,11 +40,13 @@ class RelayOptions:
 
 
 def parse_address(written: str) -> Address:
+    """Read an IP address, without its zone. An IPv4 address mapped into IPv6 becomes IPv4."""
     address = ipaddress.ip_address(written.partition("%")[0])
     return getattr(address, "ipv4_mapped", None) or address
 
 
 def parse_network(typed: str) -> Network:
+    """Read an address or a network that the operator typed, or raise `bad_address`."""
     try:
         return ipaddress.ip_network(typed.strip(), strict=False)
     except ValueError:
@@ -51,5 +57,5 @@ def parse_network(typed: str) -> Network:
 
 
 def client_key(address: Address) -> bytes:
-    """What limits are counted by. One IPv6 customer has a whole /64 to ask from."""
+    """Return what limits are counted by: an IPv4 address, or the /64 that one IPv6 client has."""
     return address.packed[:8]

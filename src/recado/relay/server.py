@@ -26,7 +26,7 @@ from recado.util.tasks import background, supervise
 
 log = logging.getLogger(__name__)
 
-_GOODBYE = 1  # seconds that a closing socket waits for the other end
+_CLOSE_WAIT = 1  # seconds that a closing socket waits for the other end
 _BACKLOG = 4096  # after a restart, every client comes back at once
 
 
@@ -43,8 +43,9 @@ async def serve(
     """Serve for the length of the block, and give the URL. It closes the store."""
     async with AsyncExitStack() as stack:
         stack.push_async_callback(store.close)
-        front = _Front(state := RelayState(store, options))
-        runner = web.ServerRunner(front.gate, shutdown_timeout=_GOODBYE)
+        state = RelayState(store, options)
+        server = _HttpServer(state)
+        runner = web.ServerRunner(server.connection_limits, shutdown_timeout=_CLOSE_WAIT)
         tls = certificate.context if certificate else None
         port = await stack.enter_async_context(
             running(runner, host, [port], ssl_context=tls, reuse_port=share_port, backlog=_BACKLOG)
@@ -52,17 +53,17 @@ async def serve(
         loops = background(
             supervise("watching", partial(store.watch, state)),
             supervise("expiry", partial(_expire, state, certificate)),
-            supervise("connections", partial(_drop_stalled, front.gate)),
+            supervise("connections", partial(_drop_stalled, server.connection_limits)),
         )
         await stack.enter_async_context(loops)
-        stack.push_async_callback(front.stop, runner)
+        stack.push_async_callback(server.stop, runner)
         url = str(URL.build(scheme="https" if tls else "http", host=host, port=port))
         log.info("Listening on %s", url, extra={"event": "started"})
         yield url
 
 
 def allow_many_sockets() -> None:
-    """The usual soft limit is 1,024 files."""
+    """Raise the limit on open files as far as it goes. The usual one is 1,024."""
     if sys.platform != "win32":
         import resource
 
@@ -71,9 +72,11 @@ def allow_many_sockets() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
-class _Front:
+class _HttpServer:
+    """Routes a relay's HTTP requests, and keeps its open WebSockets."""
+
     def __init__(self, state: RelayState) -> None:
-        self.gate = ConnectionLimits(state, self._handle)
+        self.connection_limits = ConnectionLimits(state, self._handle)
         self._state = state
         self._sockets: set[web.WebSocketResponse] = set()
 
@@ -90,19 +93,20 @@ class _Front:
             socket.close(code=WSCloseCode.GOING_AWAY, drain=False) for socket in self._sockets
         ]
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*leaving), 2 * _GOODBYE)
+            await asyncio.wait_for(asyncio.gather(*leaving), 2 * _CLOSE_WAIT)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        """Answer one HTTP request. Only a WebSocket keeps its connection open."""
         match request.path if request.method in ("GET", "HEAD") else None:
             case frames.PATH:
                 return await self._connect(request)
             case "/healthz":
                 response = web.Response(text="ok\n")
             case "/readyz":
-                is_ready = await self._is_ready()
-                response = web.Response(
-                    status=200 if is_ready else 503, text=f"{is_ready}\n".lower()
-                )
+                if await self._is_ready():
+                    response = web.Response(text="true\n")
+                else:
+                    response = web.Response(status=503, text="false\n")
             case "/metrics" if _is_from_inside(request):
                 self._state.metrics.connections = len(self._sockets)
                 self._state.metrics.logins = len(self._state.owners)
@@ -114,14 +118,16 @@ class _Front:
         return response
 
     async def _is_ready(self) -> bool:
+        """Say whether the store answers, and the relay is not stopping."""
         with suppress(StorageError, TimeoutError):
             await asyncio.wait_for(self._state.store.check(), limits.CONNECT_TIMEOUT)
             return not self._state.is_stopping
         return False
 
     async def _connect(self, request: web.BaseRequest) -> web.WebSocketResponse:
+        """Upgrade a request to a WebSocket, and serve it until it closes."""
         socket = web.WebSocketResponse(
-            timeout=_GOODBYE,
+            timeout=_CLOSE_WAIT,
             heartbeat=2 * limits.HEARTBEAT,  # clients ping first; this finds the ones that vanished
             compress=False,
             max_msg_size=limits.FRAME_BYTES,
@@ -131,7 +137,7 @@ class _Front:
         forwarded_for = request.headers.getall("X-Forwarded-For", [])
         client = self._state.options.client(parse_address(request.remote), forwarded_for)
         local = request.get_extra_info("sockname", ("",))[0]
-        with self.gate.upgraded(request, client):
+        with self.connection_limits.upgraded(request, client):
             self._sockets.add(socket)
             try:
                 await socket.prepare(request)
@@ -146,12 +152,16 @@ class _Front:
 
 
 def _is_from_inside(request: web.BaseRequest) -> bool:
-    """On a small relay, counters would tell an outsider when its users talk."""
+    """Say whether a request came straight from a private address, and so may see the metrics.
+
+    On a small relay, counters would tell an outsider when its users talk.
+    """
     is_forwarded = any(name in request.headers for name in ("X-Forwarded-For", "Forwarded"))
     return bool(request.remote and parse_address(request.remote).is_private and not is_forwarded)
 
 
 async def _expire(state: RelayState, certificate: Certificate | None) -> None:
+    """Each minute, delete what has expired and reload the TLS certificate."""
     while True:
         try:
             await state.store.expire(time.time())
@@ -162,7 +172,8 @@ async def _expire(state: RelayState, certificate: Certificate | None) -> None:
         await asyncio.sleep(limits.MINUTE)
 
 
-async def _drop_stalled(gate: ConnectionLimits) -> None:
+async def _drop_stalled(connection_limits: ConnectionLimits) -> None:
+    """Keep cutting the connections that have stalled."""
     while True:
         await asyncio.sleep(limits.BODY_WAIT / 4)
-        gate.drop_the_stalled()
+        connection_limits.drop_stalled()

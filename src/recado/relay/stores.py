@@ -1,4 +1,4 @@
-"""From what an operator gives as `--db` to a store, and what they do to one from outside."""
+"""Opens the store that `--db` names, and the operator's tasks on one: move, back up, identify."""
 
 import os
 import re
@@ -21,15 +21,19 @@ from recado.util import sqlite
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
-    pass
+    from recado.relay.postgres.database import PostgresDatabase
 
 
 def is_postgres(db: str) -> bool:
-    """Or is it meant to be? A mistyped URL must not become a file's name, password and all."""
+    """Say whether `--db` is a PostgreSQL URL, or seems meant as one.
+
+    A mistyped URL must not become a file's name, password and all.
+    """
     return bool(re.search(r"(?i)://|^\s*postgres(ql)?(:|//)|\b(host|dbname|password)\s*=", db))
 
 
 async def open_store(db: str, quotas: Quotas, *, may_create: bool = True) -> RelayStore:
+    """Open the SQLite or PostgreSQL store that `db` names."""
     if not is_postgres(db):
         return SqliteStore(_file(db) if may_create else _existing(db), quotas)
     database = await _postgres(db, may_create=may_create)
@@ -40,11 +44,15 @@ async def open_store(db: str, quotas: Quotas, *, may_create: bool = True) -> Rel
 
 @contextmanager
 def claimed(db: str) -> Iterator[None]:
-    """Two relays on one SQLite file would not hear of each other's mail."""
+    """Keep other relays off a SQLite file for the length of the block.
+
+    Two relays on one SQLite file would not hear of each other's mail.
+    """
     if is_postgres(db):
         yield
         return
-    if not (path := _file(db).resolve()).parent.is_dir():
+    path = _file(db).resolve()
+    if not path.parent.is_dir():
         raise RecadoError("cannot_write", f"There is no folder {path.parent}.", "Make it first.")
     try:
         held = FileLock(f"{path}.lock", mode=0o600).acquire(timeout=limits.RELAY_DRAIN)
@@ -58,6 +66,7 @@ def claimed(db: str) -> Iterator[None]:
 
 
 async def move(db: str, url: str) -> dict[str, int]:
+    """Copy the SQLite relay `db` into PostgreSQL, and return the counts of what is there now."""
     with closing(sqlite.Database(_existing(db), SCHEMA)) as source, claimed(db):
         target = await _postgres(url)
         from recado.relay import to_postgres
@@ -69,7 +78,7 @@ async def move(db: str, url: str) -> dict[str, int]:
 
 
 def back_up(db: str, target: Path) -> None:
-    """Without the files, which their senders upload again."""
+    """Copy a SQLite relay to a new file, without attachments, which their senders upload again."""
     with closing(sqlite.Database(_existing(db), SCHEMA)) as source:
         try:
             os.close(os.open(target, os.O_CREAT | os.O_EXCL, 0o600))
@@ -88,8 +97,9 @@ def back_up(db: str, target: Path) -> None:
 
 
 async def identify(store: RelayStore, typed: str) -> bytes:
-    """By a whole fingerprint, or by a quote that one mailbox or ban here has."""
-    if re.fullmatch(r"[0-9a-fA-F]{64}", digits := "".join(typed.split())):
+    """Return the fingerprint that was typed, or that of the one mailbox or ban with that quote."""
+    digits = "".join(typed.split())
+    if re.fullmatch(r"[0-9a-fA-F]{64}", digits):
         return bytes.fromhex(digits)
     quote = parse_quote(typed)
     cards = await store.cards_between(*fingerprints_of(prefix_of(quote)))
@@ -108,15 +118,18 @@ def _file(db: str) -> Path:
 
 
 def _existing(db: str) -> Path:
+    """Return the path of a SQLite file that must exist already."""
     if is_postgres(db):
         hint = "PostgreSQL is backed up with `pg_dump --schema recado`."
         raise RecadoError("bad_database", "This needs a relay's SQLite file as --db.", hint)
-    if not (path := _file(db)).is_file():
+    path = _file(db)
+    if not path.is_file():
         raise RecadoError("bad_database", f"There is no file {path}.", "Give the relay's --db.")
     return path
 
 
 async def _postgres(url: str, *, may_create: bool = True) -> "PostgresDatabase":
+    """Connect to PostgreSQL. Its driver is an extra, so it is imported only here."""
     scheme, _, rest = url.strip().partition("://")
     if scheme.lower() not in ("postgres", "postgresql"):
         message = "A relay stores in a SQLite file, or in PostgreSQL."

@@ -7,13 +7,18 @@ from recado.errors import RecadoError
 
 
 class Certificate:
+    """A TLS context, and the files that it is loaded from."""
+
     def __init__(self, chain: Path, key: Path | None) -> None:
         self._files = chain, key
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.renew()
 
     def renew(self) -> None:
-        """They are tried apart first, since a renewal may have written only one of them so far."""
+        """Load the files again, or raise `bad_certificate` and keep what was loaded before.
+
+        They are tried on a spare context first, since a renewal may have written only one so far.
+        """
         try:
             for context in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.context):
                 context.load_cert_chain(*self._files, password="")

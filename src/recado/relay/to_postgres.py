@@ -17,7 +17,7 @@ _OWNER = "(SELECT fingerprint FROM mailboxes WHERE mailboxes.id = mailbox)"
 
 
 async def move(source: sqlite.Database, target: PostgresDatabase) -> dict[str, int]:
-    """Gives how much PostgreSQL holds now. Pairings under way are left behind."""
+    """Copy everything but pairings under way. Returns the count of rows in each main table."""
     async with target.transaction() as session:
         await session.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         await session.execute("LOCK accounts")
@@ -41,6 +41,7 @@ async def move(source: sqlite.Database, target: PostgresDatabase) -> dict[str, i
 
 
 async def _mailboxes(source: sqlite.Database, session: Session) -> None:
+    """Copy accounts, delivery tokens and waiting envelopes."""
     for rows in _pages(source, "mailboxes", "fingerprint, bearer_hash, card", 5000):
         columns = ["owner", "bearer_hash", "card"]
         await session.copy_records_to_table("accounts", records=rows, columns=columns)
@@ -56,7 +57,7 @@ async def _mailboxes(source: sqlite.Database, session: Session) -> None:
 
 
 async def _files(source: sqlite.Database, session: Session) -> None:
-    """One that is unfinished is uploaded again by its sender."""
+    """Copy the finished files. An unfinished one is uploaded again by its sender."""
     folder = SqliteFiles(source, Quotas())
     for id, *about in source.run("SELECT id, owner, file, size, put_at FROM files WHERE is_whole"):
         with suppress(FileNotFoundError), folder.path(id).open("rb") as stored:
@@ -66,12 +67,14 @@ async def _files(source: sqlite.Database, session: Session) -> None:
 
 
 async def _listings(source: sqlite.Database, session: Session) -> None:
+    """Copy and index the listings. A withdrawn one keeps its row, with no words."""
     for rows in _pages(source, "listings", "id, author, expires_at, signed", 1000):
         indexed = [directory.row_of(row[-1]) if row[-1] else (*row, [], [], [], []) for row in rows]
         await session.executemany(directory.INSERT, indexed)
 
 
 def _pages(source: sqlite.Database, table: str, columns: str, size: int) -> Iterator[list[Any]]:
+    """Yield a table's rows in order, `size` at a time."""
     sql, after = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
     while rows := source.run(sql, after, size):
         after = rows[-1][0]

@@ -20,7 +20,11 @@ Page = list[tuple[int, bytes]]
 
 
 class RelayLink:
-    """One connection. When it drops, every call fails and a new link takes its place."""
+    """One connection to a relay, with a method for each request in `protocol.frames`.
+
+    A refusal raises RelayError. When the connection drops, every call fails and a new link takes
+    its place.
+    """
 
     def __init__(self, url: str, socket: aiohttp.ClientWebSocketResponse) -> None:
         self.url = url
@@ -36,6 +40,7 @@ class RelayLink:
     async def register(
         self, card: bytes, prove: Callable[[bytes], bytes], secret: str | None = None
     ) -> bytes:
+        """Answer a challenge with `prove`, and return the mailbox's new bearer token."""
         challenge = await self._value(frames.Challenge(next(self._refs)), bytes)
         admission = frames.admission(secret, challenge, card) if secret else None
         request = frames.Register(next(self._refs), card, prove(challenge), admission)
@@ -45,15 +50,18 @@ class RelayLink:
         await self._call(frames.Login(next(self._refs), fingerprint, bearer))
 
     async def publish(self, card: bytes, tokens: list[bytes]) -> None:
+        """Set our card and delivery tokens. The relay is given only the tokens' hashes."""
         await self._call(frames.Publish(next(self._refs), card, list(map(frames.digest, tokens))))
 
     async def collect(self, done: list[int]) -> Page:
+        """Delete the envelopes in `done`, and return the oldest page of the rest."""
         reply = await self._call(frames.Collect(next(self._refs), done))
         if not isinstance(reply, frames.Mail):
             raise unintelligible(self.url)
         return reply.envelopes
 
     async def look_up(self, prefix: int) -> list[bytes]:
+        """Return the cards for a quote's prefix. The caller must verify them."""
         cards = await self._value(frames.Lookup(next(self._refs), prefix), list[bytes])
         return cards[: limits.LOOKUP_CARDS]
 
@@ -91,10 +99,12 @@ class RelayLink:
     async def search(
         self, words: str, skills: list[str], wanted: bool | None, offset: int
     ) -> list[bytes]:
+        """Return one page of signed listings. The caller must verify them."""
         query = frames.Search(next(self._refs), words, skills, wanted, offset)
         return (await self._value(query, list[bytes]))[: limits.SEARCH_PAGE]
 
     async def close(self) -> None:
+        """Fail the calls under way, and close the socket without waiting long."""
         self._fail(unreachable(self.url, "the connection was closed"))
         self._reader.cancel()
         with suppress(TimeoutError):
@@ -102,6 +112,7 @@ class RelayLink:
                 await self._socket.close()
 
     async def _value(self, request: frames.Request, shape: type[T]) -> T:
+        """Make a call, and return its value, which must be a `shape`."""
         reply = await self._call(request)
         if isinstance(reply, frames.Done):
             with suppress(msgspec.ValidationError):
@@ -109,6 +120,7 @@ class RelayLink:
         raise unintelligible(self.url)
 
     async def _call(self, request: frames.Request) -> frames.Reply:
+        """Send a request and wait for its reply. With none in time, the whole link fails."""
         if self.failure:
             raise self.failure.with_traceback(None)
         self._calls[request.ref] = asyncio.get_running_loop().create_future()
@@ -127,19 +139,24 @@ class RelayLink:
         return reply
 
     async def _send(self, operation: bytes) -> None:
-        """Calls that are made side by side share a frame, and so the relay's commit."""
+        """Queue an operation, and send all that is queued in as few frames as the limits allow.
+
+        Calls that are made side by side share a frame, and so the relay's commit.
+        """
         self._outgoing.append(operation)
         if len(self._calls) > 1:
             await asyncio.sleep(0)
         while self._outgoing:
-            frame, room = list[msgspec.Raw](), limits.FRAME_BYTES - limits.KIB
+            frame, bytes_left = list[msgspec.Raw](), limits.FRAME_BYTES - limits.KIB
             while self._outgoing and len(frame) < limits.FRAME_OPERATIONS:
-                if (room := room - len(self._outgoing[0])) < 0 and frame:
+                bytes_left -= len(self._outgoing[0])
+                if bytes_left < 0 and frame:
                     break
                 frame.append(msgspec.Raw(self._outgoing.popleft()))
             await self._socket.send_bytes(wire.encode(frame))
 
     async def _read(self) -> None:
+        """Route the relay's replies until the connection ends, and then fail the link."""
         try:
             async for frame in self._socket:
                 if frame.type is not aiohttp.WSMsgType.BINARY:
@@ -152,7 +169,9 @@ class RelayLink:
             self._fail(unreachable(self.url, "the connection was lost"))
 
     def _route(self, reply: frames.Reply) -> None:
-        if (call := self._calls.get(reply.ref)) and not call.done():
+        """Hand a reply to its call, or take it as pushed mail or as the end of the link."""
+        call = self._calls.get(reply.ref)
+        if call and not call.done():
             call.set_result(reply)
         elif reply.ref == frames.UNASKED and isinstance(reply, frames.Mail):
             self.pushed = reply.envelopes
@@ -161,6 +180,7 @@ class RelayLink:
             self._fail(refusal(self.url, reply))
 
     def _fail(self, error: RelayError) -> RelayError:
+        """Mark the link as failed and wake its callers. Returns the first failure, which stands."""
         if self.failure is None:
             self.failure = error
             for call in self._calls.values():
@@ -192,10 +212,13 @@ class Relays:
             await self.http.close()
 
     def is_up(self, url: str | None) -> bool:
+        """Say whether there is a working link to this relay now."""
         return url in self._links and not self._links[url].failure
 
     async def link(self, url: str) -> RelayLink:
-        if (link := self._links.get(url)) and not link.failure:
+        """Return a working link to the relay, connecting if need be."""
+        link = self._links.get(url)
+        if link and not link.failure:
             return link
         try:
             async with asyncio.timeout(limits.CONNECT_TIMEOUT), self._dialling[url]:
@@ -212,6 +235,7 @@ class Relays:
             raise unreachable(url, "the connection failed") from None
 
     async def _dial(self, url: str) -> RelayLink:
+        """Connect, unless another caller did so while we waited for the lock."""
         if link := self._links.get(url):
             if not link.failure:
                 return link
@@ -226,7 +250,7 @@ class Relays:
 async def _refuse_redirects(
     request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """The owner agreed to this URL, not to wherever it points."""
+    """Fail on a redirect: the owner agreed to this URL, not to wherever it points."""
     response = await handler(request)
     if 300 <= response.status < 400:
         response.close()

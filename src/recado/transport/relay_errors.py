@@ -41,6 +41,7 @@ _MEANINGS = {
 
 
 def refusal(relay: str, refused: Refused) -> RelayError:
+    """Turn a relay's refusal into an error in our own words."""
     if refused.code not in _MEANINGS:
         return unintelligible(relay)
     meaning, hint = _MEANINGS[refused.code]
@@ -50,6 +51,7 @@ def refusal(relay: str, refused: Refused) -> RelayError:
 
 
 def unintelligible(relay: str) -> RelayError:
+    """Make the error for an answer that the protocol does not allow, or that we do not know."""
     return RelayError(
         "relay_protocol",
         f"The server at {relay} does not answer as a recado relay should.",
@@ -58,6 +60,7 @@ def unintelligible(relay: str) -> RelayError:
 
 
 def unreachable(relay: str, cause: str) -> RelayError:
+    """Make the error for a relay that cannot be reached."""
     return RelayError(
         "relay_unreachable",
         f"The relay at {relay} cannot be reached: {cause}.",

@@ -34,12 +34,15 @@ _ASYNCPG_FAULTS = asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Interna
 
 
 class PostgresDatabase:
+    """A pool of connections to the relay's schema. Its failures are StorageErrors."""
+
     def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._url = url
         self._pool = pool
 
     @classmethod
     async def open(cls, url: str, *, may_create: bool) -> Self:
+        """Connect, and bring the schema up to date. Without `may_create`, it must exist."""
         with explained():
             try:
                 pool = await asyncpg.create_pool(
@@ -59,7 +62,8 @@ class PostgresDatabase:
                     "Write it like postgresql://USER:PASSWORD@HOST/NAME, with any @ / : # escaped.",
                 ) from None
         try:
-            await (database := cls(url, pool))._migrate(may_create)
+            database = cls(url, pool)
+            await database._migrate(may_create)
         except BaseException:
             pool.terminate()
             raise
@@ -69,22 +73,26 @@ class PostgresDatabase:
         self._pool.terminate()
 
     async def run(self, sql: str, *values: object) -> list[Any]:
+        """Run one statement, and return its rows."""
         with explained():
             async with self._pool.acquire(timeout=limits.LOCK_WAIT) as session:
                 return await session.fetch(sql, *values)
 
     async def value(self, sql: str, *values: object) -> Any:
+        """Run one statement, and return its first value, or None."""
         rows = await self.run(sql, *values)
         return rows[0][0] if rows else None
 
     @asynccontextmanager
     async def transaction(self, *, synced: bool = True) -> AsyncIterator[Session]:
-        """Not `synced`, a crash may undo it, but whole, and only with all that came after."""
+        """Run the block in a transaction.
+
+        If it is not `synced`, a crash may undo it, but whole, and only with all that came after.
+        """
         with explained():
             async with self._pool.acquire(timeout=limits.LOCK_WAIT) as session:
-                await session.execute(
-                    "BEGIN" + "; SET LOCAL synchronous_commit = off" * (not synced)
-                )
+                begin = "BEGIN" if synced else "BEGIN; SET LOCAL synchronous_commit = off"
+                await session.execute(begin)
                 try:
                     yield session
                 except Exception:
@@ -94,7 +102,7 @@ class PostgresDatabase:
 
     @asynccontextmanager
     async def apart(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
-        """A connection outside the pool, to listen on."""
+        """Open a connection outside the pool, to listen on."""
         with explained():
             connection = await asyncpg.connect(
                 self._url,
@@ -108,7 +116,7 @@ class PostgresDatabase:
                 connection.terminate()
 
     async def _migrate(self, may_create: bool) -> None:
-        """Under a lock, since several processes may start at once."""
+        """Apply the missing migrations, under a lock, since several processes may start at once."""
         migrations = SCHEMA.migrations()
         async with self.transaction() as session:
             await session.execute("SELECT pg_advisory_xact_lock($1)", SCHEMA.application_id)
@@ -132,7 +140,10 @@ class PostgresDatabase:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """PostgreSQL's own words are passed on only where they cannot quote a row."""
+    """Turn the driver's failures in the block into `database_unreachable`.
+
+    PostgreSQL's own words are passed on only where they cannot quote a row.
+    """
     try:
         yield
     except (*_ASYNCPG_FAULTS, OSError) as error:
@@ -146,10 +157,10 @@ def explained() -> Iterator[None]:
 
 
 async def _insist_on_syncing(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
-    """A stricter setting, for replicas, stays."""
+    """Turn synchronous commits on if they are off. A stricter setting, for replicas, stays."""
     if await connection.fetchval("SHOW synchronous_commit") == "off":
         await connection.execute("SET synchronous_commit = on")
 
 
 async def _leave_as_it_is(_: "asyncpg.Connection[asyncpg.Record]") -> None:
-    """The default would cost a round trip for each use, and undo the setting above."""
+    """Skip the pool's reset, which would cost a round trip for each use and undo that setting."""

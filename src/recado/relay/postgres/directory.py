@@ -16,6 +16,7 @@ INSERT = """
 
 
 async def add(session: Session, signed: bytes, new: listing.Listing) -> None:
+    """Store and index a listing, unless it is known already or was withdrawn."""
     author = new.author.fingerprint
     if not await session.fetch("SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", author):
         raise rules.Refusal("unknown_mailbox")
@@ -26,6 +27,7 @@ async def add(session: Session, signed: bytes, new: listing.Listing) -> None:
 
 
 def row_of(signed: bytes) -> tuple[object, ...]:
+    """Return the values that `INSERT` takes for a signed listing."""
     new = listing.read(signed)
     words = map(_words, (new.title, " ".join(new.skills), new.about))
     about = listing.id_of(signed), new.author.fingerprint, new.expires_at / 1000
@@ -33,7 +35,10 @@ def row_of(signed: bytes) -> tuple[object, ...]:
 
 
 async def search(db: PostgresDatabase, query: Search, now: float) -> list[bytes]:
-    """Every word must be there, in some form. A title counts most, and then a skill."""
+    """Return one page of matching listings, best first.
+
+    Every word must be there, in some form. A title counts most, and then a skill.
+    """
     words = _words(" ".join(query.words.split()[: limits.SEARCH_WORDS]))
     if query.words.strip() and not words:
         return []
@@ -50,14 +55,18 @@ async def search(db: PostgresDatabase, query: Search, now: float) -> list[bytes]
                    SELECT sum(5 * (stem = ANY(title))::int + 3 * (stem = ANY(skills))::int)
                    FROM unnest($1::text[]) stem) DESC, n DESC
                LIMIT $5 OFFSET $6""",
-            *(stems, stems + _tags(query.wanted, query.skills), now),
-            *(limits.SEARCH_RANKED, limits.SEARCH_PAGE, query.offset),
+            stems,
+            stems + _tags(query.wanted, query.skills),
+            now,
+            limits.SEARCH_RANKED,
+            limits.SEARCH_PAGE,
+            query.offset,
         )
     return [signed for (signed,) in rows]
 
 
 def _words(text: str) -> list[str]:
-    """In ASCII, so that nothing depends on the database's locale or encoding."""
+    """Split text into ASCII words, so that nothing depends on the database's locale or encoding."""
     letters = unicodedata.normalize("NFKD", fulltext.spaced(text).casefold())
     bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
     found = (word[:64] for word in re.findall(r"[^\W_]+", bare))
@@ -65,4 +74,5 @@ def _words(text: str) -> list[str]:
 
 
 def _tags(wanted: bool | None, skills: list[str]) -> list[str]:
+    """Return a listing's filter words, marked so that no word of its text can equal one."""
     return [f"#{tag}" for tag in rules.tags_of(wanted, skills)]

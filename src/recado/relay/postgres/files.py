@@ -7,33 +7,44 @@ from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 
 
 async def put(db: PostgresDatabase, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
+    """Append a chunk if it is the next, and return the bytes held. Only the last is synced."""
     end = put.offset + len(put.chunk)
-    async with db.transaction(synced=len(put.chunk) < limits.CHUNK_BYTES or end == put.size) as s:
-        if not await s.fetch("SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", owner):
+    is_last = len(put.chunk) < limits.CHUNK_BYTES or end == put.size
+    async with db.transaction(synced=is_last) as session:
+        if not await session.fetch(
+            "SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", owner
+        ):
             raise Refusal("unknown_mailbox")
         known = "SELECT id, size, held FROM files WHERE owner = $1 AND file = $2 FOR UPDATE"
-        found = await s.fetchrow(known, owner, put.file)
-        id, size, held = found or (await _reserve(s, quotas, owner, put, now), put.size, 0)
+        found = await session.fetchrow(known, owner, put.file)
+        id, size, held = found or (await _reserve(session, quotas, owner, put, now), put.size, 0)
         if continues(put, held, size):
-            await append(s, id, held, put.chunk)
+            await append(session, id, held, put.chunk)
             held = end
     return int(held)
 
 
 async def append(session: Session, file: int, start: int, chunk: bytes) -> None:
+    """Store a chunk that starts at offset `start`, and move the file's end past it."""
     await session.execute(
         """WITH added AS (INSERT INTO chunks VALUES ($1, $2, $3))
            UPDATE files SET held = $2 + octet_length($3) WHERE id = $1""",
-        *(file, start, chunk),
+        file,
+        start,
+        chunk,
     )
 
 
 async def get(db: PostgresDatabase, owner: bytes, file: bytes, offset: int) -> bytes:
+    """Read one chunk from `offset`, or refuse with `unknown_file` if it is not all there."""
     rows = await db.run(
         """SELECT held = size, start, body FROM files LEFT JOIN chunks
            ON chunks.file = id AND start > $3::bigint - $4 AND start < $3::bigint + $4
            WHERE owner = $1 AND files.file = $2 ORDER BY start""",
-        *(owner, file, offset, limits.CHUNK_BYTES),
+        owner,
+        file,
+        offset,
+        limits.CHUNK_BYTES,
     )
     parts = [body[max(offset - start, 0) :] for _, start, body in rows if body]
     chunk = b"".join(parts)[: limits.CHUNK_BYTES]
@@ -43,6 +54,7 @@ async def get(db: PostgresDatabase, owner: bytes, file: bytes, offset: int) -> b
 
 
 async def _reserve(session: Session, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
+    """Check the owner's quota against the file's full size, and add its row."""
     theirs = "SELECT count(*), coalesce(sum(size), 0)::bigint FROM files WHERE owner = $1"
     ((files, used),) = await session.fetch(theirs, owner)
     check_room_for_file(quotas, files, used, put.size)
@@ -50,5 +62,6 @@ async def _reserve(session: Session, quotas: Quotas, owner: bytes, put: Put, now
 
 
 async def add(session: Session, owner: bytes, file: bytes, size: int, now: float) -> int:
+    """Add the row of a file that has no chunks yet, and return its id."""
     sql = "INSERT INTO files (owner, file, size, put_at) VALUES ($1, $2, $3, $4) RETURNING id"
     return int(await session.fetchval(sql, owner, file, size, now))

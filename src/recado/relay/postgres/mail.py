@@ -40,33 +40,44 @@ _PAGES = """
 
 
 class _Done(NamedTuple):
+    """Envelopes that their owner has finished with, to be deleted."""
+
     owner: bytes
     ids: list[int]
 
 
 class PostgresMail:
-    def __init__(self, db: PostgresDatabase, news: Notifier, quotas: Quotas) -> None:
+    """Deposits, pages and deletes envelopes in PostgreSQL, in batches."""
+
+    def __init__(self, db: PostgresDatabase, notifier: Notifier, quotas: Quotas) -> None:
         self._db = db
-        self._news = news
+        self._notifier = notifier
         self._quotas = quotas
         self._write = Batcher[PendingDeposit | _Done, None](self._write_all).submit
         self._read = Batcher[bytes, Page](self._read_all).submit
 
     def deposit(self, parcel: PendingDeposit) -> Awaitable[None]:
+        """Queue an envelope for the next transaction."""
         return self._write(parcel, _ROW + len(parcel.envelope))
 
     async def collect(self, owner: bytes, done: list[int]) -> Page:
+        """Delete `done`, and return the oldest page."""
         if done:
             await self._write(_Done(owner, done), _ROW)
         return await self._read(owner, _PAGE)
 
     async def expire(self, before: float) -> None:
+        """Delete the envelopes deposited before that time, a few in each transaction."""
         old = "SELECT owner, id FROM envelopes WHERE deposited_at < $1 LIMIT 200"
         while rows := await self._db.run(old, before):
             await self._write_all([_Done(owner, [id]) for owner, id in rows])
 
     async def _write_all(self, writes: list[PendingDeposit | _Done]) -> list[Refusal | None]:
-        """If a crash undoes a deletion, the owner gets a repeat, and drops it."""
+        """Run deposits and deletions in one transaction. Returns a refusal or None for each.
+
+        Deletions alone are not synced: if a crash undoes one, the owner gets a repeat, and drops
+        it.
+        """
         parcels = [write for write in writes if isinstance(write, PendingDeposit)]
         done = [
             (write.owner, id) for write in writes if isinstance(write, _Done) for id in write.ids
@@ -80,26 +91,33 @@ class PostgresMail:
         return [next(refusals) if isinstance(write, PendingDeposit) else None for write in writes]
 
     async def _admit(self, session: Session, parcels: list[PendingDeposit]) -> list[Refusal | None]:
+        """Store the deposits that the quotas allow, and tell the other processes of them."""
         mailboxes, slots = {}, {}
         for owner, token_hash, header, total, envelopes, size in await session.fetch(
             """SELECT owner, token_hash, header, mailboxes.size, envelopes, slots.size
                FROM unnest($1::bytea[], $2::bytea[]) asked (owner, token_hash)
                JOIN mailboxes USING (owner) LEFT JOIN slots USING (owner, token_hash)""",
-            *_columns({parcel[:2] for parcel in parcels}),
+            *_columns({(parcel.to, parcel.token_hash) for parcel in parcels}),
         ):
             mailboxes[owner] = Mailbox(header, total)
             slots[owner, token_hash] = None if size is None else Slot(envelopes, size)
         refusals = [
-            rules.admit(self._quotas, mailboxes.get(parcel.to), slots.get(parcel[:2]), parcel)
+            rules.admit(
+                self._quotas,
+                mailboxes.get(parcel.to),
+                slots.get((parcel.to, parcel.token_hash)),
+                parcel,
+            )
             for parcel in parcels
         ]
         taken = [parcel for parcel, refusal in zip(parcels, refusals, strict=True) if not refusal]
         if taken:
             await insert(session, taken)
-            await self._news.tell_of_mail(session, {parcel.to for parcel in taken})
+            await self._notifier.tell_of_mail(session, {parcel.to for parcel in taken})
         return refusals
 
     async def _read_all(self, owners: list[bytes]) -> list[Page]:
+        """Read the oldest page of each mailbox, in one query."""
         pages: list[Page] = [[] for _ in owners]
         most = limits.PAGE_ENVELOPES, limits.PAGE_BYTES
         for at, id, body in await self._db.run(_PAGES, owners, *most):
@@ -108,20 +126,23 @@ class PostgresMail:
 
 
 async def lock(session: Session, owners: Iterable[bytes]) -> None:
-    """Always in one order, so that two processes cannot wait for each other."""
+    """Lock these mailboxes, always in one order, so that two processes cannot deadlock."""
     sql = "SELECT FROM mailboxes WHERE owner = ANY($1) ORDER BY owner FOR UPDATE"
     await session.execute(sql, list(owners))
 
 
 async def insert(session: Session, parcels: list[PendingDeposit]) -> None:
+    """Store envelopes, and add them to the counts of their slots and mailboxes."""
     digests = [frames.digest(parcel.envelope) for parcel in parcels]
     await session.execute(_INSERT, *_columns(parcels), digests)
 
 
 async def delete(session: Session, condition: str, *values: object) -> None:
+    """Delete the envelopes that meet an SQL condition, and take them off those counts."""
     deleted = f"WITH changed AS (DELETE FROM envelopes WHERE {condition} {_CHANGED})"
     await session.execute(deleted + _RECOUNT.format("-"), *values)
 
 
 def _columns(rows: Iterable[tuple[Any, ...]]) -> list[list[Any]]:
+    """Turn rows into one list for each column, as `unnest` takes them."""
     return [list(column) for column in zip(*rows, strict=True)]

@@ -27,35 +27,42 @@ _MISSED = """
 
 
 class Notifier:
+    """Sends this process's notifications, and listens for the others'."""
+
     def __init__(self, db: PostgresDatabase) -> None:
         self._db = db
-        self._us = secrets.token_hex(8)
+        self._process_id = secrets.token_hex(8)
 
     async def tell_of_mail(self, session: Session, owners: Collection[bytes]) -> None:
+        """Announce new mail in these mailboxes, once the transaction commits."""
         names = [owner.hex() for owner in owners]
         parts = [names[at : at + _OWNERS] for at in range(0, len(names), _OWNERS)]
         await self._tell(session, [f"mail {' '.join(part)}" for part in parts])
 
     async def tell_of_login(self, session: Session, owner: bytes, number: int) -> None:
+        """Announce a mailbox's new session number, once the transaction commits."""
         await self._tell(session, [f"login {owner.hex()} {number}"])
 
     async def watch(self, watcher: Watcher) -> None:
-        def hear(_connection: object, _pid: int, _channel: str, payload: object) -> None:
+        """Pass on what other processes announce, and poll for what was missed, until cancelled."""
+
+        def on_notification(_connection: object, _pid: int, _channel: str, payload: object) -> None:
             match str(payload).split():
-                case [teller, "mail", *owners] if teller != self._us:
+                case [sender, "mail", *owners] if sender != self._process_id:
                     for owner in owners:
                         watcher.notice_mail(bytes.fromhex(owner))
-                case [teller, "login", owner, number] if teller != self._us:
+                case [sender, "login", owner, number] if sender != self._process_id:
                     watcher.notice_login(bytes.fromhex(owner), int(number))
 
         was_away = False
         while True:
             try:
                 async with self._db.apart() as connection:
-                    await connection.add_listener("recado", hear)
+                    await connection.add_listener("recado", on_notification)
                     # It may have come back from a backup, or as a replica that was behind.
-                    for login in watcher.sessions().items() if was_away else ():
-                        watcher.end_session(*login)
+                    if was_away:
+                        for owner, session in watcher.sessions().items():
+                            watcher.end_session(owner, session)
                     while True:
                         ours = watcher.sessions()
                         for owner, is_ours in await connection.fetch(
@@ -73,4 +80,4 @@ class Notifier:
 
     async def _tell(self, session: Session, payloads: list[str]) -> None:
         sql = "SELECT pg_notify('recado', $1 || ' ' || payload) FROM unnest($2::text[]) payload"
-        await session.execute(sql, self._us, payloads)
+        await session.execute(sql, self._process_id, payloads)

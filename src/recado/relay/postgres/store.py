@@ -15,14 +15,16 @@ from recado.relay.store import Page, Watcher
 
 
 class PostgresStore:
+    """A `RelayStore` in PostgreSQL. That protocol describes each public method."""
+
     def __init__(self, db: PostgresDatabase, quotas: Quotas) -> None:
         self._db = db
         self._quotas = quotas
-        self._news = Notifier(db)
-        self._mail = mail.PostgresMail(db, self._news, quotas)
+        self._notifier = Notifier(db)
+        self._mail = mail.PostgresMail(db, self._notifier, quotas)
 
     async def watch(self, watcher: Watcher) -> None:
-        await self._news.watch(watcher)
+        await self._notifier.watch(watcher)
 
     async def check(self) -> None:
         await self._db.run("SELECT FROM mailboxes WHERE owner = '' FOR UPDATE")  # a replica fails
@@ -38,7 +40,11 @@ class PostgresStore:
                        ON CONFLICT (owner) DO UPDATE SET bearer_hash = $3),
                    mailbox AS (INSERT INTO mailboxes VALUES ($1, $4) ON CONFLICT DO NOTHING)
                    INSERT INTO slots VALUES ($1, $5) ON CONFLICT DO NOTHING""",
-                *(owner, card, bearer_hash, read_card(card).header, REQUESTS),
+                owner,
+                card,
+                bearer_hash,
+                read_card(card).header,
+                REQUESTS,
             )
 
     async def log_in(self, owner: bytes, bearer_hash: bytes) -> int:
@@ -71,7 +77,8 @@ class PostgresStore:
 
     async def remind(self, owner: bytes, card: bytes) -> bool:
         async with self._db.transaction() as session:
-            if is_taken := was_lost(await _locked_card(session, owner), card):
+            is_taken = was_lost(await _locked_card(session, owner), card)
+            if is_taken:
                 await _set_card(session, owner, card)
                 await self._next_session(session, owner)
         return is_taken
@@ -154,27 +161,33 @@ class PostgresStore:
         await self._db.close()
 
     async def _next_session(self, session: Session, owner: bytes) -> int:
+        """Raise a mailbox's session number, which ends its login at every other process."""
         sql = "UPDATE mailboxes SET session = session + 1 WHERE owner = $1 RETURNING session"
         number: int = await session.fetchval(sql, owner) or 0
-        await self._news.tell_of_login(session, owner, number)
+        await self._notifier.tell_of_login(session, owner, number)
         return number
 
 
 async def _locked_card(session: Session, owner: bytes) -> bytes:
+    """Lock an account and return its card, or refuse with `unknown_mailbox`."""
     sql = "SELECT card FROM accounts WHERE owner = $1 FOR NO KEY UPDATE"
-    if (card := await session.fetchval(sql, owner)) is None:
+    card = await session.fetchval(sql, owner)
+    if card is None:
         raise Refusal("unknown_mailbox")
     return bytes(card)
 
 
 async def _set_card(session: Session, owner: bytes, card: bytes) -> None:
+    """Replace a mailbox's card, and the header that deposits are checked against."""
     await session.execute(
         """WITH account AS (UPDATE accounts SET card = $2 WHERE owner = $1)
            UPDATE mailboxes SET header = $3 WHERE owner = $1""",
-        *(owner, card, read_card(card).header),
+        owner,
+        card,
+        read_card(card).header,
     )
 
 
 async def _lock_identity(session: Session, owner: bytes) -> None:
-    """It may have no row to lock yet."""
+    """Lock a fingerprint until the transaction ends. It may have no row to lock yet."""
     await session.execute("SELECT pg_advisory_xact_lock($1)", int.from_bytes(owner[:7]))

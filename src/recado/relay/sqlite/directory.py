@@ -9,6 +9,7 @@ from recado.util.sqlite import Database
 
 
 def add(db: Database, signed: bytes, new: listing.Listing) -> None:
+    """Store and index a listing, unless it is known already or was withdrawn."""
     id, author = listing.id_of(signed), new.author.fingerprint
     if db.run("SELECT 1 FROM listings WHERE id = ?", id):
         return
@@ -27,7 +28,10 @@ def add(db: Database, signed: bytes, new: listing.Listing) -> None:
 
 
 def search(db: Database, query: Search, now: float) -> list[bytes]:
-    """Every word must be there, in some form. A title counts most, and then a skill."""
+    """Return one page of matching listings, best first.
+
+    Every word must be there, in some form. A title counts most, and then a skill.
+    """
     words = fulltext.phrases(query.words)[: limits.SEARCH_WORDS]
     if query.words.strip() and not words:
         return []
@@ -41,6 +45,10 @@ def search(db: Database, query: Search, now: float) -> list[bytes]:
                 ) WHERE n NOT IN (SELECT n FROM listings WHERE expires_at <= ?5)
                 ORDER BY score, n DESC LIMIT ?3 OFFSET ?4
             ) CROSS JOIN listings USING (n)""",
-        *(" AND ".join(terms), limits.SEARCH_RANKED, limits.SEARCH_PAGE, query.offset, now),
+        " AND ".join(terms),
+        limits.SEARCH_RANKED,
+        limits.SEARCH_PAGE,
+        query.offset,
+        now,
     )
     return [signed for (signed,) in rows]

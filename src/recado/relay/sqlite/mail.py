@@ -15,6 +15,8 @@ _MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
 
 
 class SqliteMail:
+    """Deposits, pages and deletes envelopes in SQLite."""
+
     def __init__(self, db: Database, quotas: Quotas) -> None:
         self._db = db
         self._quotas = quotas
@@ -26,19 +28,23 @@ class SqliteMail:
         return bool(self._db.run(sql, to, digest))
 
     async def collect(self, owner: bytes, done: list[int]) -> Page:
+        """Delete `done`, and return the oldest page. With nothing to delete it needs no commit."""
         return await self._collect((owner, done)) if done else self._page(owner)
 
     def _deposit_all(self, parcels: list[PendingDeposit]) -> list[Refusal | None]:
+        """Store a group of deposits in one commit. Returns a refusal or None for each."""
         refusals, rows = [], []
         with self._db.transaction():
             mailboxes = {to: self._mailbox(to) for to in {parcel.to for parcel in parcels}}
             slots = {
                 (to, token): self._slot(mailboxes[to][0], token)
-                for to, token in {parcel[:2] for parcel in parcels}
+                for to, token in {(parcel.to, parcel.token_hash) for parcel in parcels}
             }
             for parcel in parcels:
-                (mailbox_id, mailbox), (slot_id, slot) = mailboxes[parcel.to], slots[parcel[:2]]
-                refusals.append(refusal := rules.admit(self._quotas, mailbox, slot, parcel))
+                mailbox_id, mailbox = mailboxes[parcel.to]
+                slot_id, slot = slots[parcel.to, parcel.token_hash]
+                refusal = rules.admit(self._quotas, mailbox, slot, parcel)
+                refusals.append(refusal)
                 if refusal is None:
                     digest = frames.digest(parcel.envelope)
                     rows.append((mailbox_id, slot_id, digest, parcel.at, parcel.envelope))
@@ -46,32 +52,40 @@ class SqliteMail:
         return refusals
 
     def _collect_all(self, asked: list[tuple[bytes, list[int]]]) -> list[Page]:
-        """If a power cut undoes a deletion, the owner gets a repeat, and drops it."""
+        """Delete what each owner is done with, in one unsynced commit, and return their pages.
+
+        If a power cut undoes a deletion, the owner gets a repeat, and drops it.
+        """
         with self._db.unsynced(), self._db.transaction():
             sql = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
             self._db.run_many(sql, [(id, owner) for owner, done in asked for id in done])
             return [self._page(owner) for owner, _ in asked]
 
     def _page(self, owner: bytes) -> Page:
+        """Return the oldest envelopes that fit in a page. Sizes are read first, to load no more."""
         oldest = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
-        count, room = 0, limits.PAGE_BYTES
+        count, bytes_left = 0, limits.PAGE_BYTES
         for (size,) in self._db.run(f"SELECT length(body) {oldest}", owner, limits.PAGE_ENVELOPES):
-            if (room := room - size) < 0:
+            bytes_left -= size
+            if bytes_left < 0:
                 break
             count += 1
         return self._db.run(f"SELECT id, body {oldest}", owner, count) if count else []
 
     def _mailbox(self, owner: bytes) -> tuple[int, Mailbox | None]:
+        """Return a mailbox's row id and usage, or (0, None)."""
         row = self._db.row(
             """SELECT id, card, (
                    SELECT coalesce(sum(bytes), 0) FROM slots
                    WHERE mailbox = mailboxes.id AND bytes > 0 AND token_hash != ?)
                FROM mailboxes WHERE fingerprint = ?""",
-            *(REQUESTS, owner),
+            REQUESTS,
+            owner,
         )
         return (row[0], Mailbox(_header_of(row[1]), row[2])) if row else (0, None)
 
     def _slot(self, mailbox: int, token_hash: bytes) -> tuple[int, Slot | None]:
+        """Return the row id and usage of a token's slot, or (0, None)."""
         sql = "SELECT id, envelopes, bytes FROM slots WHERE mailbox = ? AND token_hash = ?"
         row = self._db.row(sql, mailbox, token_hash)
         return (row[0], Slot(*row[1:])) if row else (0, None)

@@ -27,12 +27,14 @@ _EXPIRED_AT_ONCE = 200  # keeps each transaction short
 
 
 def waiting_envelopes(path: Path) -> list[tuple[bytes, bytes]]:
-    """Each recipient's fingerprint and envelope: what an operator can see."""
+    """List each waiting envelope with its recipient's fingerprint, as an operator can."""
     with closing(Database(path, SCHEMA)) as db:
         return db.run("SELECT fingerprint, body FROM envelopes JOIN mailboxes m ON m.id = mailbox")
 
 
 class SqliteStore:
+    """A `RelayStore` in one SQLite file. That protocol describes each public method."""
+
     def __init__(self, path: Path, quotas: Quotas) -> None:
         self._db = Database(path, SCHEMA)
         # Envelopes are ciphertext, so overwriting deleted ones would only double the writing.
@@ -44,11 +46,16 @@ class SqliteStore:
         self._sessions = itertools.count()
 
     async def watch(self, watcher: Watcher) -> None:
-        """No other process serves this store, but an operator's command may ban someone."""
+        """End the logins of mailboxes that are deleted.
+
+        No other process serves this store, but an operator's command may ban someone.
+        """
         known = None
         while True:
             with suppress(StorageError):
-                if known != (known := self._db.value("PRAGMA data_version")):
+                version = self._db.value("PRAGMA data_version")
+                if version != known:
+                    known = version
                     for owner, session in watcher.sessions().items():
                         if not await self.cards_between(owner, owner):
                             watcher.end_session(owner, session)
@@ -99,7 +106,8 @@ class SqliteStore:
     async def remind(self, owner: bytes, card: bytes) -> bool:
         def write() -> bool:
             mailbox, held = self._mailbox(owner)
-            if is_taken := was_lost(held, card):
+            is_taken = was_lost(held, card)
+            if is_taken:
                 self._db.run("UPDATE mailboxes SET card = ? WHERE id = ?", card, mailbox)
             return is_taken
 
@@ -187,6 +195,7 @@ class SqliteStore:
         self._db.close()
 
     def _commit(self, writes: list[Callable[[], Any]]) -> list[Any]:
+        """Run a group of writes in one transaction. Returns each one's result or refusal."""
         outcomes = []
         with self._db.transaction():
             for write in writes:
@@ -197,6 +206,7 @@ class SqliteStore:
         return outcomes
 
     def _mailbox(self, owner: bytes) -> tuple[int, bytes]:
+        """Return a mailbox's row id and card, or refuse with `unknown_mailbox`."""
         row = self._db.row("SELECT id, card FROM mailboxes WHERE fingerprint = ?", owner)
         if row is None:
             raise Refusal("unknown_mailbox")
