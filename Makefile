@@ -3,16 +3,22 @@ SUITS := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do $$p -c '$(SUITS)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test test-hosts simulate fuzz faults lint bench bench-scale bench-hosts lock
+.NOTPARALLEL:
+.PHONY: demo programs test test-hosts simulate fuzz faults lint bench bench-scale bench-hosts lock
 
 demo: .venv/ready
 	@$(BIN)/recado demo
 
-test: .venv/ready tests/typescript/node_modules/ready
+# What cannot be installed stops nothing: its tests are left out, and named at the end.
+programs:
+	@PYTHON="$(PYTHON)" tests/programs install || true
+
+test: programs .venv/ready
+	@if command -v npm >/dev/null; then $(MAKE) -s tests/typescript/node_modules/ready || true; fi
 	$(BIN)/pytest -n 3
 
-# Needs Linux, npm and tmux.
-test-hosts: .venv/ready tests/real_hosts/node_modules/ready
+# Needs Linux.
+test-hosts: programs .venv/ready tests/real_hosts/node_modules/ready
 	tests/real_hosts/sandbox $(BIN)/pytest tests/real_hosts/test_*.py
 
 # A failure prints its seed. `make simulate SEEDS=14` replays that one.

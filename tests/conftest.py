@@ -1,9 +1,11 @@
 import os
+from collections import defaultdict
 
 import pytest
 from hypothesis import settings
+from support import programs
 from support.nodes import Network
-from support.postgres import Postgres, find_binaries
+from support.postgres import Postgres
 from support.processes import Person, RelayProcess, make_friends
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -13,9 +15,26 @@ settings.load_profile("seeded")
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
+    if report.skipped and isinstance(report.longrepr, tuple):
+        report.left_out = report.longrepr[2].removeprefix("Skipped: ")
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"  # a missing program must not pass for a green run
+        report.longrepr = f"CI may skip nothing: {report.longrepr}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Name the tests that were left out, the reasons, and the command that brings them in."""
+    left_out = defaultdict(set)
+    for outcome in ("skipped", "failed", "error"):
+        for report in terminalreporter.stats.get(outcome, []):
+            if reason := getattr(report, "left_out", None):
+                left_out[reason].add(report.nodeid.partition("[")[0])
+    if left_out:
+        terminalreporter.section("left out", yellow=True)
+        for reason, tests in sorted(left_out.items()):
+            terminalreporter.line("\n    ".join([f"{reason}:", *sorted(tests)]))
+        terminalreporter.line(programs.advice())
 
 
 @pytest.fixture(autouse=True)
@@ -30,8 +49,7 @@ def _away_from_the_real_home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    if not find_binaries():
-        pytest.skip("needs PostgreSQL")
+    programs.need("initdb")
     with Postgres() as server:
         yield server
 

@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from support.programs import need
 
 ROOT = Path(__file__).parent.parent
 
@@ -31,7 +32,7 @@ def test_the_demo_runs_once_installed(tmp_path, source):
     else:
         author = "-c", "user.name=test", "-c", "user.email=test@example.com"
         for step in (["init"], ["add", "."], [*author, "commit", "-m", "all"]):
-            run("git", *step, cwd=project)
+            run(need("git"), *step, cwd=project)
         target = f"git+{project.as_uri()}"
 
     # The dependencies are borrowed from this environment, so that the test needs no network.

@@ -1,15 +1,14 @@
 import json
-import shutil
 
 import pytest
 from playwright.async_api import async_playwright
+from support.programs import need
 
 
 @pytest.fixture
 async def page():
     """A tab of the system's Chromium, in which no script may fail and no policy be broken."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
+    chromium = need("chromium")
     async with async_playwright() as driver:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = await driver.chromium.launch(executable_path=chromium, args=[offline])

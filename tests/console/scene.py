@@ -1,7 +1,6 @@
 """A home with something in every view. To draw each: cd tests; python -m console.scene FOLDER"""
 
 import asyncio
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from playwright.async_api import async_playwright
 from support import eventually
 from support.nodes import Network, befriend, home_of, reaches, texts
+from support.programs import where
 
 from recado import create_bus, register_agent
 from recado.console.server import console
@@ -68,7 +68,7 @@ async def draw(folder, scratch):
     mail = (await ada.history())[-1].id
     views = [view.format(mail=mail, job=job) for view in VIEWS]
     async with async_playwright() as driver:
-        browser = await driver.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = await driver.chromium.launch(executable_path=where("chromium"))
         for state, node in {"full": ada, "empty": await net.open("new")}.items():
             async with console(node._core, 0) as guard:
                 for scheme, width, height in [

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support import eventually
 from support.nodes import home_of, offer, texts
+from support.programs import need
 from support.refusals import refused
 
 from recado import limits
@@ -108,9 +109,15 @@ def test_the_first_owner_approves_on_a_terminal_and_an_agent_cannot(person):
     os.close(keyboard), os.close(terminal)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="network namespaces")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="needs Linux, for iproute2 and network namespaces"
+)
 def test_two_network_namespaces_converse_and_a_capture_holds_no_text(person, tmp_path):
     isolated = ["unshare", "-r", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    need("ip")
+    need("unshare")
+    if subprocess.run([*isolated, "true"], timeout=20, check=False).returncode:
+        pytest.skip("needs the right to make user namespaces")
     script = Path(__file__).with_name("two_machines.py")
     env = person("unused").env | {"PYTHONPATH": str(script.parents[1]), "RECADO_PORT": ""}
     subprocess.run([*isolated, sys.executable, script, tmp_path], env=env, check=True, timeout=100)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import eventually
+from support.programs import need
 
 from recado import Node
 
@@ -84,8 +85,9 @@ def test_a_probe_and_then_the_handshake_on_one_pipe(person, is_pipelined):
 
 
 async def test_the_typescript_sdk_never_runs_into_its_default_time_out(pair):
-    if not (shutil.which("node") and (TYPESCRIPT / "node_modules").exists()):
-        pytest.skip("needs Node.js, and the TypeScript SDK that `make test` installs")
+    need("node")
+    if not (TYPESCRIPT / "node_modules/ready").exists():
+        pytest.skip("needs the TypeScript SDK, which `make test` installs with npm")
     command = ["node", TYPESCRIPT / "client.mjs", *pair[0].command, "mcp"]
     done = subprocess.run(command, env=pair[0].env, capture_output=True, timeout=100, check=False)
     assert done.returncode == 0, done.stderr

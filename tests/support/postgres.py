@@ -13,16 +13,13 @@ from pathlib import Path
 
 import psutil
 
-
-def find_binaries():
-    """Debian keeps them off the PATH."""
-    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
-    return next((Path(path).resolve().parent for path in reversed(found) if path), None)
+from support.programs import where
 
 
 class Postgres:
     def __init__(self, parent=None):
-        self.bin, self._numbers = find_binaries(), itertools.count()
+        assert where("initdb"), "needs PostgreSQL: run `make programs`"
+        self.bin, self._numbers = Path(where("initdb")).resolve().parent, itertools.count()
         self.folder = Path(tempfile.mkdtemp(prefix="recado-pg-", dir=parent))
         self._as = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
         if self._as:

@@ -4,14 +4,16 @@ import asyncio
 import subprocess
 
 from support import eventually
+from support.programs import need
 
 
 class Tmux:
     def __init__(self, folder, env):
+        self._program = need("tmux")
         self.env = {**env, "TMUX_TMPDIR": str(folder), "TERM": "xterm-256color"}
 
     def run(self, *words, check=True):
-        command = ["tmux", "-f", "/dev/null", *map(str, words)]
+        command = [self._program, "-f", "/dev/null", *map(str, words)]
         done = subprocess.run(command, env=self.env, check=check, capture_output=True, timeout=20)
         return done.stdout.decode()
 
