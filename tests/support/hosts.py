@@ -15,7 +15,7 @@ from support.model import Model
 from support.processes import Person
 from support.tmux import Tmux
 
-_PACKAGES = Path(__file__).parents[1] / "hosts/node_modules"
+_PACKAGES = Path(__file__).parents[1] / "real_hosts/node_modules"
 _KEY = "made-up-key-00000000000000000000"
 _READY = {"claude": "❯", "codex": "›", "gemini": "Type your message"}  # noqa: RUF001
 
