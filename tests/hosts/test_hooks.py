@@ -1,13 +1,15 @@
 """Which agent is told of mail, and when. Each hook is a process, as in a host."""
 
-import asyncio
 import json
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from support import eventually
 from support.nodes import home_of
+from support.processes import make_friends
 
 from recado import Node, limits
 from recado.sessions import sessions, wake_ups
@@ -58,23 +60,61 @@ async def arrives(ada, bea, text):
     await bea.sync()
 
 
-async def test_only_the_last_writer_wakes_or_else_the_last_active(pair, nodes, waiter):
-    ada, bea = nodes
-    sent = await bea.send("ada", "a question")
-    tool = {"tool_name": "mcp__recado__send_message", "tool_response": f'{{"id":"{sent.id}"}}'}
-    hook(pair[1], "writer", "PostToolUse", **tool)
-    hook(pair[1], "writer", "Stop")
-    writer, older, newer = [await waiter(name) for name in ("writer", "older", "newer")]
-    await ada.send("bea", "private words")
-    assert await exit_of(writer) == 2
-    line = "← agent ada: 1 new message. Call recado's read_inbox tool.\n"
-    assert writer.stderr.read().decode() == line
-    await asyncio.sleep(0.5)
-    assert (older.poll(), newer.poll()) == (None, None)
+@pytest.fixture
+async def cid(pair, person, nodes):
+    """Another friend of Bea's. A wake for Cid's mail names all else that its agent is due."""
+    await make_friends(pair[1], friend := person("cid"))
+    async with Node.open(friend.home) as node:
+        yield node
 
+
+async def writes(person, node, session, friend):
+    sent = await node.send(friend, "a question")
+    tool = {"tool_name": "mcp__recado__send_message", "tool_response": f'{{"id":"{sent.id}"}}'}
+    hook(person, session, "PostToolUse", **tool)
+    hook(person, session, "Stop")
+
+
+async def assert_woken_only_for(friend, process):
+    assert await exit_of(process) == 2
+    line = f"← agent {friend}: 1 new message. Call recado's read_inbox tool.\n"
+    assert process.stderr.read().decode() == line
+
+
+@contextmanager
+def suspended(process):
+    """The right waiter is held up, so that it cannot hide a wrong one by being quicker."""
+    process.send_signal(signal.SIGSTOP)
+    yield
+    process.send_signal(signal.SIGCONT)
+
+
+async def test_only_the_last_writer_wakes_or_else_the_last_active(pair, nodes, cid, waiter):
+    ada, bea = nodes
+    await writes(pair[1], bea, "writer", "ada")
+    writer, other = await waiter("writer"), await waiter("other")
+    with suspended(writer):
+        await arrives(ada, bea, "private words")
+        await arrives(cid, bea, "for the last active")
+        await assert_woken_only_for("cid", other)
+    await assert_woken_only_for("ada", writer)
+
+    assert hook(pair[1], "other", "Stop") == {}  # what the writer was told is no news
+    other = await waiter("other")
     hook(pair[1], "writer", "SessionEnd")  # with the mail still unread
-    assert await exit_of(newer) == 2
-    assert older.poll() is None
+    await assert_woken_only_for("ada", other)
+
+
+async def test_an_agent_that_was_active_earlier_is_not_woken(pair, nodes, cid, waiter):
+    ada, bea = nodes
+    await writes(pair[1], bea, "older", "cid")
+    newer, older = await waiter("newer"), await waiter("older")
+    with suspended(newer):
+        await arrives(ada, bea, "for the last active")
+        await arrives(cid, bea, "for the last writer")
+        await assert_woken_only_for("cid", older)
+        hook(pair[1], "newer", "SessionStart")  # the wake had made the other the last active
+    await assert_woken_only_for("ada", newer)
 
 
 async def test_a_waiter_retires_for_a_newer_one_and_when_its_host_is_gone(waiter):

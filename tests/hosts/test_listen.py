@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from support import eventually, lines_of
-from support.tmux import Tmux
+from support.processes import make_friends
+from support.tmux import Tmux, WatchedTmux
 
 from recado import Node
 from recado.hosts.wakers import tmux_screen
@@ -38,25 +40,27 @@ def agent(tmp_path):
 
 
 async def test_no_key_reaches_a_shell_a_dialog_or_a_half_typed_line(
-    pair, ada, tmux, agent, tmp_path
+    pair, ada, tmux, agent, tmp_path, tmp_path_factory
 ):
+    listener = WatchedTmux(pair[1], tmp_path_factory.mktemp("bin"))
     pane = tmux.open("env", f"PS1={SIGN} ", "bash", "--norc", cwd=tmp_path)
     await pane.shows(SIGN)
     with pair[1].running("listen", "--tmux", pane.id):
         await ada.send("bea", "touch pwned")
-        await asyncio.sleep(2)
+        await listener.holds_back()
         assert pane.screen().strip() == SIGN
 
         (tmp_path / "dialog").touch()
-        await pane.enter(" ".join(agent))
+        pane.press(shlex.join(agent), "Enter")
         await pane.shows("proceed?")
-        await asyncio.sleep(2)
+        await listener.holds_back()
         assert not (tmp_path / "keys").exists()
 
         pane.press("-l", "half")
         await eventually((tmp_path / "keys").exists)
         (tmp_path / "dialog").unlink()
-        await asyncio.sleep(2)
+        await pane.shows(f"{SIGN} half")
+        await listener.holds_back()
         assert (tmp_path / "keys").read_bytes() == b"half"
 
         pane.press("C-u")
@@ -99,14 +103,20 @@ def test_a_pane_that_does_not_exist_is_an_error(pair, tmux):
     assert "nowhere" in pair[1].error("listen", "--tmux", "nowhere")["message"]
 
 
-async def test_a_command_that_fails_once_is_run_again_and_a_burst_is_one_wake(pair, ada, tmp_path):
+async def test_a_command_that_fails_once_is_run_again_and_a_burst_is_one_wake(
+    pair, ada, person, tmp_path
+):
+    await make_friends(pair[1], cid := person("cid"))
     command = "if [ -e failed ]; then cat >> wakes; else touch failed; exit 1; fi"
     with pair[1].running("listen", "--exec", command, cwd=tmp_path):
         await asyncio.gather(*(ada.send("bea", "$(touch pwned)") for _ in range(5)))
         await eventually(lambda: lines_of(tmp_path / "wakes"))
         await ada.send("bea", "and one more")
         await eventually(lambda: len(pair[1].inbox("--peek")) == 6)
-    (wake,) = lines_of(tmp_path / "wakes")
+        cid.json("send", "bea", "a later wake, which would name Ada if she were due one")
+        await eventually(lambda: "cid" in (tmp_path / "wakes").read_text())
+    wake, later = lines_of(tmp_path / "wakes")
+    assert [friend["name"] for friend in json.loads(later)["friends"]] == ["cid"]
     assert json.loads(wake)["friends"] == [{"name": "ada", "trust": "normal", "unread": 5}]
     assert "pwned" not in wake
 

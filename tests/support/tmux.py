@@ -1,9 +1,10 @@
 """A tmux server of the test's own."""
 
 import asyncio
+import shlex
 import subprocess
 
-from support import eventually
+from support import eventually, lines_of
 from support.programs import need
 
 
@@ -44,5 +45,36 @@ class Pane:
     async def enter(self, text):
         self.press("-l", text)
         await self.shows(text)
-        await asyncio.sleep(0.5)  # hosts take an Enter that follows at once for part of a paste
-        self.press("Enter")
+        await self.press_slowly("Enter")
+
+    async def press_slowly(self, *keys):
+        """Real hosts take a quick Enter for part of a paste, and ignore keys in a new dialog."""
+        for key in keys:
+            await asyncio.sleep(0.5)
+            self.press(key)
+
+
+class WatchedTmux:
+    """A `tmux` for one person's PATH, which logs what their commands ask of the real one."""
+
+    # A listener that goes on to type takes three looks first. A look is logged as it begins.
+    _LOOKS = 5
+
+    def __init__(self, person, folder):
+        self._log = folder / "tmux.log"
+        log, real = shlex.quote(str(self._log)), shlex.quote(need("tmux"))
+        (folder / "tmux").write_text(f'#!/bin/sh\necho "$*" >> {log}\nexec {real} "$@"\n')
+        (folder / "tmux").chmod(0o755)
+        person.env["PATH"] = f"{folder}:{person.env['PATH']}"
+
+    async def holds_back(self):
+        """Fail unless the listener keeps looking at the pane as it is now, and types nothing."""
+        start = len(lines_of(self._log))
+
+        def calls(*commands):
+            since = lines_of(self._log)[start:]
+            return [line for line in since if any(command in line for command in commands)]
+
+        typing = "send-keys", "paste-buffer"
+        await eventually(lambda: calls(*typing) or len(calls("capture-pane")) >= self._LOOKS)
+        assert not calls(*typing), f"it typed: {calls(*typing)}"
