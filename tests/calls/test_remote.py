@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support import eventually
+from support.evidence import tasks_sent
 from support.nodes import befriend, home_of, texts
 from support.refusals import refused
 
@@ -167,8 +168,8 @@ async def test_a_task_waits_for_its_server_but_not_past_its_deadline(two, net):
     await net.close(two.bea)
     late = two.ask("note", {"n": "late"}, timeout=0.5)
     patient = two.ask("note", {"n": "patient"})
-    await asyncio.sleep(0.2)
     two.ada._core.caller._withdraw = lambda *_: None  # as if Ada had crashed
+    await tasks_sent(net.folder / "ada", 2)
     with pytest.raises(BusTimeoutError):
         await late
     (await net.open("bea", bus=two.serving)).expose("calc", to="ada")
@@ -193,7 +194,7 @@ async def test_a_restored_home_does_not_run_what_the_lost_one_may_have(two, net,
     await two.bea.backup(tmp_path / "backup")
     await net.close(two.bea)
     asked = two.ask("note")
-    await asyncio.sleep(0.1)
+    await tasks_sent(net.folder / "ada", 1)
     Node.restore(tmp_path / "backup", tmp_path / "new")
     (await net.open("new", bus=two.serving)).expose("calc", to="ada")
     with refused("interrupted"):

@@ -3,6 +3,7 @@ import time
 
 import pytest
 from support import eventually
+from support.evidence import next_receipt_check
 from support.nodes import becomes, befriend, home_of, reaches, texts
 from support.refusals import refused
 
@@ -235,7 +236,7 @@ async def test_an_old_request_is_given_up_only_once_the_mailbox_is_empty(net):
     with refused("relay_unreachable"):
         await ada.sync()
     home_of(ada).db.run("UPDATE peers SET since = since - ?", limits.REQUEST_LIFETIME + 1)
-    await asyncio.sleep(limits.RESEND_FLOOR + 0.5)
+    await next_receipt_check(net.folder / "ada")
     assert (await ada.friends.get("bea")).state == "invited"
     await bea.friends.reject(request.id)
     await ours.start()

@@ -3,6 +3,7 @@ import time
 
 import pytest
 from support import eventually
+from support.evidence import next_receipt_check
 from support.meddler import Meddler
 from support.nodes import befriend, dump, home_of, reaches, texts
 from support.refusals import refused
@@ -114,7 +115,7 @@ async def test_an_expired_envelope_is_deposited_again_and_a_held_one_is_not(net)
     await net.close(bea)
     await reaches(ada, await ada.send("bea", "patient"), "sent")
     held = net.relay.envelopes()
-    await asyncio.sleep(limits.RESEND_FLOOR + 0.5)
+    await next_receipt_check(net.folder / "ada")
     assert net.relay.envelopes() == held
     await net.relay.store.expire(time.time() + limits.RETENTION + 1)
     assert net.relay.envelopes() == []
@@ -178,17 +179,19 @@ async def test_unknown_kinds_and_bad_bodies_hold_up_nothing(net):
     assert len(await bea.history(search="behind")) == len(await bea.history()) == 1
 
 
-async def test_a_full_disk_refuses_new_mail_and_loses_none(net):
+async def test_a_full_disk_refuses_new_mail_and_loses_none(net, caplog):
     ada, bea = await net.friends("ada", "bea")
     await reaches(ada, await ada.send("bea", "earlier"), "delivered")
     db = home_of(bea).db
     db.run(f"PRAGMA max_page_count = {db.value('PRAGMA page_count')}")
     with refused("disk_full", "Free some disk space"):
         await bea.send("ada", "x" * 500_000)
+    caplog.clear()
     big = await ada.send("bea", "y" * 500_000)
     await ada.sync()
     await eventually(lambda: any(len(envelope) > 500_000 for envelope in net.relay.envelopes()))
-    await asyncio.sleep(0.3)
+    await eventually(lambda: "disk" in caplog.text)  # Bea has tried to store it
+    await ada.sync()
     assert (await ada.status(big.id)).status == "sent"
     db.run("PRAGMA max_page_count = 1000000")
     assert [text[:7] for text in await texts(bea, 2)] == ["earlier", "yyyyyyy"]
@@ -245,6 +248,8 @@ async def test_a_relay_cannot_make_us_retry_in_a_tight_loop(net):
         net.relay.store._db.run("DELETE FROM slots")
         meddler.on_reply, before = hurry, len(meddler.deposits)
         await ada.send("bea", "refused")
-        await asyncio.sleep(1)
-        assert 1 < len(meddler.deposits) - before < 10
+        await eventually(lambda: len(meddler.deposits) > before)
+        first_try = time.monotonic()
+        await eventually(lambda: len(meddler.deposits) >= before + 5)
+        assert time.monotonic() - first_try > 0.5
         await net.close(ada)

@@ -7,6 +7,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 from support import eventually
+from support.evidence import all_settled
 from support.nodes import becomes, dump, home_of, pair_up, reaches, texts
 
 from recado import create_bus, limits, register_agent
@@ -133,7 +134,7 @@ async def door(net):
         await net.listen(friend)
         await pair_up(ada, friend)
         await reaches(ada, await ada.send((await friend.whoami()).name, "hello"), "delivered")
-    await asyncio.sleep(0.3)
+    await all_settled(*(net.folder / name for name in ("ada", "bea", "cid")))
     async with aiohttp.ClientSession() as http:
         yield ada, bea, Knocker(http, place, bea)
     await cid.send("ada", "undisturbed")

@@ -1,8 +1,8 @@
 """Jobs between two owners."""
 
-import asyncio
 import json
 import random
+import time
 
 import pytest
 from support import eventually
@@ -219,7 +219,8 @@ async def test_an_agreement_made_in_time_stands_for_a_side_that_was_away(net, mo
     await reach(bea, id, "bid", waiting_for="worker")
     await net.relay.stop()
     await bea.jobs.approve(id)
-    await asyncio.sleep(0.01)
+    approved = time.time_ns() // 1_000_000  # steps are ordered by the millisecond
+    await eventually(lambda: time.time_ns() // 1_000_000 > approved)
     with monkeypatch.context() as later:
         later.setattr(limits, "OFFER_LIFETIME", 0)
         assert (await ada.jobs.get(id)).state == "expired"

@@ -20,8 +20,9 @@ async def test_mail_is_not_read_until_the_agent_asks_for_it(pair):
     async with pair[0].agent() as ada, pair[1].agent() as bea:
         sent = await ada.call("send_message", to="bea", text="one")
         await ada.sees(sent, "delivered")
-        await asyncio.sleep(3)
         await bea.call("list_friends")
+        await bea.call("send_message", to="ada", text="later")  # a read receipt would ride on it
+        assert await ada.inbox(wait_seconds=20) == ["later"]
         assert await ada.status(sent) == "delivered"
         assert await bea.inbox() == ["one"]
         await ada.sees(sent, "read")

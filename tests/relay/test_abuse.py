@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import select
 import socket
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import eventually, on_both_stores
 from support.client import OTHER_TOKEN, TOKEN
+from support.evidence import has_socket
 from support.processes import RelayProcess
 from support.refusals import refused
 
@@ -46,8 +48,12 @@ async def test_a_flood_that_is_never_read_starves_nobody_and_takes_bounded_memor
         memory = psutil.Process(relay.process.pid).memory_info
         before = memory().rss
 
+        rounds = 0
+
         async def pour():
+            nonlocal rounds
             while True:
+                rounds += 1
                 for _ in range(1 if flood == "deposit" else 200):
                     await (
                         eve.socket.ping(bytes(99))
@@ -57,8 +63,9 @@ async def test_a_flood_that_is_never_read_starves_nobody_and_takes_bounded_memor
                 await asyncio.sleep(0)
 
         pouring = asyncio.create_task(pour())
-        await asyncio.sleep(1)
-        for _ in range(20):
+        # Either the relay has stopped taking the flood in, or it has taken a great deal.
+        await eventually(lambda: eve.socket._conn.transport.get_write_buffer_size() or rounds > 100)
+        for _ in range(40):
             assert await ada.deposit(ada, TOKEN) == "done"
             await asyncio.sleep(0.05)
         assert not pouring.done()
@@ -107,25 +114,39 @@ async def test_one_address_gets_so_many_connections(net, connect):
     with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
         await connect(relay, headers=one)
     await first.socket.close()
-    await asyncio.sleep(0.1)
-    assert len(await (await connect(relay, headers=one))("challenge")) == 32
+
+    async def admitted():
+        with suppress(aiohttp.WSServerHandshakeError):
+            return await connect(relay, headers=one)
+
+    assert len(await (await eventually(admitted))("challenge")) == 32
 
 
 async def test_one_that_hangs_up_counts_until_its_frame_is_dealt_with(net, connect, monkeypatch):
     relay = await net.add_relay(proxies=LOOPBACK, connections=1)
     eve, is_free = {"X-Forwarded-For": "192.0.2.1"}, asyncio.Event()
-    monkeypatch.setattr(relay.store, "holds", lambda *_: is_free.wait())
+    begun = asyncio.Event()
+
+    async def holds(*_):
+        begun.set()
+        return await is_free.wait()
+
+    monkeypatch.setattr(relay.store, "holds", holds)
     first = await connect(relay, headers=eve)
     await first.socket.send_bytes(msgspec.msgpack.encode([["holds", 1, bytes(32), bytes(32)]]))
-    await asyncio.sleep(0.1)
+    await eventually(begun.is_set)
+    _, port = first.socket.get_extra_info("sockname")
+    assert has_socket(relay.port, port)
     first.socket._conn.transport.abort()
-    await asyncio.sleep(0.1)
+    await eventually(lambda: not has_socket(relay.port, port))
     with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
         await connect(relay, headers=eve)
     is_free.set()
 
 
-async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(net, connect, monkeypatch):
+async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(
+    net, connect, http, monkeypatch
+):
     def with_a_small_buffer(gate, handler, transport, real=ConnectionLimits.connection_made):
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         real(gate, handler, transport)
@@ -136,10 +157,16 @@ async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(net, connec
     eve = await (await connect(relay, headers=address)).settle(relay)
     assert await eve("collect", []) == []
     eve.socket._conn.transport.pause_reading()
-    assert await (await connect(relay)).deposit(eve, TOKEN, limits.MIB) == "done"
-    await asyncio.sleep(0.1)
+    friend = await connect(relay)
+    assert await friend.deposit(eve, TOKEN, limits.MIB) == "done"
+    await friend.socket.close()
+    await eventually(lambda: select.select([eve.socket.get_extra_info("socket")], [], [], 0)[0])
     await eve.socket._writer.close()
-    await asyncio.sleep(1.5)
+
+    async def is_done_with_her():
+        return "recado_connections 0.0" in await (await http.get(f"{relay.url}/metrics")).text()
+
+    await eventually(is_done_with_her)
     with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
         await connect(relay, headers=address)
     eve.socket._conn.transport.abort()

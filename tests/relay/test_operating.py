@@ -15,7 +15,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from prometheus_client.parser import text_string_to_metric_families
+from support import eventually
 from support.client import TOKEN
+from support.evidence import has_socket
 from support.processes import RECADO, RelayProcess
 
 ROOT = Path(__file__).parents[2]
@@ -64,7 +66,7 @@ async def test_a_stopping_relay_answers_what_it_has_begun(scene, monkeypatch):
 
     async def slowly(parcel):
         begun.set()
-        await asyncio.sleep(0.5)
+        await eventually(lambda: not has_socket(relay.port))  # it has begun to stop
         await deposit(parcel)
 
     monkeypatch.setattr(relay.store, "deposit", slowly)
