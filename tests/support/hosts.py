@@ -54,13 +54,12 @@ class Owner(Person):
         pane = self.tmux.open(self.host, *options, cwd=self.project)
         if self.host == "codex" and not self._has_trusted_hooks:
             await pane.shows("Trust all and continue")
-            await asyncio.sleep(0.5)
-            pane.press("2", "Enter")
+            await pane.press_slowly("2")
+            pane.press("Enter")
             await eventually(lambda: "Trust all" not in pane.screen())
             self._has_trusted_hooks = True
         await pane.shows(_READY[self.host])
         await eventually(self._has_server, 60, pause=0.2)
-        await asyncio.sleep(1)
         return pane
 
     def _has_server(self):
