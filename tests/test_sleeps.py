@@ -27,6 +27,8 @@ ALLOWED = {
     "relay/test_abuse.py": 1,  # how long a flood lasts
     # Real hosts drop keys that come sooner than a person's, by timers that show nowhere.
     "support/tmux.py": 1,
+    # Nor do they show when they have taken in the tools of an MCP server that has just started.
+    "support/hosts.py": 1,
 }
 
 

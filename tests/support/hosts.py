@@ -60,6 +60,7 @@ class Owner(Person):
             self._has_trusted_hooks = True
         await pane.shows(_READY[self.host])
         await eventually(self._has_server, 60, pause=0.2)
+        await asyncio.sleep(1)  # for the host to take in the tools, of which it gives no sign
         return pane
 
     def _has_server(self):
