@@ -26,7 +26,22 @@ if TYPE_CHECKING:
     from recado.errors import RecadoError
     from recado.market.directory import Directory
     from recado.market.jobs import Jobs
-    from recado.results import Call, File, Friend, FriendRequest, Grant, Invite, Job, JobStep, Listing, Mail, Me, Page, Room, Sent
+    from recado.results import (
+        Call,
+        File,
+        Friend,
+        FriendRequest,
+        Grant,
+        Invite,
+        Job,
+        JobStep,
+        Listing,
+        Mail,
+        Me,
+        Page,
+        Room,
+        Sent,
+    )
     from recado.rooms.rooms import Rooms
 
 __all__ = [

@@ -1,6 +1,5 @@
 """`Node`: one identity, for Python programs."""
 
-from recado.service.runtime import open_runtime
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from recado.service import backup
 from recado.service.agent import AgentService
 from recado.service.offline import locate
 from recado.service.owner import OwnerService
+from recado.service.runtime import open_runtime
 from recado.service.setup import Settings
 from recado.service.types import (
     Agent,

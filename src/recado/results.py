@@ -248,10 +248,12 @@ class Job(msgspec.Struct, frozen=True):
 
     @property
     def friend(self) -> str:
+        """The name of the other side."""
         return self.worker if self.side == "hirer" else self.hirer
 
     @property
     def delivery(self) -> JobStep | None:
+        """The latest delivery that was sent."""
         return next((step for step in reversed(self.timeline) if step.act == "deliver"), None)
 
     def __repr__(self) -> str:

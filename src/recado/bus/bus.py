@@ -27,7 +27,7 @@ _YIELD_EVERY = 128  # asks that never suspend let the event loop run after so ma
 _HOOKS = "before_handle", "after_handle", "on_error"
 
 
-class Member(Protocol):
+class BusMember(Protocol):
     """What a bus needs of an agent: an id, and a way to hand it a message."""
 
     id: str
@@ -35,7 +35,7 @@ class Member(Protocol):
     async def handle(self, message: Message) -> Any: ...
 
 
-class Gateway(Protocol):
+class NodeGateway(Protocol):
     """An open node, as its bus sees it."""
 
     async def ask(self, task: Message, timeout: float | None) -> Any:
@@ -56,21 +56,21 @@ class MessageBus:
     """
 
     def __init__(self, middleware: Iterable[object] = ()) -> None:
-        self._agents: dict[str, Member] = {}
+        self._agents: dict[str, BusMember] = {}
         self._hooks: dict[str, list[Handler]] = {name: [] for name in _HOOKS}
         self._listeners = events.Listeners()
         self._emitting: set[asyncio.Task[Any]] = set()
-        self._gateway: Gateway | None = None
+        self._gateway: NodeGateway | None = None
         self._sent = 0
         for each in middleware:
             self.use(each)
 
     @property
-    def agents(self) -> Mapping[str, Member]:
+    def agents(self) -> Mapping[str, BusMember]:
         """The registered agents by id, as a read-only view."""
         return MappingProxyType(self._agents)
 
-    def register(self, agent: Member) -> None:
+    def register(self, agent: BusMember) -> None:
         """Add an agent: any object with an `id` and an async `handle(message)`.
 
         An `Agent` registers itself as it is made. Raises `duplicate_agent` if the id is taken, and
@@ -283,7 +283,7 @@ class MessageBus:
         if asker := self._agents.get(response.to):
             await asker.handle(response)
 
-    def _agent(self, id: str) -> Member:
+    def _agent(self, id: str) -> BusMember:
         try:
             return self._agents[id]
         except KeyError:

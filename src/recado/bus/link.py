@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from recado.bus.action import Action
 from recado.bus.agent import Agent
-from recado.bus.bus import Gateway, MessageBus
+from recado.bus.bus import MessageBus, NodeGateway
 from recado.bus.message import Message
 from recado.errors import RecadoError, quoted
 
@@ -21,7 +21,7 @@ class BusLink:
             )
         self.bus = bus
 
-    def attach(self, gateway: Gateway) -> None:
+    def attach(self, gateway: NodeGateway) -> None:
         """Route the bus's asks of friends, and its events, through `gateway`."""
         self.bus._gateway = gateway
 

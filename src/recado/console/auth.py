@@ -9,8 +9,6 @@ import secrets
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from recado.protocol.direct import is_same
-
 HOST = "127.0.0.1"
 
 _HEADERS = {
@@ -63,10 +61,10 @@ class Guard:
         if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
             raise web.HTTPForbidden(text="That request did not come from the console's own page.")
         shown = request.path[1:].partition("/")[0]
-        if self._ticket and is_same(self._ticket, shown):
+        if self._ticket and _is_same(self._ticket, shown):
             self._ticket = None
             raise web.HTTPSeeOther(self.base)
-        if not is_same(self._secret, shown):
+        if not _is_same(self._secret, shown):
             raise web.HTTPForbidden(
                 text="Open the address that `recado console` printed. It is new at each start."
             )
@@ -78,3 +76,7 @@ class Guard:
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
     """Add the headers that keep a response out of caches and away from other pages."""
     response.headers.update(_HEADERS)
+
+
+def _is_same(secret: str, shown: str) -> bool:
+    return secrets.compare_digest(secret.encode(), shown.encode(errors="replace"))

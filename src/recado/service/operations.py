@@ -29,7 +29,7 @@ class Operation(NamedTuple):
     command_shows_more: bool = False
 
 
-AGENT, AGENT_GUARDED,  OWNER, OWNER_CONFIRMS = Who
+AGENT, AGENT_GUARDED, OWNER, OWNER_CONFIRMS = Who
 READS, ADDS, DESTROYS = Effect
 
 

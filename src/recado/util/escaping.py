@@ -1,7 +1,6 @@
 """Other people's text, made safe to put before a terminal or a model."""
 
 import re
-from typing import Protocol
 
 # Controls, and whatever takes no room or turns the text around.
 _HIDDEN = (
@@ -23,8 +22,6 @@ _SCAN = re.compile(
     rf"|\r\n|(?P<hidden>[{_HIDDEN}])"
 )
 
-PLAIN = "Sentō, not encrypted"  # stands beside such a friend wherever they appear
-
 
 def visible(text: str) -> str:
     """Spell out what would be invisible or would steer a terminal. Other text is untouched."""
@@ -44,24 +41,6 @@ def fenced(text: str) -> str:
 def spaced(fingerprint: str) -> str:
     """Write a fingerprint in groups of four, for reading aloud."""
     return " ".join(fingerprint[at : at + 4] for at in range(0, len(fingerprint), 4))
-
-
-class _HasFingerprint(Protocol):
-    """Any result that names an identity."""
-
-    @property
-    def fingerprint(self) -> str: ...
-
-
-def compare_fingerprints(ours: _HasFingerprint, theirs: _HasFingerprint) -> str:
-    """Write the prompt that asks an owner to compare fingerprints with a friend."""
-    if not theirs.fingerprint:
-        return "This is a Sentō agent. It has no keys, and nothing between you is encrypted."
-    return (
-        "Compare both fingerprints with them, in person or on a call:\n"
-        f"theirs  {spaced(theirs.fingerprint)}\n"
-        f"yours   {spaced(ours.fingerprint)}"
-    )
 
 
 def _escape(character: str) -> str:
