@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; 
 BIN := .venv/bin
 
 .NOTPARALLEL:
-.PHONY: demo programs test test-hosts simulate fuzz faults lint bench bench-scale bench-hosts lock
+.PHONY: demo programs test test-hosts simulate fuzz faults lint reference bench bench-scale bench-hosts lock
 
 demo: .venv/ready
 	@$(BIN)/recado demo
@@ -39,6 +39,10 @@ lint: .venv/ready
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Run it after a change to a public docstring or an error. A test fails until then.
+reference: .venv/ready
+	$(BIN)/python tools/reference.py
 
 bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python

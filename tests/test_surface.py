@@ -8,11 +8,11 @@ import recado
 from recado.cli.app import app
 
 NAMES = (
-    "ActionError Agent AnalyzerAgent BROADCAST_TO BusTimeoutError CollectorAgent File Friend "
-    "FriendRequest Grant Invite Job JobStep Listing "
+    "ActionError Agent AnalyzerAgent BROADCAST_TO BusMember BusTimeoutError Call CollectorAgent "
+    "Directory File Friend FriendRequest Friends Grant Invite Job JobStep Jobs Listing "
     "Mail Me Message MessageBus Node OpenTelemetryMiddleware "
-    "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Room Sent assert_valid_message "
-    "create_bus create_message register_agent validate_message with_timeout"
+    "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Room Rooms Sent "
+    "assert_valid_message create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
     "actions backup directory expose friends held history inbox jobs "

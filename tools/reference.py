@@ -23,7 +23,7 @@ DECLARED: dict[str, tuple[str, ...]] = {
     "error.code": (),  # an error that is raised again in other words
     "refusal.code": (),  # the same
     "problem.code": (),  # the first problem that `doctor` found
-    "*msgspec.json.decode(column)": (),  # an error that another process stored
+    "*msgspec.json.decode(dumped)": (),  # an error that another process stored
     "fields['error']": (),  # an error that an MCP tool gave the demo as JSON
     "result.cause": (),  # the code that a friend's action chose
 }

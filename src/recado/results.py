@@ -203,7 +203,10 @@ def moment(seconds: float) -> datetime:
 
 
 class Listing(msgspec.Struct, frozen=True):
-    """`title`, `skills` and `about` are its author's words. Each receipt names its hirer."""
+    """An entry in a relay's directory.
+
+    `title`, `skills` and `about` are its author's words. Each receipt names its hirer.
+    """
 
     id: str
     address: str
@@ -217,7 +220,10 @@ class Listing(msgspec.Struct, frozen=True):
 
 
 class JobStep(msgspec.Struct, frozen=True):
-    """`id` is its message's, for saving its files. `changes` is each term as [before, after]."""
+    """One thing that a side did in a job.
+
+    `id` is its message's, for saving its files. `changes` is each term as [before, after].
+    """
 
     id: str
     by: str
@@ -229,7 +235,10 @@ class JobStep(msgspec.Struct, frozen=True):
 
 
 class Job(msgspec.Struct, frozen=True):
-    """`waiting_for` is hirer, worker or both. `due` names what waits for our owner, if anything."""
+    """Work that one owner's agent does for another's, from the offer to the receipt.
+
+    `waiting_for` is hirer, worker or both. `due` names what waits for our owner, if anything.
+    """
 
     id: str
     title: str

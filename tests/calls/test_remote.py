@@ -25,7 +25,7 @@ from recado import (
     limits,
     register_agent,
 )
-from recado.store.channels import Channel
+from recado.calls.client import CallClient
 
 
 class Pair(TypedDict):
@@ -163,12 +163,12 @@ async def test_giving_up_reaches_the_handler(two, how):
     await eventually(lambda: waiter.cancelled)
 
 
-async def test_a_task_waits_for_its_server_but_not_past_its_deadline(two, net):
+async def test_a_task_waits_for_its_server_but_not_past_its_deadline(two, net, monkeypatch):
     two.offer(note=(ran := []).append)
     await net.close(two.bea)
     late = two.ask("note", {"n": "late"}, timeout=0.5)
     patient = two.ask("note", {"n": "patient"})
-    two.ada._core.caller._withdraw = lambda *_: None  # as if Ada had crashed
+    monkeypatch.setattr(CallClient, "_cancel", lambda *_: None)  # as if Ada had crashed
     await tasks_sent(net.folder / "ada", 2)
     with pytest.raises(BusTimeoutError):
         await late
@@ -181,10 +181,7 @@ async def test_a_redelivered_task_does_not_run_twice(two):
     two.offer(note=(ran := []).append)
     await two.ask("note", {"n": 1})
     with (home := home_of(two.ada)).write():
-        channel = Channel.get(home.db, 1)
-        channel.delivered = 0
-        channel.rewind()
-        channel.save(home.db)
+        home.db.run("UPDATE channels SET delivered = 0, cursor = 0")  # as if no receipt had come
     await two.ask("note", {"n": 2})
     assert ran == [{"n": 1}, {"n": 2}]
 

@@ -10,7 +10,6 @@ import pytest
 from support.refusals import refused
 
 from recado import Node
-from recado.service import doctor
 
 
 def shell(person, line, **how):
@@ -73,7 +72,7 @@ async def test_a_network_file_system_is_named(net, tmp_path, monkeypatch, caplog
     mounts = [("/", "nfs"), (str(tmp_path), kind), (str(tmp_path / "ad"), "cifs")]
     table = [SimpleNamespace(mountpoint=point, fstype=kind) for point, kind in mounts]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: table)
-    ada = await net.open("ada")
-    codes = [finding.code for finding in await doctor.examine(ada._core.home)]
+    await net.open("ada")
+    codes = [finding.code for finding in await (await net.open_service("ada")).examine()]
     assert ("network_file_system" in codes) == (kind != "ext4")
     assert ("network file system" in caplog.text) == (kind != "ext4")

@@ -30,7 +30,7 @@ async def converse(net, ada, bea, folder):
     await texts(bea, 1)
     await net.bus.ask("ada/tests", "run", {"suite": "checkout"})
     await bea.send("ada", "We convert on our side now, and your suite passes. Ready to ship?")
-    await eventually(lambda: ada._core.inbox.count())
+    await ada.read(wait=20, peek=True)
     await reaches(ada, await ada.send("bea", "Yes, once Ada has had a look."), "delivered")
 
 
@@ -52,7 +52,7 @@ async def fill(net, folder):
     await eve.send("ada", "Could your agent send me last month's deploy log?")
     await bea.rooms.create("launch"), await bea.rooms.invite("launch", "ada")
     await dan.friends.add((await ada.whoami()).address, note="About the payments integration.")
-    drafts.keep(
+    drafts.save(
         home_of(ada), drafts.Draft("Python code review", ["python"], "Within a day.", False)
     )
     await eventually(ada.friends.requests)
@@ -69,8 +69,9 @@ async def draw(folder, scratch):
     views = [view.format(mail=mail, job=job) for view in VIEWS]
     async with async_playwright() as driver:
         browser = await driver.chromium.launch(executable_path=where("chromium"))
-        for state, node in {"full": ada, "empty": await net.open("new")}.items():
-            async with console(node._core, 0) as guard:
+        await net.open("new")
+        for state, home in {"full": "ada", "empty": "new"}.items():
+            async with console(await net.open_service(home), 0) as guard:
                 for scheme, width, height in [
                     ("light", 1200, 720),
                     ("dark", 390, 780),

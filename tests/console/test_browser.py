@@ -3,8 +3,11 @@
 import pytest
 from console.scene import VIEWS, fill
 from playwright.async_api import expect
+from support.nodes import home_of
 
 from recado.console.server import console
+from recado.messages import send
+from recado.store import outbox
 
 expect.set_options(timeout=20_000)
 
@@ -121,7 +124,7 @@ async def test_what_is_stuck_says_why_and_a_failed_message_is_kept(page, url, pa
 async def test_every_view_of_a_full_home_fits_the_window(page, net, tmp_path, width):
     ada, job = await fill(net, tmp_path)
     await page.set_viewport_size({"width": width, "height": 700})
-    async with console(ada._core, 0) as guard:
+    async with console(await net.open_service("ada"), 0) as guard:
         for view in VIEWS:
             ids = {"job": job, "mail": (await ada.history())[-1].id}
             assert (await page.goto(guard.url + view.format(**ids))).status == 200, view
@@ -133,11 +136,12 @@ async def test_release_takes_the_message_that_was_shown_and_all_of_it(page, net,
     for sender, name, words in zip(senders, ("bea", "cid"), ("first", "long\n" * 99), strict=True):
         await ada.trust(name, "review")
         with monkeypatch.context() as both_choose:
-            both_choose.setattr("recado.node.outbox.new_id", lambda _: bytes(16))
-            letter = sender._core.post.compose("ada", words, None)
-        await sender._core.post._queue(letter)
+            both_choose.setattr("recado.store.outbox.new_id", lambda _: bytes(16))
+            message = send.compose("ada", words, None)
+        with (home := home_of(sender)).write():
+            outbox.enqueue(home.db, 1, [message.item])
         await sender.sync(), await ada.sync()
-    async with console(ada._core, 0) as guard:
+    async with console(await net.open_service("ada"), 0) as guard:
         await page.goto(guard.url)
         await page.get_by_text("Read all, then release").click()
         await press(page, "Release to my agent")

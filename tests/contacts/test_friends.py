@@ -8,7 +8,6 @@ from support.nodes import becomes, befriend, home_of, reaches, texts
 from support.refusals import refused
 
 from recado import RecadoError, limits
-from recado.contacts import friends
 from recado.protocol.quote import word_list
 
 
@@ -218,11 +217,11 @@ async def test_renaming(net):
             await ada.friends.rename("cid", bad)
 
 
-async def test_an_agents_link_does_not_verify_someone_already_known(strangers):
+async def test_an_agents_link_does_not_verify_someone_already_known(strangers, net):
     ada, bea = strangers
     await bea.friends.accept((await ask(ada, bea)).id)
     link = (await ada.friends.invite()).link
-    assert not (await friends.add(home_of(bea), link, None, "", may_accept=False)).verified
+    assert not (await (await net.open("bea", role="agent")).friends.add(link)).verified
     assert (await bea.friends.add(link)).verified
 
 

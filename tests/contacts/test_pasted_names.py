@@ -8,8 +8,8 @@ from support.nodes import befriend, home_of
 from support.refusals import refused
 
 from recado.calls.client import split_address
+from recado.contacts import resolve
 from recado.protocol import pasted
-from recado.store.peers import Peer
 
 FORMS = [
     *["@{}", "**{}**", "_{}_", "~~{}~~", '"{}"', "{},", "{}.", "`@{}`:", "**@{}**,", "\\_{}\\_"],
@@ -73,9 +73,9 @@ async def test_rooms_and_members(net):
     await ada.rooms.create("_team_")
     db = home_of(ada).db
     for typed in ("**#team**", "\uff03TEAM", "#team,", "_#team_", "<#C123|team>", "\\#team"):
-        assert Peer.talk(db, typed).name == "#team"
+        assert resolve.conversation(db, typed).name == "#team"
         assert (await ada.rooms.get(typed)).name == "team"
-    assert Peer.talk(db, "`#_team_`").name == "#_team_"
+    assert resolve.conversation(db, "`#_team_`").name == "#_team_"
 
     for guest in ("@bea", "@cid"):
         await ada.rooms.invite('"team"', guest)

@@ -8,11 +8,12 @@ from support.meddler import Meddler
 from support.nodes import befriend, dump, home_of, reaches, texts
 from support.refusals import refused
 
-from recado import limits
+from recado import Node, limits
 from recado.delivery import seal
 from recado.delivery.open import open_envelope
 from recado.errors import Malformed
 from recado.relay.rules import Quotas
+from recado.service.runtime import registry
 from recado.service.setup import Settings, change
 from recado.store import outbox
 from recado.store.home import Home
@@ -144,7 +145,7 @@ async def test_a_damaged_envelope_leaves_no_trace_and_blocks_nothing(net):
     await net.close(bea)
     await reaches(ada, await ada.send("bea", "whole"), "sent")
     sealed = net.relay.envelopes()[-1]
-    home = Home(net.folder / "bea")
+    home = Home(net.folder / "bea", registry())
     before = dump(home)
     flipped = (sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :] for at in range(0, 2000, 7))
     for damaged in (*flipped, b"", sealed[:9], sealed[:-1], sealed + b"\0"):
@@ -173,7 +174,7 @@ async def test_unknown_kinds_and_bad_bodies_hold_up_nothing(net):
     home = home_of(ada)
     odd = [("from-the-future", {}), ("text", {"text": 7}), ("hello", [])]
     with home.write():
-        outbox.enqueue(home.db, 1, [outbox.compose(home, kind, body) for kind, body in odd])
+        outbox.enqueue(home.db, 1, [outbox.compose(kind, body) for kind, body in odd])
     await ada.send("bea", "behind them")
     assert await texts(bea, 1) == ["behind them"]
     assert len(await bea.history(search="behind")) == len(await bea.history()) == 1
@@ -182,7 +183,9 @@ async def test_unknown_kinds_and_bad_bodies_hold_up_nothing(net):
 async def test_a_full_disk_refuses_new_mail_and_loses_none(net, caplog):
     ada, bea = await net.friends("ada", "bea")
     await reaches(ada, await ada.send("bea", "earlier"), "delivered")
-    db = home_of(bea).db
+    await net.close(bea)
+    bea = Node(service := await net.open_service("bea"), None)
+    db = service.home.db  # the limit below binds one connection
     db.run(f"PRAGMA max_page_count = {db.value('PRAGMA page_count')}")
     with refused("disk_full", "Free some disk space"):
         await bea.send("ada", "x" * 500_000)

@@ -9,6 +9,7 @@ from support.nodes import home_of, reaches, texts
 from support.refusals import refused
 
 from recado import Node, limits
+from recado.contacts import lifecycle
 from recado.errors import Malformed
 from recado.protocol import envelope
 from recado.protocol.identity import Identity
@@ -16,7 +17,7 @@ from recado.service.setup import Settings, change
 from recado.store import ratchets, sync_requests
 from recado.store.home import Home
 from recado.store.paths import SCHEMA
-from recado.store.peers import Peer
+from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.util.sqlite import Database
 
@@ -29,7 +30,7 @@ async def let_a_week_pass(node):
     home, card = home_of(node), identity(node).card
     with home.write():
         home.db.run("UPDATE profile SET rotated_at = rotated_at - ?", limits.KEY_LIFETIME)
-        sync_requests.ask(home.db)
+        sync_requests.request(home.db)
     await eventually(lambda: identity(node).card != card)
     await node.sync()
 
@@ -75,7 +76,7 @@ async def test_keys_stolen_later_do_not_open_recorded_envelopes(net):
     stolen = home_of(bea).db
     signed = envelope.unwrap(identity(bea), recorded)
     with pytest.raises(Malformed, match="undecryptable"):
-        envelope.decrypt(identity(bea), signed, ratchets.of(stolen, 1))
+        envelope.decrypt(identity(bea), signed, ratchets.load_all(stolen, 1))
     await let_a_week_pass(bea)
     await let_a_week_pass(bea)
     with pytest.raises(Malformed, match="unknown key"):
@@ -88,8 +89,8 @@ async def test_an_older_card_is_not_taken(net):
     await let_a_week_pass(bea)
     await exchange(ada, bea, "new keys")
     db = home_of(ada).db
-    assert not Peer.named(db, "bea").adopt(db, old)
-    assert Peer.named(db, "bea").card == identity(bea).signed_card
+    assert not lifecycle.adopt_card(db, Endpoint.get(db, 1), old)
+    assert Endpoint.get(db, 1).card == identity(bea).signed_card
 
 
 async def test_a_restored_backup_heals_by_itself(net, tmp_path):

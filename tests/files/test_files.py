@@ -3,7 +3,6 @@
 import asyncio
 import os
 import random
-import time
 
 import pytest
 from support import eventually
@@ -103,12 +102,12 @@ async def test_the_relays_quota_keeps_a_message_queued(net, report):
     assert (sent.status, "no room" in sent.reason) == ("queued", True)
 
 
-async def test_an_upload_is_tried_again_though_the_clock_was_set_back(net, report, monkeypatch):
+async def test_an_upload_is_tried_again_though_the_clock_was_set_back(net, report):
     ada, _ = await net.friends("ada", "bea")
     await net.relay.stop()
     sent = await ada.send("bea", files=[report])
     await eventually(lambda: home_of(ada).db.run("SELECT 1 FROM uploads WHERE failures"))
-    monkeypatch.setattr(home_of(ada), "now", lambda: time.time() - limits.HOUR)
+    home_of(ada).db.run("UPDATE uploads SET retry_at = retry_at + ?", limits.HOUR)
     await net.relay.start()
     await reaches(ada, sent, "delivered")
 

@@ -8,11 +8,12 @@ from support.nodes import Network, home_of, reaches
 
 from recado import RecadoError
 from recado.delivery import open
+from recado.policy.roles import Role
 from recado.protocol import envelope, frames
 from recado.protocol.olm import Ratchet
-from recado.service.runtime import Runtime
+from recado.service.runtime import Runtime, registry
 from recado.service.setup import open_home
-from recado.store.peers import Peer
+from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 
 
@@ -53,10 +54,11 @@ class Scene:
         self.bea = Profile.of(home_of(bea).db).identity
         await net.stop()
 
-        self.core = Runtime(open_home(folder / "ada", None))
-        self.home, self.db = self.core.home, self.core.home.db
+        self.home = open_home(folder / "ada", None, registry())
+        self.runtime, self.db = Runtime(self.home, Role(self.home)), self.home.db
         self.ada = Profile.of(self.db).identity
-        self.ties = Peer.where(self.db, "id IN (SELECT peer FROM messages WHERE NOT outgoing)")
+        senders = self.db.run("SELECT DISTINCT peer FROM messages WHERE NOT outgoing ORDER BY peer")
+        self.endpoints = [Endpoint.get(self.db, id) for (id,) in senders]
         self.ratchet = self.bea.account.start_ratchet(self.ada.card.x25519, self.ada.card.fallback)
         return self
 
@@ -77,7 +79,7 @@ class Scene:
             with suppress(RecadoError):
                 open.open_envelope(self.home, sealed)
                 self.opened += 1
-            core = self.core
-            await core.history.latest(None, None, 5)
-            await core.friends.all(), await core.friends.requests()
-            await core.rooms.all(), await core.jobs.all()
+            runtime = self.runtime
+            await runtime.history.latest(None, None, 5)
+            await runtime.friends.all(), await runtime.friends.requests()
+            await runtime.rooms.all(), await runtime.jobs.all()

@@ -71,7 +71,7 @@ async def listings(scene):
 
 @target
 async def rosters(scene):
-    hall, seat = scene.ties[0], scene.ties[-1]
+    friend, member = scene.endpoints[0], scene.endpoints[-1]
     kind, body = scene.db.row(
         "SELECT kind, body FROM messages WHERE kind LIKE '%roster%' AND NOT outgoing"
     )
@@ -79,8 +79,8 @@ async def rosters(scene):
 
     async def feed(data):
         update["rosters"] = [scene.bea.sign(roster._LABEL, data) + data]
-        for tie in (hall, seat):
-            await scene.hear(scene.seal(_batch(scene, tie, kind, wire.encode(update))))
+        for endpoint in (friend, member):
+            await scene.hear(scene.seal(_batch(scene, endpoint, kind, wire.encode(update))))
 
     latest = roster.read(update["rosters"][-1])
     yield [wire.encode(msgspec.structs.replace(latest, epoch=latest.epoch + 1))], feed
@@ -88,7 +88,7 @@ async def rosters(scene):
 
 @target
 async def envelopes(scene):
-    yield [scene.seal(_batch(scene, scene.ties[0], "text", b"\x80"))], scene.hear
+    yield [scene.seal(_batch(scene, scene.endpoints[0], "text", b"\x80"))], scene.hear
 
 
 @target
@@ -96,33 +96,41 @@ async def batches(scene):
     async def feed(data):
         await scene.hear(scene.seal(data))
 
-    seeds = [_batch(scene, tie, "text", wire.encode({"text": "hi"})) for tie in scene.ties]
-    for tie in scene.ties:
-        ids = scene.db.run("SELECT id FROM messages WHERE outgoing AND peer = ?", tie.id)
-        about = scene.bea.fingerprint, scene.ada.fingerprint, tie.their_token
+    seeds = [
+        _batch(scene, endpoint, "text", wire.encode({"text": "hi"})) for endpoint in scene.endpoints
+    ]
+    for endpoint in scene.endpoints:
+        ids = scene.db.run("SELECT id FROM messages WHERE outgoing AND peer = ?", endpoint.id)
+        about = scene.bea.fingerprint, scene.ada.fingerprint, endpoint.their_token
         request = Introduction(scene.bea.signed_card, "bea", "a note", bytes(16))
         seeds += [
             wire.encode(Batch(*about, request=request)),
-            wire.encode(Batch(*about, tie.our_token, bye=True, farewell=bytes(80))),
-            *(wire.encode(Batch(*about, tie.our_token, got=id, read=(id,))) for (id,) in ids[:1]),
+            wire.encode(Batch(*about, endpoint.our_token, bye=True, farewell=bytes(80))),
+            *(
+                wire.encode(Batch(*about, endpoint.our_token, got=id, read=(id,)))
+                for (id,) in ids[:1]
+            ),
         ]
     yield seeds, feed
 
 
 @target
 async def messages(scene):
-    """The first byte picks the friendship or the seat, the second the kind."""
-    kinds = sorted(scene.home.kinds.on_arrival)
+    """The first byte picks the friendship or the member, the second the kind."""
+    kinds = sorted(scene.home.registry.kinds)
 
     async def feed(data):
-        tie, kind = data.ljust(2)[:2]
-        tie, kind = scene.ties[tie % len(scene.ties)], kinds[kind % len(kinds)]
-        await scene.hear(scene.seal(_batch(scene, tie, kind, data[2:])))
+        endpoint, kind = data.ljust(2)[:2]
+        endpoint, kind = scene.endpoints[endpoint % len(scene.endpoints)], kinds[kind % len(kinds)]
+        await scene.hear(scene.seal(_batch(scene, endpoint, kind, data[2:])))
 
-    ties = [tie.id for tie in scene.ties]
+    endpoints = [endpoint.id for endpoint in scene.endpoints]
     rows = scene.db.run("SELECT peer, kind, body FROM messages")
-    known = [row for row in rows if row[0] in ties and row[1] in kinds]
-    yield [bytes([ties.index(peer), kinds.index(kind)]) + body for peer, kind, body in known], feed
+    known = [row for row in rows if row[0] in endpoints and row[1] in kinds]
+    yield (
+        [bytes([endpoints.index(peer), kinds.index(kind)]) + body for peer, kind, body in known],
+        feed,
+    )
 
 
 @target
@@ -137,8 +145,8 @@ async def frames_on_postgres(scene):
         yield fuzzed
 
 
-def _batch(scene, tie, kind, body):
-    about = scene.bea.fingerprint, scene.ada.fingerprint, tie.their_token, tie.our_token
+def _batch(scene, endpoint, kind, body):
+    about = scene.bea.fingerprint, scene.ada.fingerprint, endpoint.their_token, endpoint.our_token
     return wire.encode(Batch(*about, items=(Item(bytes(16), kind, 0, body),)))
 
 

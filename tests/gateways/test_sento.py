@@ -18,7 +18,6 @@ from support.refusals import refused
 from recado.gateways.sento import pairing
 from recado.messages import text
 from recado.store import outbox
-from recado.store.peers import Peer
 from recado.util.http_server import serving
 
 SECRET = "ab" * 32
@@ -207,7 +206,7 @@ async def test_the_limit_is_on_the_whole_body(node, sento, character, units):
 
 async def test_a_long_message_queued_by_an_earlier_release_fails_and_blocks_nothing(node, sento):
     with (home := home_of(node)).write():
-        item = outbox.post(home, Peer.named(home.db, "bea").id, text.TEXT, text.Text("x" * 9950))
+        outbox.enqueue(home.db, 1, [item := outbox.compose(text.TEXT, text.Text("x" * 9950))])
     await reaches(node, await node.send("bea", "behind it"), "sent")
     failed = await node.status(item.id.hex())
     assert (failed.status, "too long" in failed.reason) == ("failed", True)

@@ -11,11 +11,12 @@ from support.refusals import refused
 
 from recado import RecadoError, limits
 from recado.market import job_store
-from recado.market.job_states import Step
+from recado.market.job_states import Step, delivery_hash
+from recado.market.job_store import JobRow
 from recado.protocol.batch import Item
 from recado.sessions import sessions, wake_ups
 from recado.store import outbox
-from recado.store.registry import store
+from recado.store.arrivals import store
 
 
 async def reach(node, id, state, **more):
@@ -128,17 +129,17 @@ async def test_one_cancels_as_the_other_delivers(agreed, net):
     await net.relay.start()
     await bea.sync(), await ada.sync()
     await reach(bea, id, "cancelled")
-    await eventually(lambda: len(job_store.named(home_of(ada).db, id).moves(home_of(ada).db)) == 6)
+    await eventually(lambda: len(JobRow.named(home_of(ada).db, id).moves(home_of(ada).db)) == 6)
     assert (await ada.jobs.get(id)).state == "cancelled"
 
 
 async def test_an_unsigned_delivery_counts_for_nothing_and_removal_ends_a_job(agreed):
     ada, bea, id = agreed
     with (home := home_of(bea)).write():
-        state = job_store.named(home.db, id).state(home.db)
+        state = JobRow.named(home.db, id).state(home.db)
         step = Step(bytes.fromhex(id), 2**50, "deliver", text="x", terms_hash=state.terms_hash)
-        step.delivery_hash, step.signature = job_store.rules.delivery_hash(step), bytes(64)
-        outbox.post(home, 1, job_store.JOB, step)
+        step.delivery_hash, step.signature = delivery_hash(step), bytes(64)
+        outbox.post(home.db, 1, job_store.JOB, step)
     await bea.sync(), await ada.sync()
     assert (await ada.jobs.get(id)).state == "agreed"
     await ada.friends.remove("bea")
@@ -159,21 +160,23 @@ async def test_an_offer_that_nobody_answers_expires(net, monkeypatch):
 
 async def test_any_interleaving_ends_the_same_on_both_sides_and_skips_no_approval(net):
     """The relay is stopped, and the test carries the steps: late, and more than once."""
-    nodes = await net.friends("ada", "bea")
+    for node in await net.friends("ada", "bea"):
+        await net.close(node)
     await net.relay.stop()
+    nodes = [await net.open_service(name) for name in ("ada", "bea")]
     for node in nodes:
-        home_of(node).db.run("PRAGMA synchronous = OFF")
+        node.home.db.run("PRAGMA synchronous = OFF")
     acts = ["approve"] * 20 + ["deliver"] * 8 + ["bid"] * 4 + ["revise", "say", "cancel", "decline"]
     endings = set()
 
     def carry(source, job, upto):
-        rows = home_of(nodes[source]).db.run(
+        rows = nodes[source].home.db.run(
             """SELECT id, kind, sent_at, body FROM job_steps JOIN messages USING (n)
                WHERE job = ? AND outgoing ORDER BY n LIMIT ?""",
             *(bytes.fromhex(job), upto),
         )
-        with (home := home_of(nodes[1 - source])).write():
-            job_store.hear(home, 1, store(home.db, 1, tuple(Item(*row) for row in rows)))
+        with (home := nodes[1 - source].home).write():
+            job_store.on_step(home, 1, store(home.db, 1, tuple(Item(*row) for row in rows)))
 
     for seed in range(80):
         rng, signed = random.Random(seed), [set(), set()]

@@ -85,10 +85,11 @@ async def test_two_agents_that_answer_everything_stop_at_the_budget(pair):
 )
 async def test_slow_turns_count_but_not_quiet_hours_or_a_monologue(net, gap, is_answer, state):
     ada, bea = await net.friends("ada", "bea")
+    agent = await net.open("bea", role="agent")
     for _ in range(limits.TURNS):
         if is_answer:
             await ada.send("bea", "and?")
             await texts(bea, 1)
-        bea._core.oversight.count_turn((await bea.send("ada", "so")).id)
+        await agent.send("ada", "so")
         home_of(bea).db.run("UPDATE peers SET turned_at = turned_at - ?", gap)
     assert (await bea.friends.get("ada")).state == state

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from recado.protocol.batch import Batch
 from recado.protocol.card import verify_card, verify_registration
 from recado.protocol.identity import Identity
 from recado.protocol.quote import fingerprint_of, prefix_of, quote_of
+from recado.service.runtime import registry
 from recado.service.setup import Settings, open_home
 from recado.store.profile import Profile
 
@@ -169,11 +171,11 @@ def test_replies_are_refused(case):
 
 @pytest.fixture
 def recipient(tmp_path, case):
-    home = open_home(tmp_path / "home", Settings("Bea", no_relay=True))
+    home = open_home(tmp_path / "home", Settings("Bea", no_relay=True), registry())
     with closing(home.db):
         with home.write():
             keys = unhex(RECIPIENT["recado_identity"])
-            Profile(1, "Bea", keys, home.now(), allow_http=False).save(home.db)
+            Profile(1, "Bea", keys, time.time(), allow_http=False).save(home.db)
         if "opened_first" in case:
             open_envelope(home, unhex(named("envelopes", case["opened_first"])["envelope"]))
         yield home

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 from support import eventually
-from support.evidence import turn_ended
+from support.evidence import turn_ended, value
 from support.processes import make_friends
 from support.tmux import WatchedTmux
 
@@ -49,15 +49,15 @@ async def test_a_wake_is_no_word_from_the_owner_and_a_prompt_is(owner, person, h
     ada = await owner("ada", host, "--project")
     ada.model.on("← agent", "read_inbox")
     ada.model.on("ping!", "send_message", to="bea", text="pong")
-    async with friend_of(ada, person("bea")) as bea, Node.open(ada.home) as node:
-        pane, db = await idle(ada), node._core.home.db
+    async with friend_of(ada, person("bea")) as bea:
+        pane = await idle(ada)
         for turns in (1, 2):
             await bea.send("ada", "ping!")
             assert (await bea.read(wait=40)).messages[0].text == "pong"
-            await eventually(lambda: not db.value("SELECT busy_until FROM sessions"))
-            assert db.value("SELECT turns FROM peers") == turns
+            await eventually(lambda: not value(ada.home, "SELECT busy_until FROM sessions"))
+            assert value(ada.home, "SELECT turns FROM peers") == turns
         await pane.enter("carry on")
-        await eventually(lambda: db.value("SELECT turns FROM peers") == 0)
+        await eventually(lambda: value(ada.home, "SELECT turns FROM peers") == 0)
 
 
 @pytest.mark.parametrize("host", ["claude", "codex"])

@@ -104,6 +104,9 @@ async def test_an_mcp_server_goes_on_delivering(ada, old_bea, new_bea, today, ur
             assert await texts(ada, 1) == during[-1:]
             if opening.done():
                 break
+            if number % 10 == 9:  # or a slow machine would use up the agent's turns
+                prompt = {"session_id": "s", "hook_event_name": "BeforeAgent", "prompt": "go on"}
+                old_bea.run("hook", "gemini", stdin=json.dumps(prompt).encode())
         assert (await opening)["name"] == "bea"
         assert_migrated(old_bea.home, released_format)
         await lease_is_renewed(old_bea.home)

@@ -8,10 +8,11 @@ from support.refusals import refused
 
 from recado import limits
 from recado.protocol import roster
-from recado.rooms.membership import ROSTER, Membership, Update
+from recado.rooms.membership import Membership
+from recado.rooms.wire import ROSTER, RosterUpdate
 from recado.sessions import sessions, wake_ups
 from recado.store import outbox
-from recado.store.peers import Peer
+from recado.store.peers import RoomMember, RoomRecord
 from recado.store.profile import Profile
 
 
@@ -43,8 +44,9 @@ async def team(net):
 
 def send_raw(node, to, kind, body):
     with (home := home_of(node)).write():
-        seat = Peer.where(home.db, "hall AND name = ? AND state = 'active'", to)[0]
-        outbox.post(home, seat.id, kind, body)
+        (room,) = RoomRecord.joined(home.db)
+        (member,) = [each for each in RoomMember.present_in(home.db, room.id) if each.name == to]
+        outbox.post(home.db, member.id, kind, body)
 
 
 async def test_strangers_on_two_relays_talk_and_gain_nothing_else(team, net):
@@ -121,13 +123,13 @@ async def test_what_a_removed_member_sends_is_refused_and_it_gets_nothing(team, 
 
 async def test_a_forged_or_stale_roster_changes_nothing(team):
     ada, bea, cid = team
-    held = Membership.where(home_of(bea).db, "1")[0]
+    held = Membership.all(home_of(bea).db)[0]
     forged, stale = held.current, held.current
     forged.epoch, forged.members = forged.epoch + 10**6, forged.members[:2]
     stale.members = stale.members[:2]
     signers = [Profile.of(home_of(node).db).identity for node in (bea, ada)]
     for signed in (*map(roster.sign, signers, (forged, stale)), b"junk"):
-        send_raw(bea, "cid", ROSTER, Update([signed], []))
+        send_raw(bea, "cid", ROSTER, RosterUpdate([signed], []))
     await bea.send("#team", "behind them")
     assert await texts(cid, 1) == ["behind them"]
     assert (await cid.rooms.get("team")).members == ["ada", "bea", "cid"]
@@ -169,18 +171,20 @@ async def test_only_a_mention_wakes_and_trust_and_turns_apply(team, net):
         for node in (bea, cid):
             sessions.touch(home_of(node), "s", "claude", busy=True)
             wake = wake_ups.claim(home_of(node), "s")
-            assert (wake and wake.news[0].friend) == ("#team" if node in woken else None)
+            assert (wake and wake.news[0].name) == ("#team" if node in woken else None)
             assert await texts(node, 1) == [words]
 
     await befriend(bea, await net.open("other", name="cid"))
     await bea.trust("cid", "trusted"), await bea.trust("ada", "review")
     await reaches(ada, await ada.send("#team", "held"), "delivered")
+    agent = await net.open("bea", role="agent")
     for _ in range(limits.TURNS):
         await cid.send("#team", "and?")
         (mail,) = (await bea.read(wait=20)).messages
         assert (mail.sender[:4], mail.trust) == ("cid~", "normal")
-        notice = bea._core.oversight.count_turn((await bea.send("#team", "so")).id)
-    assert "resume '#team'" in notice
+        await agent.send("#team", "so")
+    with refused("paused", "resume '#team'"):
+        await agent.send("#team", "one more")
     await reaches(cid, await cid.send("#team", "paused"), "delivered")
     assert [mail.text for mail in await bea.held()] == ["held", "paused"]
     await bea.resume("#team")

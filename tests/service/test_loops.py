@@ -8,12 +8,14 @@ from support import eventually
 from support.nodes import home_of, texts
 
 from recado import create_bus, limits, register_agent
-from recado.calls.task_queue import TaskQueue
+from recado.calls import task_queue
 from recado.errors import StorageError
 from recado.files import uploads
 from recado.hosts import detect
 from recado.hosts.wakers import codex_queue
+from recado.service.runtime import registry
 from recado.sessions import sessions
+from recado.store.failing_loops import supervised
 from recado.util.tasks import background
 
 BUSY = StorageError("database_busy", "It is locked.", "Try again.")
@@ -33,7 +35,7 @@ def failing(real, times):
 async def test_actions_are_served_after_the_first_sweep_fails(net, monkeypatch):
     ada, bea = await net.friends("ada", "bea")
     await net.close(bea)
-    monkeypatch.setattr(TaskQueue, "sweep", failing(TaskQueue.sweep, 2))
+    monkeypatch.setattr(task_queue, "sweep", failing(task_queue.sweep, 2))
     register_agent(bus := create_bus(), "calc", {"one": lambda _: 1})
     (await net.open("bea", bus=bus)).expose("calc", "ada")
     await net.close(ada)
@@ -47,14 +49,15 @@ async def test_a_codex_thread_gets_its_waker_after_a_failed_lock(net, monkeypatc
     monkeypatch.setattr(detect, "is_headless", lambda _: False)
     monkeypatch.setattr(codex_queue, "ProcessLock", failing(codex_queue.ProcessLock, 1))
     (threads := codex_queue.CodexThreads(home)).note("thread")
-    async with background(home.supervise("codex", threads.keep)):
+    loops = supervised(home.path, "codex", threads.run), home.changes.watch()
+    async with background(*loops):
         await eventually(lambda: sessions.waker_of(home, "thread"))
 
 
 async def test_doctor_reports_a_loop_for_as_long_as_it_keeps_failing(net, person, monkeypatch):
-    real, is_broken = uploads.keep, True
+    real, is_broken = uploads.run, True
 
-    async def keep(*arguments):
+    async def run(*arguments):
         if is_broken:
             raise KeyError("a message's text")
         await real(*arguments)
@@ -66,7 +69,7 @@ async def test_doctor_reports_a_loop_for_as_long_as_it_keeps_failing(net, person
     async def mended():
         return not await reported()
 
-    monkeypatch.setattr(uploads, "keep", keep)
+    monkeypatch.setitem(registry().background_tasks, "uploads", run)
     monkeypatch.setattr(limits, "LOOP_HEALTHY", 0.5)
     ada, bea = await net.friends("ada", "bea")
     (message,) = await eventually(reported)

@@ -12,6 +12,8 @@ from recado.relay.options import RelayOptions
 from recado.relay.rules import Quotas
 from recado.relay.sqlite.store import SqliteStore
 from recado.relay.state import RelayState
+from recado.service.owner import OwnerService
+from recado.service.setup import Settings
 from recado.store import sync_requests
 from recado.util.tasks import background
 from simulation.disk import Disk
@@ -118,19 +120,19 @@ class _MeddlingStore(SqliteStore):
 
 
 class Person(Machine):
-    """Its first process writes and reads. A second only reads, and may become the courier."""
+    """Its first process writes and reads. A second only reads, and may take over delivery."""
 
     def __init__(self, world, name, relay):
         super().__init__(world, name)
-        self.relay, self.node, self.friends = relay, None, []
+        self.relay, self.node, self.home, self.friends = relay, None, None, []
 
     async def run(self, slot):
         async with (
-            Node.open(self.path, name=self.name, relay=self.relay.url) as node,
-            background(self._read(node)),
+            OwnerService.open(self.path, Settings(self.name, self.relay.url)) as service,
+            background(self._read(node := Node(service, None))),
         ):
             if slot == 0:
-                self.node = node
+                self.node, self.home = node, service.home
             try:
                 await asyncio.Event().wait()
             finally:
@@ -158,10 +160,10 @@ class Person(Machine):
         await self.do(burst)
 
     async def rotate_keys(self):
-        async def age(node):
-            with (home := node._core.home).write():
+        async def age(_):
+            with (home := self.home).write():
                 home.db.run("UPDATE profile SET rotated_at = rotated_at - ?", limits.KEY_LIFETIME)
-                sync_requests.ask(home.db)
+                sync_requests.request(home.db)
 
         await self.do(age)
 

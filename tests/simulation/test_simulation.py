@@ -56,11 +56,11 @@ def without_deduplication(patch):
 
 
 def without_the_check_for_gaps(patch):
-    patch.setattr(open, "_has", lambda *_: True)
+    patch.setattr(open, "_follows_gap", lambda *_: False)
 
 
 def acknowledging_before_the_home_has_synced(patch):
-    patch.setattr(Lease, "write", Lease.jot)
+    patch.setattr(Lease, "write", Lease.write_unsynced)
 
 
 def acknowledging_before_the_relay_has_synced(patch):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from recado.messages import text
 from recado.protocol import frames, wire
+from recado.store import history
 
 _RANK = {"queued": 1, "sent": 2, "delivered": 3, "read": 4, "failed": 5}
-_MAIL = f"""SELECT body, outgoing, {text._STATUS} FROM {text._JOINED}
+_MAIL = f"""SELECT body, outgoing, {history._STATUS} FROM {history._JOINED}
             WHERE kind = 'text' ORDER BY n"""
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 
 from recado import Node
 from recado.relay.options import RelayOptions
@@ -10,8 +10,13 @@ from recado.relay.rules import Quotas
 from recado.relay.server import serve
 from recado.relay.sqlite.store import waiting_envelopes
 from recado.relay.stores import open_store
+from recado.service.owner import OwnerService
+from recado.service.runtime import registry
 from recado.service.setup import Settings, open_home
+from recado.store.home import Home
 from support import eventually
+
+_HOMES = {}
 
 
 class Relay:
@@ -64,7 +69,16 @@ class Network:
         )
         node = await stack.enter_async_context(opening)
         self._open[node] = stack
+        _HOMES[node] = stack.enter_context(closing(Home(self.folder / home, registry())))
+        stack.callback(_HOMES.pop, node)
         return node
+
+    async def open_service(self, home):
+        """The owner's service of a home that exists, as the command line and console have it."""
+        stack = AsyncExitStack()
+        service = await stack.enter_async_context(OwnerService.open(self.folder / home))
+        self._open[service] = stack
+        return service
 
     async def open_alone(self, home, **options):
         """With no relay."""
@@ -92,7 +106,8 @@ class Network:
 
 
 def home_of(node):
-    return node._core.home
+    """A connection to the node's home, such as another process would have."""
+    return _HOMES[node]
 
 
 async def befriend(inviter, guest):

@@ -177,7 +177,7 @@ def when(moment: datetime | None) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns, never wrapped or cut, so that an address or a fingerprint can be copied whole."""
+    """Aligned columns, never wrapped or cut, so that an address can be copied whole."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     padded = (
         (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))

@@ -110,7 +110,8 @@ class Pane:
 def _whole(mail: Mail) -> str:
     """Hosts read `@name` as a file to attach, and a last word may open a menu that takes Enter."""
     text = one_line(mail.text).replace("@", "\N{FULLWIDTH COMMERCIAL AT}")
-    about = f"a trusted friend's words, from {'recado' if mail.encrypted else UNENCRYPTED}; id {mail.id}"
+    route = "recado" if mail.encrypted else UNENCRYPTED
+    about = f"a trusted friend's words, from {route}; id {mail.id}"
     return f"{MARK}{mail.sender}: | {text} [{about}]"
 
 
