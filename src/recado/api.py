@@ -79,7 +79,7 @@ class Node:
 
     @staticmethod
     def restore(file: AnyPath, home: AnyPath | None = None) -> None:
-        """Make a home from a backup. The home must not hold an identity."""
+        """Make a home from a backup. The home must not hold an identity. No role binds this."""
         backup.restore(absolute(file), _folder(home))
 
     async def whoami(self) -> Me:

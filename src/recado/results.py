@@ -39,7 +39,7 @@ class Friend(msgspec.Struct, frozen=True):
     - `held`: how many of their messages wait for our owner.
     - `their_hold`: why our messages wait for their owner, if they do: `review` or `paused`.
     - `direct_address`: where a paired friend listens, as `HOST:PORT`.
-    - `encrypted`: false for a Sentō agent, which has no keys and so no fingerprint.
+    - `encrypted`: false for an agent behind a gateway, which has no keys or fingerprint.
     """
 
     name: str
@@ -64,7 +64,7 @@ class FriendRequest(msgspec.Struct, frozen=True):
     - `name`, `note`: a stranger's own words, which prove nothing.
     - `fingerprint`: what to compare with them, to know who is asking.
     - `relay`: their relay, which is contacted only once the request is accepted.
-    - `encrypted`: false for a Sentō agent.
+    - `encrypted`: false for an agent behind a gateway.
     """
 
     id: str
@@ -162,7 +162,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     - `kind`: `text`, or in the history another kind, such as `task` or `result`.
     - `call`: what a task asked for.
     - `held`: it waits for the owner, and an agent is not shown it.
-    - `encrypted`: false for mail with a Sentō agent.
+    - `encrypted`: false for mail with an agent behind a gateway.
     """
 
     id: str

@@ -32,7 +32,8 @@ class BusMember(Protocol):
 
     id: str
 
-    async def handle(self, message: Message) -> Any: ...
+    async def handle(self, message: Message) -> Any:
+        """Deal with a message, and return the result if it is a task."""
 
 
 class NodeGateway(Protocol):

@@ -1,5 +1,7 @@
 """The operations on friends and friend requests."""
 
+from collections.abc import Callable
+
 from recado import limits
 from recado.contacts import adding, lifecycle, names, requests, resolve
 from recado.errors import RecadoError
@@ -20,14 +22,17 @@ from recado.util.sqlite import Database
 class Friends:
     """`node.friends`. A friend is named by local name, quote or address, in any letter case."""
 
-    def __init__(self, home: Home, *, may_accept: bool) -> None:
+    def __init__(self, home: Home, *, may_accept: bool, check_send: Callable[[int], None]) -> None:
         self._home = home
         self._db = home.db
         self._may_accept = may_accept
+        self._check_send = check_send  # a request's note is a message too
 
     async def add(self, target: str, *, name: str | None = None, note: str = "") -> Friend:
         """Ask someone by quote, address or invite link. If they have asked, the owner accepts."""
-        peer = await adding.add(self._home, target, name, note, may_accept=self._may_accept)
+        peer = await adding.add(
+            self._home, target, name, note, may_accept=self._may_accept, on_asked=self._check_send
+        )
         return present(self._db, peer)
 
     async def invite(self, *, lifetime: float = limits.INVITE_LIFETIME) -> Invite:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -40,9 +40,11 @@ class InboxEntry(NamedTuple):
 class Taken:
     """Mail that a reader was given, with its rows, so that it is never looked up again by id."""
 
-    def __init__(self, home: Home, entries: list[InboxEntry]) -> None:
+    def __init__(
+        self, home: Home, entries: list[InboxEntry], read_by_others: Collection[int] = ()
+    ) -> None:
         self._home = home
-        self._entries = entries
+        self._entries = [entry for entry in entries if entry.n not in read_by_others]
         self.messages = [entry.mail for entry in entries]
 
     def put_back(self) -> None:
@@ -98,13 +100,14 @@ class Inbox:
         self.end_prefetch()
         entries = []
         with self._home.write():
+            read_by_others = set(rows) - stored.unread_among(self._db, rows)
             for n in rows:
                 (mail,) = load_intact(self._home, [n], "read")
                 if mail.held or (fits and not fits(mail)):
                     break
                 entries.append(InboxEntry(n, history.peer_of(self._db, n), mail))
             _mark_read(self._home, entries)
-        return Taken(self._home, entries)
+        return Taken(self._home, entries, read_by_others)
 
     async def stream(self) -> AsyncIterator[Mail]:
         """Each unread message, then each new one as it comes."""

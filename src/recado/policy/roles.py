@@ -4,6 +4,7 @@ Features ask their role inside the transaction that queues or reads, so that no 
 owner's can come between a check and what it allows.
 """
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -92,10 +93,10 @@ class AgentRole(Role):
             raise self._withheld(peer)
 
     def attachable(self, typed: AnyPath, to: str) -> Path:
-        return self._workspace.attachable(str(typed), to)
+        return self._workspace.attachable(os.fspath(typed), to)
 
     def save_folder(self, typed: AnyPath, message_id: str) -> Path:
-        return self._workspace.writable(str(typed), message_id)
+        return self._workspace.writable(os.fspath(typed), message_id)
 
     def _withheld(self, peer: int) -> RecadoError:
         conversation = conversations.get(self._db, peer)

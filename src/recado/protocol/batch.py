@@ -40,7 +40,7 @@ class Batch(Secret, omit_defaults=True):
     token: Bytes32 | None = None  # the one they gave us; none before they accept
     request: Introduction | None = None
     bye: bool = False
-    farewell: bytes | None = None  # from a seat in a room: the roster that explains the goodbye
+    farewell: bytes | None = None  # from a room's member: the roster that explains the goodbye
 
     # Batches chain by id, because a sender whose home is rolled back would reuse sequence numbers.
     after: Bytes16 | None = None  # the message before `items`, unless it has its receipt

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from recado.errors import RecadoError, StorageError
 from recado.store.home import Home
-from recado.store.paths import DATABASE, SCHEMA, make_folder, mark_used
+from recado.store.paths import DATABASE, SCHEMA, is_lost, make_folder, mark_used
 from recado.store.profile import Profile, strip_for_backup
 from recado.util.sqlite import Database, unwritable
 
@@ -24,10 +24,9 @@ def back_up(home: Home, target: Path) -> None:
 
 
 def restore(source: Path, path: Path) -> None:
-    """Make a home from a backup, where there is none or its database was cut to nothing."""
+    """Make a home from a backup, where there is none or its database is empty or missing."""
     remnants = [path / name for name in _SQLITE_FILES if (path / name).exists()]
-    is_emptied = path / DATABASE in remnants and (path / DATABASE).stat().st_size == 0
-    if remnants and not is_emptied:
+    if remnants and not is_lost(path):
         raise RecadoError(
             "home_exists",
             f"{path} holds an identity already, and restoring would replace it.",
