@@ -2,10 +2,9 @@
 
 import json
 
-import typer
+from support.commands import all_commands
 
 import recado
-from recado.cli.app import app
 
 NAMES = (
     "ActionError Agent AnalyzerAgent BROADCAST_TO BusMember BusTimeoutError Call CollectorAgent "
@@ -128,17 +127,9 @@ async def test_python(net):
     assert listed(dir(node.jobs)) == jobs
 
 
-def commands(group, prefix=""):
-    for name, command in group.commands.items():
-        if command.params:
-            yield prefix + name, command
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{name} ")
-
-
 def test_commands():
     found = {}
-    for name, command in commands(typer.main.get_command(app)):
+    for name, command in all_commands().items():
         flags = {flag for param in command.params for flag in param.opts if flag[:2] == "--"}
         assert flags >= {"--json", "--profile"}
         found[name] = listed(flags - {"--json", "--profile"})

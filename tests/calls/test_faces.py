@@ -47,7 +47,7 @@ def serve(pair, tmp_path):
         process.communicate()
 
 
-async def test_serving_and_asking_when_other_processes_are_the_couriers(pair, serve):
+async def test_serving_and_asking_when_other_processes_deliver(pair, serve):
     ada, bea = pair
     async with ada.agent() as adas, bea.agent() as beas:
         await adas.call("whoami"), await beas.call("whoami")

@@ -1,4 +1,4 @@
-"""The direct route between paired friends, and what its door refuses."""
+"""The direct route between paired friends, and what its listener refuses."""
 
 import asyncio
 from datetime import UTC, datetime, timedelta
@@ -90,20 +90,20 @@ async def test_order_and_exactly_once_hold_across_switches_of_route(net):
     assert (await bea.read()).messages == []
 
 
-async def test_keys_rotate_with_no_relay_and_a_listener_need_not_be_the_courier(net):
+async def test_keys_rotate_with_no_relay_and_a_listener_need_not_deliver(net):
     ada, bea, _ = await paired(net, net.open_alone)
     await net.close(bea)
-    courier = await net.open("bea")
-    before = Profile.of(db := home_of(courier).db).identity.card
+    worker = await net.open("bea")
+    before = Profile.of(db := home_of(worker).db).identity.card
     db.run("UPDATE profile SET rotated_at = 0")
-    await courier.sync()
+    await worker.sync()
     assert Profile.of(db).identity.card.xwing != before.xwing
     await net.listen(await net.open("bea"))
     await ada.send("bea", "to the new keys")
-    assert await texts(courier, 1) == ["to the new keys"]
+    assert await texts(worker, 1) == ["to the new keys"]
 
 
-class Knocker:
+class Caller:
     """Requests made by hand, with a paired friend's key."""
 
     def __init__(self, http, place, friend):
@@ -126,8 +126,8 @@ class Knocker:
 
 
 @pytest.fixture
-async def door(net):
-    """Bea's key at Ada's door, while Cid, another friend, carries on."""
+async def listener(net):
+    """Bea's key for Ada's listener, while Cid, another friend, carries on."""
     ada, bea, cid = [await net.open_alone(name) for name in ("ada", "bea", "cid")]
     place = await net.listen(ada, rate=60)
     for friend in (bea, cid):
@@ -136,13 +136,13 @@ async def door(net):
         await reaches(ada, await ada.send((await friend.whoami()).name, "hello"), "delivered")
     await all_settled(*(net.folder / name for name in ("ada", "bea", "cid")))
     async with aiohttp.ClientSession() as http:
-        yield ada, bea, Knocker(http, place, bea)
+        yield ada, bea, Caller(http, place, bea)
     await cid.send("ada", "undisturbed")
     assert await texts(ada, 1) == ["undisturbed"]
 
 
-async def test_a_forged_replayed_stale_or_endless_request_changes_nothing(door, monkeypatch):
-    ada, _, knocker = door
+async def test_a_forged_replayed_stale_or_endless_request_changes_nothing(listener, monkeypatch):
+    ada, _, caller = listener
     monkeypatch.setattr(limits, "BODY_WAIT", 0.3)
 
     async def endless(chunk):
@@ -153,8 +153,8 @@ async def test_a_forged_replayed_stale_or_endless_request_changes_nothing(door, 
     def state():
         return dump(home_of(ada)), home_of(ada).db.run("SELECT * FROM doors")
 
-    before, good = state(), knocker.headers()
-    assert (await knocker.post(good)).status == 200
+    before, good = state(), caller.headers()
+    assert (await caller.post(good)).status == 200
     for headers, body, status in [
         (good, b"", 409),
         ({}, b"", 403),
@@ -162,23 +162,23 @@ async def test_a_forged_replayed_stale_or_endless_request_changes_nothing(door, 
         (good | {direct.SIGNATURE: "é"}, b"", 403),
         (good | {direct.PORT: "2"}, b"", 403),
         (good, b"altered", 403),
-        (knocker.headers(minutes=6), b"", 400),
+        (caller.headers(minutes=6), b"", 400),
         (good, bytes(limits.ENVELOPE_BYTES + 1), 413),
         (good, endless(bytes(200_000)), 413),
         (good, endless(b"x"), 408),
     ]:
-        assert (await knocker.post(headers, body)).status == status
-    assert "clock" in await (await knocker.post(knocker.headers(minutes=-6))).text()
+        assert (await caller.post(headers, body)).status == status
+    assert "clock" in await (await caller.post(caller.headers(minutes=-6))).text()
     assert state() == before
 
 
-async def test_a_flood_is_told_when_to_come_back(door):
-    *_, last = [await door[2].post(door[2].headers()) for _ in range(80)]
+async def test_a_flood_is_told_when_to_come_back(listener):
+    *_, last = [await listener[2].post(listener[2].headers()) for _ in range(80)]
     assert (last.status, last.headers["Retry-After"]) == (429, "1")
 
 
-async def test_removal_revokes_the_secret_at_once_and_is_told(door):
-    ada, bea, knocker = door
+async def test_removal_revokes_the_secret_at_once_and_is_told(listener):
+    ada, bea, caller = listener
     await ada.friends.remove("bea")
-    assert (await knocker.post(knocker.headers())).status == 403
+    assert (await caller.post(caller.headers())).status == 403
     await becomes(bea, "ada", "removed")

@@ -12,15 +12,15 @@ from support.nodes import befriend, texts
 from recado import Node
 
 
-def has_courier(person):
+def is_delivering(person):
     with closing(sqlite3.connect(person.home / "home.db")) as db:
-        return db.execute("SELECT 1 FROM leases WHERE name = 'courier'").fetchone()
+        return db.execute("SELECT 1 FROM leases WHERE name = 'worker'").fetchone()
 
 
 async def test_a_server_that_loses_its_stdin_exits_and_takes_no_mail(pair):
     ada, bea = pair
     with bea.spawn("mcp") as old:
-        await eventually(lambda: has_courier(bea))
+        await eventually(lambda: is_delivering(bea))
         old.stdin.close()
         assert old.wait(20) == 0
     ada.json("send", "bea", "for the new one")
@@ -57,22 +57,22 @@ async def test_five_servers_start_at_once_on_a_new_home(person, relay, tmp_path)
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-async def test_another_process_takes_over_from_a_dead_or_suspended_courier(pair, fate):
-    with pair[0].spawn("inbox", "--wait", "100", "--peek") as courier:
+async def test_another_process_takes_over_from_a_dead_or_suspended_worker(pair, fate):
+    with pair[0].spawn("inbox", "--wait", "100", "--peek") as worker:
         try:
-            await eventually(lambda: has_courier(pair[0]))
+            await eventually(lambda: is_delivering(pair[0]))
             with closing(sqlite3.connect(pair[0].home / "home.db")) as db:
                 db.execute("BEGIN IMMEDIATE")  # so that it is not stopped holding the lock
-                courier.send_signal(fate)
+                worker.send_signal(fate)
             async with Node.open(pair[0].home) as ada, Node.open(pair[1].home) as bea:
                 await ada.send("bea", "one")
                 assert await texts(bea, 1) == ["one"]
-                courier.send_signal(signal.SIGCONT)
+                worker.send_signal(signal.SIGCONT)
                 await ada.send("bea", "two")
                 await bea.send("ada", "three")
                 assert (await texts(bea, 1), await texts(ada, 1)) == (["two"], ["three"])
         finally:
-            courier.kill()
+            worker.kill()
 
 
 async def test_two_readers_never_get_the_same_message(pair):

@@ -1,6 +1,6 @@
 """Each target gives its seeds, and a function that may refuse any bytes but must never break.
 
-Signatures would stop a fuzzer at the door, so what it makes up is signed and sealed for it.
+Signatures would stop a fuzzer at once, so what it makes up is signed and sealed for it.
 """
 
 import time

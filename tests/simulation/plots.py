@@ -10,7 +10,7 @@ _STORM = 40  # seconds
 _SKEWS = 2, limits.MINUTE, limits.HOUR, 8 * limits.DAY, 40 * limits.DAY
 
 
-async def errand(world):
+async def short_exchange(world):
     """Two strangers become friends and talk, with whatever crash the world has planned."""
     relay = world.add_relay()
     ada, bea = world.add_person("ada", relay), world.add_person("bea", relay)

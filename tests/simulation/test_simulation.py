@@ -28,7 +28,7 @@ def test_a_crash_at_each_commit_in_turn(crash):
     def crashing_at(commit):
         async def plot(world):
             world.crashes[commit] = crash
-            await plots.errand(world)
+            await plots.short_exchange(world)
 
         return run(plot, seed=0)
 

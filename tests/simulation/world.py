@@ -91,7 +91,7 @@ class World(logging.Handler):
         return self.crashes.get(self.commits)
 
     def emit(self, record):
-        """The courier survives its own bugs, and only logs them."""
+        """The delivery worker survives its own bugs, and only logs them."""
         process = PROCESS.get()
         if process and process.is_dead:
             return
