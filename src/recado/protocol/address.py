@@ -11,7 +11,7 @@ from yarl import URL
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.protocol import pasted
+from recado.protocol import pasted, pasted_hosts
 from recado.protocol.quote import find_quotes, parse_quote, quote_of
 from recado.protocol.wire import Secret
 
@@ -59,7 +59,7 @@ def parse_place(typed: str) -> tuple[str, int | None]:
 
 def _one(typed: str, read: Callable[[str], T | None], refusal: RecadoError) -> T:
     """Find the one host in pasted text, as `read` gives it, or raise `refusal`."""
-    found = set(map(read, set(pasted.urls(pasted.plain(typed)))))
+    found = set(map(read, set(pasted_hosts.urls(pasted.plain(typed)))))
     if len(found - {None}) > 1:
         raise RecadoError(refusal.code, "That text names more than one host.", "Give only one.")
     host = found.pop() if len(found) == 1 else None
@@ -163,7 +163,7 @@ def parse_target(typed: str) -> Target:
             "That text holds more than one link, address or quote, and they are different.",
             "Give only the one that you mean.",
         )
-    if not relays and any(pasted.is_host(url) for url in pasted.urls(text)):
+    if not relays and any(pasted_hosts.is_host(url) for url in pasted_hosts.urls(text)):
         raise RecadoError(
             "bad_quote",
             "That text holds a quote and, apart from it, a host that may be its relay.",
@@ -177,7 +177,7 @@ def _links_in(text: str) -> tuple[list[Target], str]:
     targets, rest, at = [], [], 0
     for digits, start, end in pasted.links(text):
         rest.append(text[at:start])
-        where, at = pasted.relay_after(text, end)
+        where, at = pasted_hosts.relay_after(text, end)
         relay = _relay(where or "")
         if not relay:
             raise _bad_link()
@@ -195,7 +195,7 @@ def _addresses_in(text: str, *, in_words: bool) -> tuple[list[Target], str]:
     targets, rest, at = [], [], 0
     for quote, start, end in find_quotes(text, in_words=in_words):
         rest.append(text[at:start])
-        where, at = pasted.relay_after(text, end)
+        where, at = pasted_hosts.relay_after(text, end)
         relay = _relay(where or "")
         if where is not None and relay is None:
             raise _bad_relay(where or text[end:at].partition("@")[2])
