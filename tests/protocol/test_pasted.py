@@ -1,5 +1,6 @@
 """Links, quotes, hosts, codes and ids, as a chat, a sentence or Markdown wraps them."""
 
+import random
 import re
 import textwrap
 import time
@@ -49,6 +50,8 @@ FORMS = [
     *["{}🙂", "_Here it is: {}_", "Hi,\r\n\r\n{}\r\nSee you soon\r\nAda", "{}.\nThanks", "{0} {0}"],
     *["「{}」。", "«{}»", "«\u00a0{}\u00a0»", "“{}”", "这是{}请添加", "これは{}です。", "{}입니다"],
     *["\u200f{}\u200e", "\u2066{}\u2069", "\ufeff{}\u200b", "Вот: {}, пока", "@bea try {}"],
+    *["=={}==", "=={}==\nthanks", "{}^^", "{}^_^", "{}:smile:", "{}:+1::tada:", "{} :smile:"],
+    *[r"{}\n", r"\n{}\n", r'"Hi,\r\n{}\r\nAda"', r"\t{}\\n", "_{}_ thanks", "{} and say hello"],
 ]
 WAYS = [pytest.param(form.format, id=ascii(form)) for form in FORMS] + [
     pytest.param(wide, id="full width"),
@@ -100,6 +103,20 @@ def test_everything_is_read_however_it_is_wrapped(paste):
         "{}@{host}\nsee you soon",
         "{}@relay。example。com",
         "{}@{host}.谢谢",
+        "{}@{host}.Let me know",
+        "{}@{host}.Спасибо",
+        "{}@{host}. it works",
+        "{}@{host} 2 days left",
+        "{}@{host} 10:42",
+        "{}@{host} and/or mine",
+        "{}@{host} (see docs.example.org)",
+        "{}@{host}\n\nexample.org",
+        "{}@{host} " + QUOTE,
+        "{}@relay.example.co     \nm",
+        "{}@relay.example.co │\n│ m",
+        "{}@relay.example.co=\nm",
+        "{}@relay.example.co\\\nm",
+        "{}@relay.example.co\\nm",
     ],
 )
 def test_the_relay_is_found_after_its_at_sign(form):
@@ -136,6 +153,101 @@ def test_no_width_of_line_gives_another_relay(relay):
         lines = textwrap.wrap(f"Use {link_of(INVITATION, relay)} and say hello.", width)
         with suppress(RecadoError):
             assert parse_target("\n".join(lines)).relay == relay, lines
+
+
+def relay_or_none(typed):
+    try:
+        return parse_target(typed).relay
+    except RecadoError:
+        return None
+
+
+def random_relay(rng):
+    """Make a relay, often with labels that look like the end of a host."""
+    labels = ["relay", "my-relay", "example", "acme", "devops", "company", "chat", "eu", "r2", "a"]
+    endings = ["com", "co", "co.uk", "com.br", "net", "network", "dev", "de", "info", "internal"]
+    name = ".".join([*rng.choices(labels, k=rng.randint(1, 3)), rng.choice(endings)])
+    number = ".".join(str(rng.randrange(256)) for _ in range(4))
+    host = rng.choice([name, name, name, number, "localhost", "[fd00::1]"])
+    port = rng.choice(["", "", f":{rng.randrange(1000, 65536)}"])
+    path = rng.choice(["", "", "/recado", "/team/one", "/r_1", "/v2", "/my-team", "/~ada"])
+    return f"{rng.choice(['https', 'http'])}://{host}{port}{path}"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_space_or_line_break_never_gives_another_relay(seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        relay = random_relay(rng)
+        link = link_of(INVITATION, relay)
+        assert read(link) == (QUOTE, relay, INVITATION)
+        for at in [rng.randrange(1, 95), *range(95, len(link))]:
+            for gap in " \n":
+                typed = link[:at] + gap + link[at:] + rng.choice(["", " thanks", "\nAda"])
+                found = relay_or_none(typed)
+                # Two cases have the very shape of a whole link and a sentence after it:
+                # "example.com/re cado", and "example.co. de thanks".
+                in_path = "/" in link[:at].rpartition("://")[2].replace(":/", "")
+                if link[at - 1 :] == ".de" and typed.endswith(" thanks"):
+                    assert found in (relay, relay.removesuffix(".de"), None), typed
+                elif found and gap == " " and in_path and link[at:].isalpha():
+                    assert found.split("/")[:3] == relay.split("/")[:3], typed
+                else:
+                    assert found in (relay, None), typed
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        *["relay.example.co m", "rel ay.example.com", "relay.example.co  m", "relay.acme.st udio"],
+        *["http://127.0.0.1:873 7", "http://10.0.0.1 2", "relay.example.com: 8443", "local host"],
+        *["h ttp://127.0.0.1", "relay.dev ops.example.com", "example.com. br thanks"],
+        *["example.com /recado", "example.com/ recado", "example.com/v 2", "example.com/a%C 3"],
+        *["rel\n\nay.example.com", "relay.example.co\n\nm", "relay.example-\n.com"],
+        *["example.com.It works", "example.com.let me know", "example.comThanks"],
+        *["relay.acme.fi.Let me know", "relay.acme.fi.\nit works", "example.com/r.Let me know"],
+        *["relay.de vops.a.co", "a.com. mx thanks", "a.co.\nza", "a.eu. dev thanks", "a.com /Team"],
+        *["relay.acme.f i", "example.com- thanks", r"example.com/r\u003e"],
+    ],
+)
+def test_a_relay_with_two_readings_is_refused_with_the_cause(where):
+    with pytest.raises(RecadoError) as refusal:
+        parse_target(f"recado:{DIGITS}@{where}")
+    assert refusal.value.code == "bad_link"
+    assert "split by a space or a line break" in refusal.value.hint
+    with refused("bad_relay_url"):
+        parse_target(f"{QUOTE}@{where}")
+
+
+def test_a_line_break_before_a_path_is_mended():
+    assert relay_or_none(f"recado:{DIGITS}@example.co\nm/recado") == "https://example.com/recado"
+
+
+@pytest.mark.parametrize(
+    "typed", ["relay.example.co m", "http://127.0.0.1:873 7", "use\nrelay.example.com"]
+)
+def test_a_relay_by_itself_is_not_guessed_either(typed):
+    with refused("bad_relay_url"):
+        parse_relay(typed)
+
+
+@pytest.mark.parametrize(
+    "relay", [*RELAYS, "https://example.com/recado", "https://relay.acme.fi", "https://myrelay"]
+)
+@pytest.mark.parametrize(
+    "prose", ["thanks", "a friend's", "--as ada", "- see you", "I think", "да"]
+)
+def test_an_ordinary_word_may_follow_any_relay(relay, prose):
+    assert relay_or_none(f"{link_of(INVITATION, relay)} {prose}") == relay
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["relay.net.corp", "a.com-b", "a.com/Team.One", "Relay.Example.Com", "a.b.IO", "RELAY.ACME.FI"],
+)
+def test_a_clean_link_is_not_taken_for_a_sentence(where):
+    host, slash, path = where.partition("/")
+    assert relay_or_none(f"recado:{DIGITS}@{where}") == f"https://{host.lower()}{slash}{path}"
 
 
 @pytest.mark.parametrize(
@@ -246,7 +358,21 @@ def test_any_text_is_read_or_refused(parts):
 
 
 @pytest.mark.parametrize(
-    "unit", [*"a1[<_@ \n\u0301是", "a-", "a.", "a\n", "a ", "recado:", "zoo ", "a.b\n.", LINK + " "]
+    "unit",
+    [
+        *"a1[<_@ \n\u0301是\\|",
+        ":a",
+        "a/.A",
+        " |",
+        "a-",
+        "a.",
+        "a\n",
+        "a ",
+        "recado:",
+        "zoo ",
+        "a.b\n.",
+        LINK + " ",
+    ],
 )
 def test_huge_text_takes_little_work(unit):
     started = time.process_time()

@@ -21,6 +21,11 @@ _LINK_SCHEME = "recado:"
 _LINK = struct.Struct(">32s16s7s")  # 55 bytes fill 88 base32 digits exactly
 _NO_URL = ValueError, IndexError  # yarl raises the second for "[]@"
 _PLAIN_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w.~%-]+)*", re.ASCII)
+_COPY_AGAIN = "Copy it again, from `recado:` to the end of the relay's name."
+_UNCLEAR_RELAY = (
+    "The relay after the @ is split by a space or a line break, or runs into the next word. "
+    "Give the link alone, on one line and with no spaces."
+)
 
 
 class Invitation(Secret):
@@ -178,6 +183,8 @@ def _links_in(text: str) -> tuple[list[Target], str]:
     for digits, start, end in pasted.links(text):
         rest.append(text[at:start])
         where, at = pasted_hosts.relay_after(text, end)
+        if where == "" and text[end:at].partition("@")[2].strip():
+            raise _bad_link(_UNCLEAR_RELAY)
         relay = _relay(where or "")
         if not relay:
             raise _bad_link()
@@ -203,9 +210,9 @@ def _addresses_in(text: str, *, in_words: bool) -> tuple[list[Target], str]:
     return targets, " ; ".join([*rest, text[at:]])
 
 
-def _bad_link() -> RecadoError:
+def _bad_link(hint: str = _COPY_AGAIN) -> RecadoError:
     return RecadoError(
         "bad_link",
         "That invite link is cut short or damaged, or it is not clear where it ends.",
-        "Copy it again, from `recado:` to the end of the relay's name.",
+        hint,
     )

@@ -32,6 +32,7 @@ _INVISIBLE = re.compile(r"[\u034f\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef
 _APART = " ; "  # between a hyperlink's label and its target, so that neither runs into the other
 
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
+_WRITTEN_SPACE = re.compile(r"\\{1,4}(?:r\\{1,4}n|[nrt])")  # as in JSON, or JSON within JSON
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|#[0-9]{2,5}|#x[0-9a-f]{2,4});")
 _FENCE = re.compile(r"^(?:```|~~~)[a-z]{1,12}\n(?=[^`~])", re.MULTILINE)
 _QUOTING = re.compile(r"^[ >|]+", re.MULTILINE)
@@ -49,7 +50,8 @@ def plain(typed: str) -> str:
     typed = typed.strip()
     if len(typed) > LONGEST:
         return ""
-    text = _unmarked(typed)
+    spaced = _WRITTEN_SPACE.sub(lambda found: " " if found[0][-1] == "t" else "\n", typed)
+    text = _unmarked(spaced)
     for hyperlink in _HYPERLINKS:
         text = hyperlink.sub(_spelt_out, text)
     return _ECHO.sub(_unless_repeated, text)
