@@ -286,7 +286,11 @@ def _restarted(state: DeliveryState, event: Restarted) -> DeliveryState:
 def _card_changed(state: DeliveryState, event: CardChanged) -> DeliveryState:
     if event.has_new_fallback:  # a ratchet that was never answered depends on the old one
         state = replace(state, needs_new_ratchet=True)
-    return _reachable(_rewound(state)) if event.has_moved else state
+    if not event.has_moved:
+        return state
+    if state.check_at is not None:  # it may be a friend request, which no rewind sends again
+        state = _owing_ack(state)
+    return _reachable(_rewound(state))
 
 
 def _friendship_changed(state: DeliveryState, _: FriendshipChanged) -> DeliveryState:
@@ -315,13 +319,17 @@ def _hurried(state: DeliveryState, event: Hurried) -> DeliveryState:
 
 
 def _passed_on(state: DeliveryState, event: PassedOn) -> DeliveryState:
-    upto = max(state.sent_upto, event.upto)
+    upto = max(state.delivered_upto, event.upto)  # what `Ended` gave up on stays given up
     marks = replace(state, cursor=upto, sent_upto=upto, delivered_upto=upto)
     return replace(_reachable(marks), acks_due=0, resends_wanted=0, check_at=None)
 
 
 class Transition(NamedTuple):
-    """What an event does, and for each phase, the phases that it can lead to."""
+    """What an event does, and for each phase, the phases that it can lead to.
+
+    `NEVER` marks a phase in which the event cannot come. That rests on the callers: they have one
+    deposit or probe under way at a time, and `Ended` follows `FriendshipChanged`.
+    """
 
     effect: Callable[[DeliveryState, Any], DeliveryState]
     from_idle: set[Phase]
@@ -331,6 +339,7 @@ class Transition(NamedTuple):
 
 IDLE, READY, WAITING = Phase
 BUSY = READY, WAITING
+NEVER: set[Phase] = set()
 
 # fmt: off
 TRANSITIONS: dict[type[Event], Transition] = {
@@ -338,16 +347,16 @@ TRANSITIONS: dict[type[Event], Transition] = {
     Queued:            Transition(_queued,             {READY},       {READY},       {READY}),
     AckWanted:         Transition(_ack_wanted,         {READY},       {READY},       {READY}),
     Restarted:         Transition(_restarted,          {READY},       {READY},       {READY}),
-    RatchetStarted:    Transition(_ratchet_started,    {IDLE},        {READY},       {WAITING}),
+    RatchetStarted:    Transition(_ratchet_started,    NEVER,         {READY},       NEVER),
     Refused:           Transition(_refused,            {IDLE},        {READY},       {WAITING}),
     Hurried:           Transition(_hurried,            {IDLE},        {READY},       {WAITING}),
     Probed:            Transition(_probed,             {IDLE},        {READY},       {*BUSY}),
-    CardChanged:       Transition(_card_changed,       {IDLE},        {READY},       {*Phase}),
+    CardChanged:       Transition(_card_changed,       {IDLE},        {READY},       {*BUSY}),
     FriendshipChanged: Transition(_friendship_changed, {IDLE},        {READY},       {IDLE, READY}),
-    Deposited:         Transition(_deposited,          {IDLE},        {*Phase},      {WAITING}),
-    BatchArrived:      Transition(_batch_arrived,      {IDLE, READY}, {*Phase},      {*Phase}),
-    Ended:             Transition(_ended,              {IDLE, READY}, {IDLE, READY}, {IDLE, READY}),
-    Abandoned:         Transition(_abandoned,          {IDLE},        {*Phase},      {WAITING}),
-    PassedOn:          Transition(_passed_on,          {IDLE},        {IDLE, READY}, {IDLE}),
+    Deposited:         Transition(_deposited,          {IDLE},        {*Phase},      NEVER),
+    BatchArrived:      Transition(_batch_arrived,      {IDLE, READY}, {IDLE, READY}, {*Phase}),
+    Ended:             Transition(_ended,              {IDLE, READY}, {IDLE, READY}, NEVER),
+    Abandoned:         Transition(_abandoned,          {IDLE},        {IDLE, READY}, NEVER),
+    PassedOn:          Transition(_passed_on,          {IDLE},        {IDLE, READY}, NEVER),
 }
 # fmt: on
