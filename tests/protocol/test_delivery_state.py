@@ -280,13 +280,29 @@ def test_an_old_or_repeated_receipt_changes_nothing():
             assert advance(state, BatchArrived(START, upto)) == replace(state, last_contact=START)
 
 
-def test_a_deposit_that_began_before_a_rewind_settles_nothing():
+def test_a_deposit_that_began_before_a_rewind_settles_only_its_request_to_resend():
     late = [s for s in steps(Deposited) if s.event.sealed_in.generation != s.before.generation]
     assert late
     for before, event, after in late:
         # It still shows that the relay answers, and has had those messages.
         sent_upto = max(before.sent_upto, event.upto)
-        assert after == replace(before, sent_upto=sent_upto, retry_at=0, failures=0, problem=None)
+        wanted = max(before.resends_wanted - event.sealed_in.resends_wanted, 0)
+        reachable = replace(before, retry_at=0, failures=0, problem=None)
+        assert after == replace(reachable, sent_upto=sent_upto, resends_wanted=wanted)
+
+
+def test_two_sides_whose_requests_to_resend_cross_do_not_repeat_them():
+    """Each hears the other's request before the relay has answered its own deposit."""
+    sides = Caller(), Caller()
+    for side in sides:
+        side.apply(BatchArrived(START, follows_gap=True))
+    for _ in range(2):
+        requests = [bool(side.state.resends_wanted) for side in sides]
+        for side, their_request in zip(sides, reversed(requests), strict=True):
+            side.begin_attempt()
+            side.apply(BatchArrived(START, wants_resend=their_request))
+            side.succeed(START)
+    assert [side.state.phase for side in sides] == [Phase.IDLE, Phase.IDLE]
 
 
 def test_a_reason_that_comes_up_during_a_deposit_outlasts_it():

@@ -231,14 +231,18 @@ def _ratchet_started(state: DeliveryState, _: RatchetStarted) -> DeliveryState:
 
 
 def _deposited(state: DeliveryState, event: Deposited) -> DeliveryState:
-    state = replace(_reachable(state), sent_upto=max(state.sent_upto, event.upto))
+    state = replace(
+        _reachable(state),
+        sent_upto=max(state.sent_upto, event.upto),
+        # Even after a rewind, or two requests that cross would rewind each other for ever.
+        resends_wanted=max(state.resends_wanted - event.sealed_in.resends_wanted, 0),
+    )
     if state.generation != event.sealed_in.generation:
-        return state  # after a rewind it settles nothing: the friendship itself may have changed
+        return state  # the rest is to be done again: the friendship itself may have changed
     state = replace(
         state,
         cursor=max(state.cursor, event.upto),
         acks_due=max(state.acks_due - event.sealed_in.acks_due, 0),
-        resends_wanted=max(state.resends_wanted - event.sealed_in.resends_wanted, 0),
         digest=event.digest,
         deposited_at=event.now,
     )
