@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -21,16 +20,57 @@ ENVELOPE = {
 }
 
 
-async def test_every_tool_takes_nulls_and_what_a_host_adds(pair):
+PADDINGS = {
+    "nulls": lambda schema: dict.fromkeys(schema["properties"]),
+    "what a host adds": lambda _: {"wait_for_previous": True},
+}
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+async def test_every_tool_takes_arguments_that_mean_nothing(pair, padding):
     needed = {"to": "nobody", "name": "nobody", "quote": "x", "request_id": "x", "message_id": "x"}
     async with pair[0].agent() as ada:
         for tool in (await ada.client.list_tools()).tools:
             schema = tool.input_schema
             plain = {name: needed[name] for name in schema.get("required", ())}
-            padded = dict.fromkeys(schema["properties"]) | plain | {"wait_for_previous": True}
+            padded = PADDINGS[padding](schema) | plain
             results = [await ada.result(tool.name, **arguments) for arguments in (plain, padded)]
             assert results[0].structured_content == results[1].structured_content
             assert "bad_arguments" not in results[0].content[0].text
+
+
+async def test_the_word_null_is_left_out_only_where_it_could_be_no_value(pair):
+    async with pair[0].agent() as ada:
+        await ada.call("send_message", to="bea", text="null", reply_to="null")
+        await ada.call("send_message", to="bea", text="other", reply_to="None")
+        (found,) = (await ada.call("read_history", search="null"))["messages"]
+        assert (found["text"], found.get("reply_to")) == ("null", None)
+        assert await ada.call("directory", relay="null") == await ada.call("directory")
+        left_out = await ada.error("jobs", action="show")
+        assert await ada.error("jobs", action="show", id="null") == left_out
+
+
+async def test_a_friend_may_be_named_with_an_at_sign(pair):
+    async with pair[0].agent() as ada:
+        await ada.call("send_message", to="@bea", text="hello")
+    assert pair[1].inbox() == ["hello"]
+
+
+async def test_a_number_is_searched_for_as_text(pair):
+    async with pair[0].agent() as ada:
+        for text in ("error 404", "error 500"):
+            await ada.call("send_message", to="bea", text=text)
+        found = (await ada.call("read_history", search=404))["messages"]
+    assert [mail["text"] for mail in found] == ["error 404"]
+
+
+async def test_one_file_needs_no_list(pair, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    (work / "a.txt").write_text("a")
+    async with pair[0].agent(cwd=work) as ada:
+        await ada.call("send_message", to="bea", text="x", files="a.txt")
+        (sent,) = (await ada.call("read_history"))["messages"]
+    assert [file["name"] for file in sent["files"]] == ["a.txt"]
 
 
 async def test_arguments_are_taken_as_meant(pair, tmp_path):
@@ -38,7 +78,7 @@ async def test_arguments_are_taken_as_meant(pair, tmp_path):
     for name in ("a.txt", "[draft] b.txt"):
         (work / name).write_text(name)
     async with pair[0].agent(cwd=work) as ada:
-        await ada.call("send_message", to="@bea", text=404, files="a.txt", wait_seconds="")
+        await ada.call("send_message", to="bea", text=404, files="a.txt", wait_seconds="")
         await ada.call("send_message", to=["Bea"], files="[draft] b.txt", reply_to="")
         await ada.call("send_message", to="bea", text="[1]", files='["a.txt"]', wait_seconds=" 0")
         sent = (await ada.call("read_history", offset="0"))["messages"]
@@ -47,7 +87,6 @@ async def test_arguments_are_taken_as_meant(pair, tmp_path):
             ("", "[draft] b.txt"),
             ("[1]", "a.txt"),
         ]
-        assert len((await ada.call("read_history", search=404))["messages"]) == 1
         assert (await ada.call("rooms", action=" Create", name=2027))["name"] == "2027"
         assert (await ada.call("whoami", random_string="x"))["name"] == "ada"
         for unsure in ({"file": "a.txt"}, {"text": ["a", "b"]}, {"wait_seconds": "soon"}):
@@ -142,15 +181,23 @@ async def test_paging_through_a_job_always_advances(pair, tmp_path):
     assert seen == steps
 
 
-async def test_a_folder_that_is_deleted_and_made_again_still_works(pair, tmp_path):
+@pytest.mark.parametrize("how", ["deleted", "renamed"])
+async def test_a_folder_that_is_taken_away_and_made_again_still_works(pair, tmp_path, how):
     (work := tmp_path / "work").mkdir()
     async with pair[0].agent(cwd=work) as ada:
         await ada.call("whoami")
-        for take_away in (shutil.rmtree, lambda folder: folder.rename(tmp_path / "old")):
-            take_away(work)
-            assert (await ada.error("send_message", to="bea", files="a.txt"))["code"] == "bad_file"
-            work.mkdir()
-            (work / "a.txt").write_text("anew")
-            await ada.call("send_message", to="bea", text="here", files=["a.txt"])
-        inbox = await asyncio.to_thread(pair[1].json, "inbox")
-    assert [mail["files"][0]["size"] for mail in inbox["messages"]] == [4, 4]
+        work.rmdir() if how == "deleted" else work.rename(tmp_path / "old")
+        work.mkdir()
+        (work / "a.txt").write_text("anew")
+        await ada.call("send_message", to="bea", text="x", files=["a.txt"])
+        (mail,) = (await asyncio.to_thread(pair[1].json, "inbox"))["messages"]
+    assert mail["files"][0]["size"] == len("anew")
+
+
+async def test_a_file_in_a_folder_that_is_gone_is_refused(pair, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    async with pair[0].agent(cwd=work) as ada:
+        await ada.call("whoami")
+        work.rmdir()
+        error = await ada.error("send_message", to="bea", text="x", files=["a.txt"])
+    assert error["code"] == "bad_file"
