@@ -45,6 +45,23 @@ async def test_an_exact_name_wins_and_no_other_friend_is_guessed(net):
             await ada.friends.get(typed)
 
 
+async def test_only_the_owner_can_give_a_friend_a_name_that_looks_wrapped(net):
+    ada, bea = await net.friends("ada", "bea")
+    await befriend(ada, other := await net.open("other", name="_bea_"))
+    assert (await ada.friends.get("_bea_")).quote == (await bea.whoami()).quote
+    await ada.friends.rename("bea-2", "_bea_")
+    assert (await ada.friends.get("_bea_")).quote == (await other.whoami()).quote
+
+
+@pytest.mark.parametrize("form", ["bea ({})", "bea, not {}", "**@Bea** {}"])
+async def test_one_friends_name_with_anothers_quote_is_refused(net, form):
+    ada, *others = await net.friends("ada", "bea", "cid")
+    bea, cid = [(await other.whoami()).quote for other in others]
+    assert (await ada.friends.get(form.format(bea))).name == "bea"
+    with refused("ambiguous_quote"):
+        await ada.send(form.format(cid), "for one of you")
+
+
 async def test_a_friend_is_found_by_an_address_in_a_sentence(net):
     ada, *others = await net.friends("ada", "bea", "cid")
     bea, cid = [(await other.whoami()).address for other in others]
@@ -88,6 +105,53 @@ async def test_rooms_and_members(net):
 
     await eventually(has_joined)
     assert (await ada.rooms.remove("team", "\uff20Bea,")).members == ["ada"]
+
+
+@pytest.fixture
+async def quotes(net):
+    """Those of Bea and Cid, who are in Ada's room `team`."""
+    ada, bea, cid = await net.friends("ada", "bea", "cid")
+    await ada.rooms.create("team")
+    for name, member in {"bea": bea, "cid": cid}.items():
+        await ada.rooms.invite("team", name)
+        await eventually(member.rooms.all)
+        await member.rooms.join("team")
+
+    async def have_joined():
+        return len((await ada.rooms.get("team")).members) == 3
+
+    await eventually(have_joined)
+    return {"bea": (await bea.whoami()).quote, "cid": (await cid.whoami()).quote}
+
+
+def accepting(dialogs):
+    def dialog(question):
+        dialogs.append(question.message)
+        return "accept"
+
+    return dialog
+
+
+@pytest.mark.parametrize("form", ["<@bea|cid>", "[cid](bea)", "cid ({cid})"])
+async def test_the_owner_is_asked_about_the_member_who_gets_the_room(net, person, quotes, form):
+    dialogs = []
+    async with person("ada", net.relay.url).agent(dialog=accepting(dialogs)) as ada:
+        room = await ada.call(
+            "rooms", action="hand_over", name="team", member=form.format(**quotes)
+        )
+    (asked,) = dialogs
+    assert f"Make cid ({quotes['cid']}) the owner" in asked
+    assert room["owner"] == "cid"
+
+
+async def test_one_members_name_with_anothers_quote_is_refused(net, person, quotes):
+    dialogs, member = [], f"bea ({quotes['cid']})"
+    async with person("ada", net.relay.url).agent(dialog=accepting(dialogs)) as ada:
+        for action in ("hand_over", "remove"):
+            error = await ada.error("rooms", action=action, name="team", member=member)
+            assert error["code"] == "ambiguous_quote"
+        (room,) = (await ada.call("rooms"))["rooms"]
+    assert (dialogs, room["owner"], len(room["members"])) == ([], "ada", 3)
 
 
 async def test_jobs_and_listings(net):

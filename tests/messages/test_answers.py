@@ -28,6 +28,10 @@ def texts_of(result):
     return [mail["text"] for mail in result["messages"]]
 
 
+def texts_in(page):
+    return [mail.text for mail in page.messages]
+
+
 async def delivered(node, sent):
     async def there():
         return (await node.status(sent.id)).status in ("delivered", "read")
@@ -90,6 +94,36 @@ async def test_a_killed_waiter_does_not_hold_up_the_next(pair):
     assert (texts_of(result), result["is_reply"]) == (["unmarked"], False)
 
 
+async def test_waits_that_are_gathered_each_get_their_own_answer(net):
+    ada, bea = await net.friends("ada", "bea")
+    sent = [await ada.send("bea", text) for text in ("one", "two", "three")]
+    waiting = asyncio.gather(*(ada.wait_reply(each.id, timeout=20) for each in sent))
+    for mail in reversed([await question(bea) for _ in sent]):
+        await bea.reply(mail, f"about {mail.text}")
+    assert [answer.text for answer in await waiting] == ["about one", "about two", "about three"]
+
+
+async def test_none_of_the_gathered_waits_takes_a_message_that_names_no_question(net):
+    ada, bea = await net.friends("ada", "bea")
+    testing = await ada.send("bea", "Are the tests green?")
+    deleting = await ada.send("bea", "May I delete the staging data?")
+    await delivered(bea, await bea.send("ada", "Yes."))
+    waits = (ada.wait_reply(each.id, timeout=0) for each in (deleting, testing))
+    assert await asyncio.gather(*waits) == [None, None]
+    assert texts_in(await ada.read()) == ["Yes."]
+
+
+async def test_a_second_reply_stays_in_the_inbox_for_the_next_wait(net):
+    ada, bea = await net.friends("ada", "bea")
+    sent = await ada.send("bea", "May I deploy?")
+    asked = await question(bea)
+    for text in ("Checking.", "No."):
+        await delivered(bea, await bea.reply(asked, text))
+    assert (await ada.wait_reply(sent.id, timeout=0)).text == "Checking."
+    assert texts_in(await ada.read(peek=True)) == ["No."]
+    assert (await ada.wait_reply(sent.id, timeout=0)).text == "No."
+
+
 @pytest.fixture
 async def room(net):
     ada, bea, cyd = await net.friends("ada", "bea", "cyd")
@@ -116,6 +150,16 @@ async def test_in_a_room_only_someone_who_was_asked_answers(room, person, net):
         await bea.reply(to_bea, "No.")
         assert texts_of(await asking) == ["No."]
         assert await ada.inbox() == ["lunch, anyone?", "Yes."]
+
+
+async def test_what_the_one_we_asked_says_to_another_member_ends_no_wait(room):
+    ada, bea, _ = room
+    sent = await ada.send("#team", "@bea may I deploy?")
+    await delivered(bea, await bea.send("#team", "@cyd yes, lunch at 12"))
+    assert await ada.wait_reply(sent.id, timeout=0) is None
+    await bea.send("#team", "not today")
+    assert (await ada.wait_reply(sent.id, timeout=20)).text == "not today"
+    assert texts_in(await ada.read()) == ["@cyd yes, lunch at 12"]
 
 
 async def test_a_question_to_a_whole_room_is_not_answered_by_its_chatter(room):

@@ -4,8 +4,9 @@ import asyncio
 import json
 from types import SimpleNamespace
 
+import pytest
 from support import eventually
-from support.nodes import home_of, texts
+from support.nodes import befriend, home_of, texts
 
 from recado import create_bus, limits, register_agent
 from recado.calls import task_queue
@@ -16,6 +17,7 @@ from recado.hosts.wakers import codex_queue
 from recado.service.runtime import registry
 from recado.sessions import sessions
 from recado.store.failing_loops import supervised
+from recado.util.sqlite import Database
 from recado.util.tasks import background
 
 BUSY = StorageError("database_busy", "It is locked.", "Try again.")
@@ -41,6 +43,47 @@ async def test_actions_are_served_after_the_first_sweep_fails(net, monkeypatch):
     await net.close(ada)
     await net.open("ada", bus=(ours := create_bus()))
     assert await ours.ask("bea/calc", "one", timeout=20) == 1
+
+
+@pytest.fixture
+async def buses(net):
+    """Ada's, and Bea's, which grants her an action and an event."""
+    ours, theirs = create_bus(), create_bus()
+    ada, bea = await net.open("ada", bus=ours), await net.open("bea", bus=theirs)
+    await befriend(ada, bea)
+    register_agent(theirs, "calc", {"one": lambda _: 1})
+    bea.expose("calc", "ada")
+    bea.share("built", to="ada")
+    return ours, theirs
+
+
+def fail_once_reading(kind, monkeypatch):
+    """Fail the first query that Ada makes for messages of that kind."""
+    real, flaky = Database.run, failing(Database.run, 1)
+
+    def run(db, sql, *parameters):
+        is_meant = db.path.parent.name == "ada" and sql.startswith("SELECT") and kind in parameters
+        return (flaky if is_meant else real)(db, sql, *parameters)
+
+    monkeypatch.setattr(Database, "run", run)
+
+
+async def test_a_friends_event_is_heard_after_a_failed_read(buses, monkeypatch, caplog):
+    ours, theirs = buses
+    heard = []
+    ours.on("built", heard.append, friend="bea")
+    fail_once_reading("event", monkeypatch)
+    await theirs.emit("built", {"n": 1})
+    assert await eventually(lambda: heard) == [{"n": 1}]
+    assert "The events loop failed" in caplog.text
+
+
+async def test_a_call_gets_its_result_after_a_failed_read(buses, monkeypatch, caplog):
+    ours, _ = buses
+    fail_once_reading("result", monkeypatch)
+    for _ in range(2):
+        assert await ours.ask("bea/calc", "one", timeout=20) == 1
+    assert "The results loop failed" in caplog.text
 
 
 async def test_a_codex_thread_gets_its_waker_after_a_failed_lock(net, monkeypatch):

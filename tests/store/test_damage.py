@@ -1,5 +1,6 @@
 """Damaged storage never passes `doctor`, never blocks other mail, and is never a new identity."""
 
+import asyncio
 import json
 import sqlite3
 from contextlib import closing
@@ -23,6 +24,7 @@ def overwrite(home, old, new):
 
 def run_sql(home, sql):
     with closing(sqlite3.connect(home / "home.db")) as db, db:
+        db.execute("PRAGMA ignore_check_constraints = ON")  # as a disk does
         db.execute(sql)
 
 
@@ -88,17 +90,45 @@ async def test_whoever_meets_the_damage_first_sets_it_aside(bea, first):
         assert await texts(node, 2) == ["before", "after"]
 
 
-async def test_a_damaged_message_in_the_queue_is_never_sent_and_holds_up_none(net):
-    ada, bea = await net.friends("ada", "bea")
+QUEUED = "WHERE outgoing AND length(body) > 20000"
+QUEUE_DAMAGE = {
+    "another word": DAMAGE["another word"],
+    "a page": break_a_page,
+    "its kind": lambda home: run_sql(home, f"UPDATE messages SET kind = 'tdxt' {QUEUED}"),
+    "its time": lambda home: run_sql(home, f"UPDATE messages SET sent_at = -sent_at {QUEUED}"),
+}
+
+
+@pytest.mark.parametrize("damage", QUEUE_DAMAGE)
+async def test_a_damaged_message_in_the_queue_is_never_sent_and_holds_up_none(net, damage):
+    ada, bea, cyd = await net.friends("ada", "bea", "cyd")
     await net.relay.stop()
-    sent = [await ada.send("bea", text) for text in ("before", "pay 100", "after")]
+    sent = [await ada.send("bea", text) for text in ("before", "fragile" + "~" * 20_000, "after")]
     await net.close(ada)
-    overwrite(net.folder / "ada", b"pay 100", b"pay 900")
+    QUEUE_DAMAGE[damage](net.folder / "ada")
     await net.relay.start()
     ada = await net.open("ada")
-    assert await texts(bea, 2) == ["before", "after"]
-    with refused("message_damaged"):
+    for friend in ("bea", "cyd"):
+        await ada.send(friend, "new")
+    await cyd.send("ada", "incoming")
+    assert await texts(bea, 3) == ["before", "after", "new"]
+    assert (await texts(cyd, 1), await texts(ada, 1)) == (["new"], ["incoming"])
+    # An id is looked for only among the kinds that are shown.
+    with refused("unknown_message" if damage == "its kind" else "message_damaged"):
         await ada.status(sent[1].id)
+
+
+async def test_a_damaged_trust_holds_that_friends_mail_and_fails_doctor(net, person):
+    ada, bea, cyd = await net.friends("ada", "bea", "cyd")
+    await ada.trust("bea", "review")
+    await net.close(ada)
+    run_sql(net.folder / "ada", "UPDATE peers SET trust = 'reviev' WHERE trust = 'review'")
+    ada = await net.open("ada")
+    for friend, text in ((bea, "unreviewed"), (cyd, "as usual")):
+        await reaches(friend, await friend.send("ada", text), "delivered")
+    assert [mail.text for mail in (await ada.read()).messages] == ["as usual"]
+    assert [mail.text for mail in await ada.held()] == ["unreviewed"]
+    assert await asyncio.to_thread(problems, person("ada")) == ["database_damaged"]
 
 
 async def test_a_damaged_ratchet_is_replaced(net):
@@ -123,6 +153,19 @@ async def test_a_damaged_job_step_holds_up_neither_mail_nor_other_jobs(net):
     await eventually(lambda: bea.history(search="mail"))
     (kept,) = await bea.jobs.all()
     assert [step.text for step in kept.timeline] == ["", "later"]
+
+
+async def test_a_job_with_a_damaged_step_can_be_cancelled_but_not_signed(net):
+    ada, bea = await net.friends("ada", "bea")
+    job = await ada.jobs.offer("bea", "title", "scope", price="10 eur")
+    await reaches(ada, job.timeline[-1], "delivered")
+    await reaches(bea, (await bea.jobs.bid(job.id, price="900 eur")).timeline[-1], "delivered")
+    await net.close(ada)
+    overwrite(net.folder / "ada", b"900 eur", b"901 eur")
+    ada = await net.open("ada")
+    with refused("message_damaged"):
+        await ada.jobs.approve(job.id)
+    assert (await ada.jobs.cancel(job.id)).state == "cancelled"
 
 
 async def test_a_friends_damaged_card_fails_doctor(pair):
@@ -152,3 +195,28 @@ def test_a_lost_database_never_becomes_a_new_identity(person, tmp_path, loss):
     if loss in ("no profile", "damaged keys"):
         ada.home.rename(tmp_path / "away")
     assert ada.json("restore", tmp_path / "backup")["fingerprint"] == me["fingerprint"]
+
+
+@pytest.mark.parametrize("loss", ["cut to nothing", "deleted"])
+def test_a_failed_restore_leads_to_no_new_identity(person, tmp_path, loss):
+    ada = person("ada")
+    me = ada.json("init")
+    ada.json("backup", tmp_path / "backup")
+    LOSSES[loss](ada.home)
+    if loss == "cut to nothing":
+        (ada.home / "in-use").unlink()  # as in a home that an earlier release made
+    (tmp_path / "junk").write_text("junk" * 500)
+    assert ada.error("restore", tmp_path / "junk")["code"] == "database_damaged"
+    assert ada.error("init")["code"] == "database_damaged"
+    assert ada.json("restore", tmp_path / "backup")["fingerprint"] == me["fingerprint"]
+
+
+def test_a_restore_keeps_the_lost_database_and_a_backup_that_lies_beside_it(person):
+    ada = person("ada")
+    me = ada.json("init")
+    ada.json("backup", backup := ada.home / "home.db.bak")
+    saved = backup.read_bytes()
+    LOSSES["cut to nothing"](ada.home)
+    assert ada.json("restore", backup)["fingerprint"] == me["fingerprint"]
+    assert backup.read_bytes() == saved
+    assert (ada.home / "lost-home.db").exists()
