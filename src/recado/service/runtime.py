@@ -34,6 +34,7 @@ from recado.store import outbox, sync_requests
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.registry import Registry
+from recado.util.paths import note_working_folder
 from recado.util.tasks import background
 
 FEATURES = lifecycle, text, holds, attachments, rooms, jobs, task_queue, addresses, gateways
@@ -69,6 +70,7 @@ async def open_runtime(
     path: Path, settings: Settings | None, role: type[Role]
 ) -> AsyncIterator[Runtime]:
     """Open a home, and move its mail for the length of the block. `settings` may make it."""
+    note_working_folder()
     async with AsyncExitStack() as stack:
         home = open_home(path, settings, registry())
         stack.callback(_close, home)

@@ -61,7 +61,10 @@ class Home:
     @contextmanager
     def write(self) -> Iterator[None]:
         """A synced transaction, or part of the one that is open. Never `await` in it."""
-        steps = [] if self.db.in_transaction else self._before_commit
+        steps: list[CommitStep] = []
+        if not self.db.in_transaction:
+            self.require_in_place()
+            steps = self._before_commit
         with self.db.transaction():
             yield
             sequels = [sequel for step in steps for sequel in step()]

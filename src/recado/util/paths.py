@@ -47,6 +47,12 @@ def working_folder() -> Path:
     )
 
 
+def note_working_folder() -> None:
+    """Learn the current folder's name, in case it is deleted and made again."""
+    with suppress(RecadoError):
+        working_folder()
+
+
 def absolute(typed: AnyPath) -> Path:
     """The path from the root, with `~` expanded: a shell leaves it as it is in `--file=~/x`."""
     try:
