@@ -26,9 +26,8 @@ def hook(person, *what, **more):
 
 
 @pytest.fixture
-async def nodes(pair):
-    async with Node.open(pair[0].home) as ada, Node.open(pair[1].home) as bea:
-        yield ada, bea
+async def nodes(pair, net):
+    return [await net.open(person.home.name) for person in pair]
 
 
 @pytest.fixture

@@ -211,7 +211,7 @@ async def test_any_interleaving_ends_the_same_on_both_sides_and_skips_no_approva
         assert ours.state != "completed" or (ours.price, ours.delivery.text) in signed[0], seed
         endings.add(ours.state)
         for node in nodes:
-            home_of(node).db.run("UPDATE jobs SET is_open = 0")
+            node.home.db.run("UPDATE jobs SET is_open = 0")
     assert endings >= {"bid", "agreed", "delivered", "completed", "cancelled", "declined"}
 
 
