@@ -8,6 +8,8 @@ import msgspec
 from recado import limits
 from recado.errors import RecadoError, quoted
 
+_CONTAINERS, _SCALARS = (dict, list, tuple), (str, int, float)
+
 
 def encode(value: object, what: str) -> bytes:
     """Check a value and encode it as JSON. `what` names it in an error."""
@@ -50,7 +52,7 @@ def check(value: object, what: str) -> None:
         bytes_left -= 1 + (len(part) if isinstance(part, str) else 0)
         if bytes_left < 0:
             raise _too_large(what)
-        if isinstance(part, dict | list | tuple):
+        if isinstance(part, _CONTAINERS):
             if len(path) == limits.NESTING:
                 raise _too_deep(what)
             for key, inner in part.items() if isinstance(part, dict) else enumerate(part):
@@ -61,7 +63,7 @@ def check(value: object, what: str) -> None:
                 path.pop()
         elif isinstance(part, float) and not math.isfinite(part):
             raise _not_json(place(), f"is {part}")
-        elif part is not None and not isinstance(part, str | int | float):
+        elif part is not None and not isinstance(part, _SCALARS):
             raise _not_json(place(), f"is of type {type(part).__name__}")
 
     visit(value)

@@ -21,7 +21,7 @@ from recado.protocol import pasted
 from recado.protocol.batch import Item
 from recado.protocol.wire import decode
 from recado.results import Grant
-from recado.store import conversations, outbox
+from recado.store import outbox, peers
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.messages import MessageCursor
@@ -164,7 +164,7 @@ class CallClient:
                 _fail(reply, RemoteError("not_a_friend", ended, "It may have been done in part."))
 
     def _has_ended(self, peer: int) -> bool:
-        return conversations.get(self._db, peer).state == Friendship.REMOVED
+        return peers.state_of(self._db, peer) == Friendship.REMOVED
 
 
 def split_address(to: str) -> tuple[str, str]:

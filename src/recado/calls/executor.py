@@ -102,7 +102,7 @@ class TaskExecutor:
         queued = task_queue.find(self._db, n)
         if queued is None:  # cancelled since the claim
             return
-        id, _ = messages.ids_and_times(self._db, [n])[n]
+        id, _ = messages.id_and_time(self._db, n)
         try:
             result = await self._perform(id, queued)
         except (asyncio.CancelledError, StorageError):

@@ -88,15 +88,12 @@ def sweep(home: Home) -> None:
 
 def _hopeless(home: Home) -> list[tuple[int, Result]]:
     rows = home.db.run("SELECT n, peer, agent, action, deadline, runner FROM calls")
-    if not rows:
-        return []
     tasks = [QueuedTask(*row) for row in rows]
-    ids_and_times = messages.ids_and_times(home.db, [task.n for task in tasks])
     runners = {task.runner for task in tasks if task.runner}
     ended = {runner for runner in runners if not is_held(home.path, runner)}
     found = []
     for task in tasks:
-        id, sent_at = ids_and_times[task.n]
+        id, sent_at = messages.id_and_time(home.db, task.n)
         if task.runner is None:
             error = _objection(home.db, task, sent_at)
         else:

@@ -11,7 +11,7 @@ from recado.bus.message import Message, Type, assert_valid_message, create_messa
 from recado.errors import RecadoError, quoted
 from recado.protocol import wire
 from recado.results import Call
-from recado.store.registry import MessageSummary
+from recado.store.history import MessageSummary
 
 TASK, RESULT, CANCEL, EVENT = "task", "result", "cancel", "event"
 NODE, LIST = "*", "list"  # the task that asks a node what it grants us

@@ -25,7 +25,7 @@ def add(
     ctx: CommandContext,
     who: Annotated[list[str], typer.Argument(help="A quote, an address or an invite link.")],
     name: LocalName = None,
-    note: Annotated[str, typer.Option(help="MessageSummary to them with the request.")] = "",
+    note: Annotated[str, typer.Option(help="Shown to them with the request.")] = "",
 ) -> None:
     """Ask someone to be your friend."""
 

@@ -197,7 +197,7 @@ def decline(ctx: CommandContext, id: Id, text: Text = "") -> None:
 @job.command()
 @with_context
 def cancel(ctx: CommandContext, id: Id, text: Text = "") -> None:
-    """CommandContext a job off."""
+    """Call a job off."""
     _step(ctx, lambda owner: owner.jobs.cancel(id, text))
 
 

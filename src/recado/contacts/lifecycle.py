@@ -83,9 +83,10 @@ def end(home: Home, endpoint: Endpoint, reason: str, *, tell_them: bool) -> None
     - our mail that has no receipt, which fails with `reason`
     - their `trusted` standing, and the notices of holds in both directions
     - through `on_removal`: their grants and waiting tasks, open jobs, files that wait for them,
-      invitations, and their place in rooms that we own
+      a gateway's pairing, invitations and joins under way, and their place in rooms that we own
 
-    The history stays, and so do their pinned keys, a block, a review and what it holds.
+    The history stays, and so do their pinned keys, a block, a review and what it holds. Rooms
+    that we share and do not own go on.
     """
     db, peer = home.db, endpoint.id
     endpoint.note, endpoint.invite = "", None

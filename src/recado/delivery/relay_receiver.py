@@ -125,7 +125,7 @@ class RelayReceiver:
         try:
             await link.publish(*wanted)
         except RelayError as error:
-            if not (error.card and self._overtake(error.card)):
+            if not (error.card and self._recover_from_old_copy(error.card)):
                 raise
             wanted = self._to_publish()
             await link.publish(*wanted)
@@ -150,7 +150,7 @@ class RelayReceiver:
                 ours.left_relay = None
                 ours.save(self._db)
 
-    def _overtake(self, relays_card: bytes) -> bool:
+    def _recover_from_old_copy(self, relays_card: bytes) -> bool:
         """Make a newer card than the relay's, if that is a newer one of our own.
 
         This home is then an old copy, which lacks that card's keys and has stale ratchets.

@@ -14,11 +14,11 @@ from recado.protocol.card import read_card, verify_signature
 from recado.protocol.receipt import Party
 from recado.store import arrivals, messages
 from recado.store.arrivals import Arrivals
+from recado.store.history import MessageSummary
 from recado.store.home import Home
 from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.store.record import Record
-from recado.store.registry import MessageSummary
 from recado.util.sqlite import Database
 
 JOB = "job"

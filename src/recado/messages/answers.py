@@ -102,7 +102,7 @@ class Wait:
         return sorted(unread) or [n for n in self._replies if n not in held][-1:]
 
     def _possible_answers(self) -> list[int]:
-        if not self._unmarked or _has_company(self._home, self._id, self._conversation.id):
+        if not self._unmarked or _has_other_waits(self._home, self._id, self._conversation.id):
             return []
         after = waits.alone_after(self._db, self._id)
         return sorted(n for n in stored_inbox.unread_among(self._db, self._unmarked) if n > after)
@@ -133,7 +133,7 @@ def waiting_after(home: Home, inbox: Inbox, n: int) -> Iterator[Wait]:
 @contextmanager
 def _opened(home: Home, inbox: Inbox, conversation: Conversation, after: int) -> Iterator[Wait]:
     with closing(process_locks.ProcessLock(home.path)) as lock:
-        _has_company(home, lock.id, conversation.id)  # closes the dead, before they could count
+        _remove_dead_waits(home, lock.id, conversation.id)  # before they could count as rivals
         with home.write_unsynced():
             waits.add(home.db, lock.id, conversation.id, after)
         try:
@@ -144,13 +144,14 @@ def _opened(home: Home, inbox: Inbox, conversation: Conversation, after: int) ->
                 waits.remove(home.db, lock.id, conversation.id)
 
 
-def _has_company(home: Home, ours: str, conversation: int) -> bool:
-    """Whether another wait is open in that conversation. One whose process has died is closed."""
-    is_any_open = False
+def _has_other_waits(home: Home, ours: str, conversation: int) -> bool:
+    _remove_dead_waits(home, ours, conversation)
+    return bool(waits.others(home.db, ours, conversation))
+
+
+def _remove_dead_waits(home: Home, ours: str, conversation: int) -> None:
+    """Close the waits in that conversation whose processes have died."""
     for other in waits.others(home.db, ours, conversation):
-        if process_locks.is_held(home.path, other):
-            is_any_open = True
-        else:
+        if not process_locks.is_held(home.path, other):
             with home.write_unsynced():
                 waits.remove(home.db, other, conversation)
-    return is_any_open

@@ -6,7 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from recado import limits
 from recado.errors import StorageError
@@ -16,7 +17,7 @@ from recado.policy import holds
 from recado.policy.roles import Role
 from recado.protocol.delivery import AckWanted
 from recado.results import Mail, Page
-from recado.store import channels, conversations, history, leases
+from recado.store import channels, history, leases, peers
 from recado.store import inbox as stored
 from recado.store.home import Home
 from recado.store.peers import Friendship
@@ -31,7 +32,7 @@ _PREFETCH_LIFE = 0.02  # seconds, after which the rest goes back
 Fits = Callable[[Mail], bool]  # whether the caller has room for one more
 
 
-class InboxEntry(NamedTuple):
+class InboxEntry(Struct, frozen=True, gc=False):
     n: int
     peer: int
     mail: Mail
@@ -51,7 +52,8 @@ class Taken:
         """Make it unread again, since it never reached whoever asked for it."""
         db = self._home.db
         with self._home.write():
-            for n, peer, _ in self._entries:
+            for entry in self._entries:
+                n, peer = entry.n, entry.peer
                 if not stored.unread_among(db, [n]) and not stored.held_among(db, [n]):
                     holds.admit(db, peer, [(n, False)])
                 stored.remove_unreported(db, peer, [n])
@@ -196,6 +198,6 @@ def _mark_read(home: Home, entries: list[InboxEntry]) -> None:
         rows_by_sender[entry.peer].append(entry.n)
     for sender, rows in rows_by_sender.items():
         stored.remove(db, rows)
-        if conversations.get(db, sender).state == Friendship.ACTIVE:
+        if peers.state_of(db, sender) == Friendship.ACTIVE:
             stored.add_unreported(db, sender, rows)
             channels.apply(db, sender, AckWanted(time.time() + limits.RECEIPT_DELAY))

@@ -28,7 +28,8 @@ def load_intact(home: Home, rows: Sequence[int], status: Status | None = None) -
     db, found = home.db, []
     me, speaker_of = our_name(db), cache(partial(conversations.speaker, db))
     for row in history.load(db, rows, status):
-        messages.verify(row.id, row.kind, row.sent_at, row.body, row.checksum)
+        if not messages.is_intact(row.id, row.kind, row.sent_at, row.body, row.checksum):
+            raise messages.Damaged
         speaker, summary = speaker_of(row.peer), home.registry.summarize(row.kind, row.body)
         row_status = row.status
         if row.is_outgoing:

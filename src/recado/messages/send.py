@@ -1,8 +1,8 @@
 """Queueing text for a friend or a room."""
 
 from collections import defaultdict
+from collections.abc import Awaitable
 from functools import cache, partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from recado.messages.text import TEXT, Attachment, Text
 from recado.policy.roles import Role
 from recado.protocol import pasted, wire
 from recado.protocol.batch import Item
-from recado.results import Sent
+from recado.protocol.wire import Secret
 from recado.store import conversations, history, outbox
 from recado.store.conversations import Conversation
 from recado.store.home import Home
@@ -22,7 +22,7 @@ from recado.util.sqlite import Database
 from recado.util.text import check_text
 
 
-class OutgoingMessage(NamedTuple):
+class OutgoingMessage(Secret, gc=False):
     to: str  # as it was typed; it is resolved in the transaction that queues
     item: Item
     content: Text
@@ -46,10 +46,9 @@ class MessageSender:
         self._role = role
         self._submit = GroupCommit(self._commit).submit
 
-    async def send(self, message: OutgoingMessage) -> Sent:
-        """Queue a message, and return once it is on our disk. Concurrent sends share a commit."""
-        await self._submit(message)
-        return Sent(message.item.id.hex(), "queued")
+    def submit(self, message: OutgoingMessage) -> Awaitable[object]:
+        """Queue a message in one commit with others of this moment. Await it until then."""
+        return self._submit(message)
 
     def queue(self, message: OutgoingMessage) -> list[int]:
         """Queue one inside the caller's transaction, and give the endpoints that it goes to."""
@@ -110,7 +109,8 @@ def _copies_for_members(
     handles = member_handles(db, room_id)
     copies: dict[int, list[Item]] = {member: [] for member in handles}
     mentioned_in = partial(pasted.mentions, known=set().union(*handles.values()))
-    for _, item, content in messages:
+    for message in messages:
+        item, content = message.item, message.content
         quiet = replace(item, body=wire.encode(replace(content, quiet=True)))
         mentioned = mentioned_in(content.text)
         for member, theirs in handles.items():

@@ -9,8 +9,9 @@ from recado.policy import holds
 from recado.protocol import wire
 from recado.results import File
 from recado.store.arrivals import Arrivals, well_formed
+from recado.store.history import MessageSummary
 from recado.store.home import Home
-from recado.store.registry import Kind, MessageSummary, Registry
+from recado.store.registry import Kind, Registry
 
 TEXT = "text"
 

@@ -6,6 +6,9 @@ decides that, and all else here follows from it:
 - Texts and job steps are held one by one as they arrive, and the owner can release each.
 - What cannot wait in the inbox (calls' results, events, invitations to rooms) is hidden for as
   long as its sender's mail would be held.
+
+A room's review or pause holds all its members. Otherwise a member who is a friend has that
+friend's trust. `store.conversations.speaker` gives a sender with that worked out.
 """
 
 from collections.abc import Iterator

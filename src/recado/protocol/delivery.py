@@ -7,7 +7,8 @@ Our messages are numbered in the order of their queue, and four marks move up th
 A batch holds what comes after `cursor`. A message is *sent again* whenever the cursor is rewound
 to `delivered_upto`, which happens for these reasons and no others:
 
-- `Probed`: its receipt is overdue, and the relay no longer holds its envelope.
+- `Probed`: its receipt is overdue, and no relay is known to hold its envelope. The relay says so,
+  or it went directly, or the relay is away while the friend's listener answers.
 - `BatchArrived`: the other side has found a gap, and asks for it.
 - `Restarted`: one side went back in time, so the ratchet is replaced.
 - `CardChanged`: the other side has moved to another relay.

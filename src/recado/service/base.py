@@ -95,7 +95,8 @@ class Service:
         """Queue a message, and return once it and its files are on our disk."""
         sender = self._runtime.sender
         if not files:
-            return await sender.send(send.compose(to, text, reply_to))
+            await sender.submit(message := send.compose(to, text, reply_to))
+            return Sent(message.item.id.hex(), "queued")
         check_text(text)  # this and the recipient are checked before a large file is encrypted
         if not sender.writable(to).is_room:
             resolve.keyed_friend(self._db, to)

@@ -1,4 +1,9 @@
-"""Who is woken for new mail, and when. A wake holds names and counts, and no text."""
+"""Who is woken for new mail, and when.
+
+Unread mail wakes one session, unless it is held or *quiet*. A room's message is quiet unless it
+mentions us, and a job's step unless it is a `say` or leaves the next move to us. The wakers in
+`hosts/` wait until that session is idle. A wake holds names and counts, and no text.
+"""
 
 import time
 from typing import NamedTuple
@@ -60,8 +65,9 @@ def _who_is_woken(home: Home, conversation: int) -> str | None:
 
 
 def _is_too_soon(home: Home, news: Unannounced) -> bool:
-    """A burst is one wake, and each costs the owner tokens. `abs` is for a clock set back."""
+    """Whether to put off a wake, since each costs the owner tokens. A burst is one wake."""
     now = time.time()
+    # `abs`, here and below, is for a clock that was set back.
     if abs(now - news.last_announced_at) <= limits.BURST:
         return True
     sql = "SELECT count(*) FROM wakes WHERE peer = ? AND abs(? - at) < ?"

@@ -1,6 +1,7 @@
 """Waiting for what any process writes to a home."""
 
 import asyncio
+import itertools
 import math
 import time
 from collections.abc import Callable
@@ -28,15 +29,17 @@ class Changes:
             _wake(waiter)
 
     async def wait(self, timeout: float = math.inf) -> None:
-        """Sleep until something may have changed."""
+        """Sleep until something may have changed. `watch` has to be running."""
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
-        timer = loop.call_later(min(timeout, _LONGEST_WAIT), _wake, waiter)
+        # `watch` ends a longer wait, which saves most waits a timer.
+        timer = loop.call_later(timeout, _wake, waiter) if timeout < _LONGEST_WAIT else None
         self._waiters.add(waiter)
         try:
             await waiter
         finally:
-            timer.cancel()
+            if timer:
+                timer.cancel()
             self._waiters.remove(waiter)
 
     async def until(self, look: Callable[[], T], timeout: float = math.inf) -> T:
@@ -55,13 +58,13 @@ class Changes:
 
     async def watch(self) -> None:
         """Notice other processes' commits. Each look reads one counter in shared memory."""
-        known = None
-        while True:
+        known, polls_in_longest_wait = None, max(int(_LONGEST_WAIT / limits.POLL), 1)
+        for poll in itertools.count():
             try:
                 version = self._db.value("PRAGMA data_version")
             except StorageError:  # whoever is woken meets the same error, and can report it
                 version = None
-            if version != known:
+            if version != known or poll % polls_in_longest_wait == 0:
                 known = version
                 self.notify()
             await asyncio.sleep(limits.POLL)

@@ -1,6 +1,6 @@
 """Each endpoint's delivery state, as it is stored. Its rules are in `protocol/delivery.py`."""
 
-import msgspec
+from msgspec.structs import astuple
 
 from recado.errors import RecadoError
 from recado.protocol import delivery
@@ -20,14 +20,15 @@ _RENAMED = {
     "needs_new_ratchet": "new_ratchet",
     "restarted_at": "healed_at",
 }
-_COLUMNS = ", ".join(_RENAMED.get(field, field) for field in DeliveryState.__struct_fields__)
+_NAMES = [_RENAMED.get(field, field) for field in DeliveryState.__struct_fields__]
+_COLUMNS = ", ".join(_NAMES)
 _VALUES = ", ".join("?" * len(DeliveryState.__struct_fields__))
 _BUSY = "(cursor < queued OR owed OR check_at IS NOT NULL)"  # as in the index `busy_channels`
 
 
 def add(db: Database, peer: int) -> None:
     sql = f"INSERT INTO channels (id, {_COLUMNS}) VALUES (?, {_VALUES})"
-    db.run(sql, peer, *msgspec.structs.astuple(DeliveryState()))
+    db.run(sql, peer, *astuple(DeliveryState()))
 
 
 def get(db: Database, peer: int) -> DeliveryState:
@@ -39,9 +40,9 @@ def apply(db: Database, peer: int, *events: Event) -> DeliveryState:
     before = state = get(db, peer)
     for event in events:
         state = delivery.advance(state, event)
-    if state != before:
-        sql = f"UPDATE channels SET ({_COLUMNS}) = ({_VALUES}) WHERE id = ?"
-        db.run(sql, *msgspec.structs.astuple(state), peer)
+    columns = zip(_NAMES, astuple(before), astuple(state), strict=True)
+    if changed := {f"{name} = ?": new for name, old, new in columns if new != old}:
+        db.run(f"UPDATE channels SET {', '.join(changed)} WHERE id = ?", *changed.values(), peer)
     return state
 
 

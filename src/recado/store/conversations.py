@@ -6,6 +6,7 @@ from recado.util.sqlite import Database
 
 _CONVERSATION = """SELECT id, name, hall IS id, state, gateway, turns, turned_at, answered,
                           paused_at, our_hold, their_hold FROM peers"""
+# In the view, `talk` is the id of the conversation.
 _SPEAKER = "SELECT id, talk, room, friend, name, trust, paused_at FROM speakers"
 
 
@@ -120,6 +121,7 @@ def clear_holds(db: Database, peer: int) -> None:
     db.run("UPDATE peers SET our_hold = NULL, their_hold = NULL WHERE id = ?", peer)
 
 
-def doubt_our_holds(db: Database) -> None:
+def forget_hold_notices(db: Database) -> None:
     """Forget what friends were told of our holds, so that each is told afresh."""
+    # '' is neither a reason nor NULL, so the next `set_our_hold` counts as a change.
     db.run("UPDATE peers SET our_hold = '' WHERE state = 'active'")

@@ -30,7 +30,7 @@ class DirectAddress(Record):
 
     @classmethod
     def of_identity(cls, db: Database, fingerprint: bytes) -> Self | None:
-        """If a host is known. A room's member who is a paired friend too is reached there."""
+        """That identity's address, if its host is known. It serves for their rooms too."""
         theirs = "id = (SELECT id FROM peers WHERE fingerprint = ?)"
         return cls._first(db, f"{theirs} AND coalesce(host, seen_host) IS NOT NULL", fingerprint)
 
@@ -57,7 +57,7 @@ def our_port(home: Home) -> int | None:
 
 
 def add_envelope(db: Database, envelope: bytes) -> None:
-    """Keep what the listener took, until the process that delivers has opened it."""
+    """Keep what the listener took in `doorstep`, until the process that delivers has opened it."""
     db.run("INSERT INTO doorstep (envelope) VALUES (?)", envelope)
 
 

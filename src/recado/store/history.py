@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
-from recado.results import Status
+from recado.protocol.wire import Secret
+from recado.results import Call, File, Status
 from recado.store.conversations import Conversation
 from recado.util.sqlite import Database
 
@@ -28,7 +30,16 @@ class Hidden(NamedTuple):
     senders: Collection[int]
 
 
-class HistoryRow(NamedTuple):
+class MessageSummary(Secret, gc=False):
+    """What the history shows of a message."""
+
+    text: str
+    reply_to: bytes | None = None
+    call: Call | None = None
+    files: tuple[File, ...] = ()
+
+
+class HistoryRow(Secret, gc=False):
     n: int
     id: bytes
     is_outgoing: bool
@@ -51,7 +62,7 @@ def load(db: Database, rows: Sequence[int], status: Status | None = None) -> lis
             ORDER BY n""",
         *(status, json.dumps(rows)),
     )
-    return list(map(HistoryRow._make, found))
+    return list(starmap(HistoryRow, found))
 
 
 def statuses_by_member(db: Database, id: bytes) -> dict[str, Status]:

@@ -21,7 +21,7 @@ class Unannounced(NamedTuple):
 
 
 def add(db: Database, peer: int, rows: Sequence[tuple[int, bool]], *, is_held: bool) -> None:
-    """Each row comes with whether it is quiet, and wakes nobody."""
+    """Add mail to the inbox, or hold it. Each row comes with whether it is quiet: wakes nobody."""
     table = "held" if is_held else "unread"
     db.run_many(f"INSERT INTO {table} (peer, n, quiet) VALUES ({peer}, ?, ?)", rows)
 
@@ -90,7 +90,8 @@ def first_held_by_sender(db: Database) -> dict[int, int]:
 
 def add_unreported(db: Database, peer: int, rows: Iterable[int]) -> None:
     """Note messages that were read, until their sender has been told."""
-    db.run_many("INSERT OR IGNORE INTO unreported VALUES (?, ?)", [(peer, n) for n in rows])
+    sql = "INSERT OR IGNORE INTO unreported SELECT ?, value FROM json_each(?)"
+    db.run(sql, peer, json.dumps(list(rows)))
 
 
 def unreported(db: Database, peer: int, limit: int) -> dict[int, bytes]:
@@ -101,7 +102,8 @@ def unreported(db: Database, peer: int, limit: int) -> dict[int, bytes]:
 
 
 def remove_unreported(db: Database, peer: int, rows: Iterable[int]) -> None:
-    db.run_many("DELETE FROM unreported WHERE peer = ? AND n = ?", [(peer, n) for n in rows])
+    sql = "DELETE FROM unreported WHERE peer = ? AND n IN (SELECT value FROM json_each(?))"
+    db.run(sql, peer, json.dumps(list(rows)))
 
 
 def clear_unreported(db: Database, peer: int) -> None:

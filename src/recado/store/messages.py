@@ -5,7 +5,6 @@ import logging
 import time
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from recado.errors import RecadoError
@@ -46,16 +45,15 @@ class Damaged(RecadoError):
 
 def checksum(id: bytes, kind: str, sent_at: int, body: bytes) -> int:
     """Tells a stored message from one that the disk has changed, which SQLite cannot."""
-    return zlib.crc32(body, zlib.crc32(b"%b %b %d " % (id, kind.encode(), sent_at)))
+    return zlib.crc32(id + kind.encode() + body) ^ sent_at
 
 
-def verify(id: bytes, kind: str, sent_at: int, body: bytes, stored_checksum: int | None) -> None:
-    """Raise Damaged unless a row is as it was written."""
-    is_typed = (type(id), type(kind), type(sent_at), type(body)) == (bytes, str, int, bytes)
-    if not is_typed or sent_at < 0:
-        raise Damaged
-    if stored_checksum not in (None, checksum(id, kind, sent_at, body)):
-        raise Damaged
+def is_intact(id: bytes, kind: str, sent_at: int, body: bytes, stored_checksum: int | None) -> bool:
+    """Whether a row is as it was written. Damage can give a column a value of any type."""
+    try:
+        return stored_checksum in (checksum(id, kind, sent_at, body), None) and sent_at >= 0
+    except (TypeError, AttributeError):
+        return False
 
 
 def insert(db: Database, peer: int, items: Iterable["Item"], *, is_outgoing: bool) -> None:
@@ -71,8 +69,8 @@ def insert(db: Database, peer: int, items: Iterable["Item"], *, is_outgoing: boo
 
 
 def load(db: Database, n: int) -> StoredMessage:
-    """Raises Damaged."""
-    for message in load_intact(db, [n]):
+    """The message in row `n`. Raises Damaged if it is damaged, set aside or missing."""
+    for message in _intact(db.run(f"{_ROWS} WHERE n = ? AND n NOT IN (SELECT n FROM damaged)", n)):
         return message
     raise Damaged
 
@@ -105,10 +103,10 @@ def conversation_of_ours(db: Database, id: bytes) -> int | None:
     return conversation
 
 
-def ids_and_times(db: Database, rows: Iterable[int]) -> dict[int, tuple[bytes, int]]:
-    """The id and `sent_at` of each, without loading its body."""
-    sql = "SELECT n, id, sent_at FROM messages WHERE n IN (SELECT value FROM json_each(?))"
-    return {n: (id, sent_at) for n, id, sent_at in db.run(sql, json.dumps(list(rows)))}
+def id_and_time(db: Database, n: int) -> tuple[bytes, int]:
+    """A message's id and `sent_at`, without loading its body."""
+    id, sent_at = db.row("SELECT id, sent_at FROM messages WHERE n = ?", n)
+    return id, sent_at
 
 
 def rows_between(db: Database, after: int, upto: int) -> list[int]:
@@ -155,10 +153,8 @@ class MessageCursor:
 
 
 def _intact(rows: list[tuple[int, bytes, int, bool, str, int, bytes, int]]) -> list[StoredMessage]:
-    messages = []
-    for row in rows:
-        message = StoredMessage(*row[:-1])
-        with suppress(Damaged):
-            verify(message.id, message.kind, message.sent_at, message.body, row[-1])
-            messages.append(message)
-    return messages
+    return [
+        StoredMessage(n, id, peer, is_outgoing, kind, sent_at, body)
+        for n, id, peer, is_outgoing, kind, sent_at, body, stored_checksum in rows
+        if is_intact(id, kind, sent_at, body, stored_checksum)
+    ]

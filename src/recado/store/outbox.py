@@ -51,12 +51,23 @@ def next_items(db: Database, peer: int, state: DeliveryState) -> tuple[list[Item
         if room < 0 and ids:
             break
         ids[n] = id
-    intact = {m.n: Item(m.id, m.kind, m.sent_at, m.body) for m in messages.load_intact(db, ids)}
+    upto = max(ids, default=state.cursor)
+    rows = db.run(
+        f"""SELECT n, id, kind, sent_at, body, checksum {_AFTER} AND n <= ?
+            AND n NOT IN (SELECT n FROM damaged)""",
+        *(peer, state.cursor, upto),
+    )
+    intact = {
+        n: Item(id, kind, sent_at, body)
+        for n, id, kind, sent_at, body, checksum in rows
+        if messages.is_intact(id, kind, sent_at, body, checksum)
+    }
     for n in ids.keys() - intact.keys():
         messages.set_aside(db, n)
-    # The next batch may name a damaged one as the one before, so it goes, empty. That is dropped.
+    # A damaged one goes with an empty body, which its receiver discards. The next batch may name
+    # its id in `after`, and the receiver would otherwise see a gap for ever.
     items = [intact.get(n) or Item(id, "text", 0, b"") for n, id in ids.items()]
-    return items, max(ids, default=state.cursor)
+    return items, upto
 
 
 def waiting_rows(db: Database, peer: int) -> list[int]:
@@ -112,7 +123,7 @@ def failure(db: Database, n: int) -> str | None:
 
 
 def set_unfinished(db: Database, id: bytes, reason: str | None) -> None:
-    """Have a message count as queued however far it has got or, with None, no longer."""
+    """Keep a message's status at `queued` while its files have yet to upload. None ends that."""
     if reason is None:
         db.run("DELETE FROM unfinished WHERE id = ?", id)
     else:

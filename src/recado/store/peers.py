@@ -8,6 +8,8 @@ They share the table `peers`, and an id names the same row in each type:
 | a gateway's contact | Person, Endpoint and GatewayContact    |
 | a room              | RoomRecord                             |
 | a member of a room  | RoomMember and Endpoint                |
+
+The column `hall` is a room's id: NULL for a friend, and the row's own id for a room.
 """
 
 from enum import StrEnum
@@ -219,6 +221,10 @@ def add_room(db: Database, wire_id: bytes, name: str, name_key: str) -> RoomReco
     id = _add(db, wire_id, "")
     db.run("UPDATE peers SET hall = id, name = ?, name_key = ? WHERE id = ?", name, name_key, id)
     return RoomRecord.get(db, id)
+
+
+def state_of(db: Database, peer: int) -> str:
+    return str(db.value("SELECT state FROM peers WHERE id = ?", peer))
 
 
 def count_tokens(db: Database) -> int:

@@ -101,6 +101,6 @@ def strip_for_backup(db: Database, now: float) -> None:
         profile.rotate(db, now)
     for table in ("invites", "leases", "waits"):
         db.run(f"DELETE FROM {table}")
-    conversations.doubt_our_holds(db)
+    conversations.forget_hold_notices(db)
     channels.restart_all(db)
     key_values.put(db, key_values.RESTORED_AT, now)

@@ -8,20 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 if TYPE_CHECKING:  # hooks load this module, and must not load these
     import aiohttp
 
-    from recado.results import Call, File
     from recado.store.arrivals import Arrivals
+    from recado.store.history import MessageSummary
     from recado.store.home import Home
     from recado.store.leases import Lease
     from recado.transport.relay import Relays
-
-
-class MessageSummary(NamedTuple):
-    """What the history shows of a message."""
-
-    text: str
-    reply_to: bytes | None = None
-    call: Call | None = None
-    files: tuple[File, ...] = ()
 
 
 class Kind(NamedTuple):

@@ -1,6 +1,7 @@
 """How any process has the delivery worker visit our relay, to publish tokens and collect mail.
 
-Requests are numbered. The worker completes the latest that it had seen when its visit began.
+Requests are numbered, in the table `errand`. The worker completes the latest that it had seen when
+its visit began.
 """
 
 import time

@@ -8,7 +8,7 @@ CREATE TABLE waits (
     after        INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- A CRC-32 of `id`, `kind`, `sent_at` and `body`. Rows that an earlier format wrote have none.
+-- The CRC-32 of `id`, `kind` and `body`, XOR `sent_at`. Rows of an earlier format have none.
 ALTER TABLE messages ADD COLUMN checksum INTEGER;
 
 -- Messages that were found damaged. Nothing reads them again.
