@@ -65,7 +65,7 @@ class BusBridge:
 
     async def share(self, event: Message) -> None:
         if event.action in self._shared and grants.audience(self._db, self._lock, event.action):
-            await self._home.write_batched(partial(self._post, wire.Event(*wire.pack(event))))
+            await self._client.batcher.submit(partial(self._copies, wire.Event(*wire.pack(event))))
 
     def forget(self, agent: str) -> None:
         grants.withdraw(self._home, self._lock, agent)
@@ -94,9 +94,9 @@ class BusBridge:
             with suppress(StorageError):
                 self.forget(grants.EVENTS)
 
-    def _post(self, event: wire.Event) -> None:
-        for peer in grants.audience(self._db, self._lock, event.action):
-            outbox.post(self._db, peer, wire.EVENT, event)
+    def _copies(self, event: wire.Event) -> outbox.Addressed:
+        audience = grants.audience(self._db, self._lock, event.action)
+        return [(peer, outbox.compose(wire.EVENT, event)) for peer in audience]
 
     async def _pass_in_turn(self, peer: int, n: int) -> None:
         async with self._events_running.setdefault(peer, asyncio.Semaphore(limits.EVENTS_RUNNING)):
@@ -135,7 +135,7 @@ async def joined(
         stack.callback(bridge.stop_sharing)
         stack.callback(link.detach)
         stack.push_async_callback(link.finish_emitting, limits.CLOSE_TIMEOUT)
-        executor = TaskExecutor(home, bus, lock.id, bridge.name_of)
+        executor = TaskExecutor(home, client.batcher, bus, lock.id, bridge.name_of)
         stack.push_async_callback(executor.close)
         stack.push_async_callback(bridge.stop_passing)
         loops = background(

@@ -50,6 +50,7 @@ class CallClient:
         self._home = home
         self._db = home.db
         self._role = role
+        self.batcher = outbox.Batcher(home)  # for tasks, and for results and events too
         self._results = MessageCursor(home.db, wire.RESULT)
         self._waiting: dict[int, dict[bytes, _Reply]] = {}  # by friend, then task
         self._watcher: asyncio.Task[None] | None = None
@@ -116,7 +117,7 @@ class CallClient:
             self._watcher = asyncio.create_task(supervised(self._home.path, "results", self._watch))
         reply: _Reply = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(peer, {})[item.id] = reply
-        queued = self._home.write_batched(partial(self._send, peer, item))
+        queued = self.batcher.submit(partial(self._checked, peer, item))
         try:
             await queued
             return await reply
@@ -129,20 +130,19 @@ class CallClient:
             if tasks.pop(item.id, None) and not tasks:
                 del self._waiting[peer]
 
-    def _send(self, peer: int, task: Item) -> None:
+    def _checked(self, peer: int, task: Item) -> outbox.Addressed:
         self._role.check_send(peer)
         self._role.check_hear(peer)
-        self._enqueue(peer, task)
+        return self._unless_ended(peer, task)
 
     def _cancel(self, peer: int, task: bytes) -> None:
         """Tell the friend to stop. If that cannot be written, the task's deadline still ends it."""
         cancel = outbox.compose(wire.CANCEL, Cancel(task))
-        written = self._home.write_batched(partial(self._enqueue, peer, cancel))
+        written = self.batcher.submit(partial(self._unless_ended, peer, cancel))
         written.add_done_callback(lambda done: done.exception())
 
-    def _enqueue(self, peer: int, item: Item) -> None:
-        if not self._has_ended(peer):
-            outbox.enqueue(self._db, peer, [item])
+    def _unless_ended(self, peer: int, item: Item) -> outbox.Addressed:
+        return [] if self._has_ended(peer) else [(peer, item)]
 
     async def _watch(self) -> None:
         """Hand out results for as long as anyone waits for one."""

@@ -20,7 +20,7 @@ from recado.calls.task_queue import QueuedTask
 from recado.calls.wire import Result, Task, unpack
 from recado.errors import RecadoError, StorageError, whereabouts
 from recado.protocol import wire
-from recado.store import messages
+from recado.store import messages, outbox
 from recado.store.home import Home
 from recado.store.peers import Person
 
@@ -36,10 +36,16 @@ class _Running(NamedTuple):
 
 class TaskExecutor:
     def __init__(
-        self, home: Home, bus: MessageBus, lock: str, name_of: Callable[[Person], str]
+        self,
+        home: Home,
+        batcher: outbox.Batcher,
+        bus: MessageBus,
+        lock: str,
+        name_of: Callable[[Person], str],
     ) -> None:
         self._home = home
         self._db = home.db
+        self._batcher = batcher
         self._bus = bus
         self._lock = lock
         self._name_of = name_of
@@ -109,7 +115,7 @@ class TaskExecutor:
             result = Result(id, error="interrupted")
         while self._is_open:
             try:
-                await self._home.write_batched(partial(task_queue.answer, self._db, n, result))
+                await self._batcher.submit(partial(task_queue.finish, self._db, n, result))
                 return
             except StorageError:
                 await asyncio.sleep(1)

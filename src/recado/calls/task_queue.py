@@ -65,10 +65,10 @@ def claimed_by(db: Database, runner: str) -> set[int]:
     return {n for (n,) in db.run("SELECT n FROM calls WHERE runner = ?", runner)}
 
 
-def answer(db: Database, n: int, result: Result) -> None:
-    """Send a task's result, unless it was cancelled or answered meanwhile."""
-    if peer := db.value("DELETE FROM calls WHERE n = ? RETURNING peer", n):
-        outbox.post(db, peer, wire.RESULT, result)
+def finish(db: Database, n: int, result: Result) -> outbox.Addressed:
+    """End a task, and give its result to queue: none if it was cancelled or answered meanwhile."""
+    item = outbox.compose(wire.RESULT, result)
+    return [(peer, item) for (peer,) in db.run("DELETE FROM calls WHERE n = ? RETURNING peer", n)]
 
 
 async def run_sweeps(home: Home) -> None:
@@ -83,7 +83,8 @@ def sweep(home: Home) -> None:
     if _hopeless(home):
         with home.write():
             for n, result in _hopeless(home):
-                answer(home.db, n, result)
+                for peer, item in finish(home.db, n, result):
+                    outbox.enqueue(home.db, peer, [item])
 
 
 def _hopeless(home: Home) -> list[tuple[int, Result]]:

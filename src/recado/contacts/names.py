@@ -3,6 +3,7 @@
 import itertools
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 from recado import limits
 from recado.errors import RecadoError, quoted
@@ -15,6 +16,7 @@ from recado.util.sqlite import Database
 _SUGGESTED_CHARS = 24  # too short for a friend's chosen name to be a sentence
 
 
+@lru_cache(64)  # asked for each message
 def key_of(name: str) -> str:
     """The key that a name is stored and compared by: the same for all its spellings."""
     return one_line(_dashed(name).casefold())

@@ -1,5 +1,6 @@
 """Opening the envelopes that came by the direct route."""
 
+import asyncio
 from collections.abc import Callable
 
 from recado import limits
@@ -20,6 +21,8 @@ async def run(home: Home, lease: Lease) -> None:
 
     with home.before_commit(open_waiting):
         while True:
-            await home.changes.until(lambda: direct_addresses.has_envelopes(home.db))
-            lease.check()
-            home.run_commit_steps()
+            while direct_addresses.has_envelopes(home.db):
+                lease.check()
+                home.run_commit_steps()
+                await asyncio.sleep(0)
+            await home.changes.wait_for_other_process()

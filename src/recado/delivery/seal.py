@@ -13,7 +13,7 @@ from recado.protocol import delivery, envelope, frames
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.delivery import DeliveryState
-from recado.store import channels, inbox, messages, outbox, ratchets
+from recado.store import channels, inbox, messages, outbox, peers, ratchets
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
@@ -80,7 +80,7 @@ def on_deposited(db: Database, batch: SealedBatch, *, is_direct: bool = False) -
             upto=batch.upto,
             digest=None if is_direct else frames.digest(batch.envelope),
             now=time.time(),
-            is_request=Endpoint.get(db, batch.peer).state == Friendship.INVITED,
+            is_request=peers.state_of(db, batch.peer) == Friendship.INVITED,
         )
     ]
     if batch.reported:

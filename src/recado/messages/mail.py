@@ -1,7 +1,7 @@
 """Stored messages as `Mail`, the result that every face shows."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 from recado.messages import damage
 from recado.results import Mail, Status, moment
@@ -26,11 +26,12 @@ def load_one(home: Home, n: int) -> Mail:
 def load_intact(home: Home, rows: Sequence[int], status: Status | None = None) -> list[Mail]:
     """The same, raising at a damaged one that is not yet set aside. `status` overrides theirs."""
     db, found = home.db, []
-    me, speaker_of = our_name(db), cache(partial(conversations.speaker, db))
-    for row in history.load(db, rows, status):
+    me, loaded = our_name(db), history.load(db, rows, status)
+    speakers = {peer: conversations.speaker(db, peer) for peer in {row.peer for row in loaded}}
+    for row in loaded:
         if not messages.is_intact(row.id, row.kind, row.sent_at, row.body, row.checksum):
             raise messages.Damaged
-        speaker, summary = speaker_of(row.peer), home.registry.summarize(row.kind, row.body)
+        speaker, summary = speakers[row.peer], home.registry.summarize(row.kind, row.body)
         row_status = row.status
         if row.is_outgoing:
             sender, to = me, speaker.name

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable
-from functools import cache, partial
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -65,21 +65,23 @@ class MessageSender:
     def _commit(self, messages: list[OutgoingMessage]) -> list[Exception | None]:
         outcomes: list[Exception | None] = []
         accepted = defaultdict(list)
-        writable = cache(self.writable)
+        writable: dict[str, Conversation] = {}
         with self._home.write():
             for message in messages:
                 try:
-                    conversation = writable(message.to)
+                    if message.to not in writable:
+                        writable[message.to] = self.writable(message.to)
+                    conversation = writable[message.to]
                     self._check(conversation, message.content)
                 except StorageError:
                     raise
                 except Exception as error:  # one caller's mistake must not fail the others
                     outcomes.append(error)
                 else:
-                    accepted[conversation].append(message)
+                    accepted[conversation.id].append(message)
                     outcomes.append(None)
-            for conversation, theirs in accepted.items():
-                self._enqueue(conversation, theirs)
+            for theirs in accepted.values():
+                self._enqueue(writable[theirs[0].to], theirs)
         return outcomes
 
     def _check(self, conversation: Conversation, content: Text) -> None:

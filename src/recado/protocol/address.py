@@ -5,6 +5,7 @@ import ipaddress
 import re
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeVar
 
 from yarl import URL
@@ -116,6 +117,7 @@ def host_of(relay: str) -> str:
     return URL(relay).host or ""
 
 
+@lru_cache(64)  # asked for each message
 def is_loopback(host: str) -> bool:
     """Say whether a host means this machine, without looking its name up."""
     try:

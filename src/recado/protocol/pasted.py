@@ -248,6 +248,7 @@ def unwrapped(typed: str) -> str:
     return _bare(bare.removesuffix("."), "") if typed.endswith(".") else bare
 
 
+@lru_cache(64)  # asked for each message
 def is_room(typed: str) -> bool:
     """Whether a # comes before the name."""
     return bool(re.match(r"[\W_]*?#", _label(typed.strip()[:LONGEST_NAME])))

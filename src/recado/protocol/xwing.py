@@ -1,6 +1,7 @@
 """HPKE with X-Wing (ML-KEM-768 and X25519): the post-quantum outer layer of an envelope."""
 
 import secrets
+from functools import lru_cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
@@ -41,11 +42,15 @@ def encrypt(public: bytes, plaintext: bytes, info: bytes) -> bytes:
     The key is a hybrid, so recorded traffic stays secret for as long as either half holds.
     """
     try:
-        key = hpke.MLKEM768X25519PublicKey(
-            MLKEM768PublicKey.from_public_bytes(public[:-_X25519_BYTES]),
-            X25519PublicKey.from_public_bytes(public[-_X25519_BYTES:]),
-        )
-        return _SUITE.encrypt(plaintext, key, info=info)
+        return _SUITE.encrypt(plaintext, _public_key(public), info=info)
     except ValueError:
         # The key came from a card, whose signature does not show that it is a usable one.
         raise Malformed("bad_card") from None
+
+
+@lru_cache(256)
+def _public_key(public: bytes) -> hpke.MLKEM768X25519PublicKey:
+    return hpke.MLKEM768X25519PublicKey(
+        MLKEM768PublicKey.from_public_bytes(public[:-_X25519_BYTES]),
+        X25519PublicKey.from_public_bytes(public[-_X25519_BYTES:]),
+    )

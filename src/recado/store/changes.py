@@ -22,6 +22,7 @@ class Changes:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._waiters: set[asyncio.Future[None]] = set()
+        self._elsewhere = asyncio.Event()
 
     def notify(self) -> None:
         """Have everyone who waits look again."""
@@ -56,6 +57,10 @@ class Changes:
             await asyncio.sleep(limits.POLL)
         return found
 
+    async def wait_for_other_process(self) -> None:
+        """Sleep until another process may have written."""
+        await self._elsewhere.wait()
+
     async def watch(self) -> None:
         """Notice other processes' commits. Each look reads one counter in shared memory."""
         known, polls_in_longest_wait = None, max(int(_LONGEST_WAIT / limits.POLL), 1)
@@ -67,6 +72,8 @@ class Changes:
             if version != known or poll % polls_in_longest_wait == 0:
                 known = version
                 self.notify()
+                self._elsewhere.set()
+                self._elsewhere.clear()
             await asyncio.sleep(limits.POLL)
 
 

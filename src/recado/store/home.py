@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from recado.errors import StorageError
 from recado.store import paths
@@ -16,11 +16,7 @@ from recado.store.registry import Registry
 from recado.util.sqlite import Database
 
 if TYPE_CHECKING:
-    import asyncio
-
     from recado.store.changes import Changes
-
-T = TypeVar("T")
 
 # It writes in another's transaction, and gives what to do once that is on the disk.
 CommitStep = Callable[[], Iterable[Callable[[], object]]]
@@ -52,16 +48,6 @@ class Home:
         changes = Changes(self.db)
         self._after_commit = changes.notify
         return changes
-
-    @cached_property
-    def write_batched(self) -> "Callable[[Callable[[], Any]], asyncio.Future[Any]]":
-        """Takes a function that writes, and runs it in one commit with others of this moment.
-
-        It may be undone and run again, so it must do nothing but read and write the database.
-        """
-        from recado.util.batching import GroupCommit
-
-        return GroupCommit(self._commit_all).submit
 
     @contextmanager
     def write(self) -> Iterator[None]:
@@ -123,21 +109,3 @@ class Home:
     def _committed(self) -> None:
         if self._after_commit:
             self._after_commit()
-
-    def _commit_all(self, writes: list[Callable[[], Any]]) -> list[Any]:
-        with self.write():
-            # A savepoint for each is slow, and is needed only once one of them has failed.
-            outcomes = self._outcome(lambda: [write() for write in writes])
-            if isinstance(outcomes, Exception):  # one caller's mistake must not fail the others
-                return [self._outcome(write) for write in writes]
-            return outcomes
-
-    def _outcome(self, write: Callable[[], T]) -> T | Exception:
-        """Run a write, and give its result. If it fails, undo it and give its exception."""
-        try:
-            with self.db.transaction():
-                return write()
-        except StorageError:
-            raise
-        except Exception as error:
-            return error

@@ -1,17 +1,24 @@
 """Our messages of every kind, from the queue to their receipt."""
 
+import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 
 from recado import limits
+from recado.errors import StorageError
 from recado.protocol import wire
 from recado.protocol.batch import Item, new_id
 from recado.protocol.delivery import DeliveryState, Queued
 from recado.store import channels, messages
 from recado.store.home import Home
+from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 
 _AFTER = "FROM messages INDEXED BY outboxes WHERE outgoing AND peer = ? AND n > ?"
+
+Addressed = list[tuple[int, Item]]  # messages, each with its endpoint
+Prepare = Callable[[], Addressed]
 
 
 def compose(kind: str, body: object) -> Item:
@@ -30,6 +37,36 @@ def enqueue(db: Database, peer: int, items: Sequence[Item]) -> int:
     last = store(db, peer, items)
     channels.apply(db, peer, Queued(last))
     return last
+
+
+class Batcher:
+    """Queues what concurrent callers write at one moment in one commit, in their order."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._group = GroupCommit(self._commit)
+
+    def submit(self, prepare: Prepare) -> asyncio.Future[None]:
+        """Run `prepare` in that commit. It may refuse by raising, before it has written."""
+        return self._group.submit(prepare)
+
+    def _commit(self, group: list[Prepare]) -> list[Exception | None]:
+        outcomes: list[Exception | None] = []
+        items_by_peer = defaultdict(list)
+        with self._home.write():
+            for prepare in group:
+                try:
+                    for peer, item in prepare():
+                        items_by_peer[peer].append(item)
+                except StorageError:
+                    raise
+                except Exception as error:  # one caller's mistake must not fail the others
+                    outcomes.append(error)
+                else:
+                    outcomes.append(None)
+            for peer, items in items_by_peer.items():
+                enqueue(self._home.db, peer, items)
+        return outcomes
 
 
 def store(db: Database, peer: int, items: Sequence[Item]) -> int:
