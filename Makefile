@@ -42,7 +42,7 @@ lint: .venv/ready
 
 # Run it after a change to a public docstring or an error. A test fails until then.
 reference: .venv/ready
-	$(BIN)/python tools/reference.py
+	cd tools && ../$(BIN)/python -m reference
 
 bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python

@@ -36,7 +36,7 @@ def fill(folder: str, relay: str) -> None:
         with db.unsynced(), db.transaction():
             for _ in range(limits.LISTINGS):
                 text = " ".join(words(5)), words(3), " ".join(words(30))
-                new = listing.Listing(
+                new = listing.ListingContent(
                     Party.of(author.card), relay, *text, rng.random() < 0.2, until, []
                 )
                 body = wire.encode(new)

@@ -1,36 +1,34 @@
-"""The pages that tools/reference.py makes from the source are current and complete."""
+"""The pages that `make reference` makes from the source are current and complete."""
 
 import ast
-import importlib.util
 import re
 import textwrap
 from pathlib import Path
 
 import pytest
+from reference.api_page import ApiPage
+from reference.errors_page import MALFORMED, MEANINGS, ErrorsPage
+from reference.source import Source, Unresolved
 
 import recado
 import recado.errors
 
 ROOT = Path(__file__).parent.parent
 
-_spec = importlib.util.spec_from_file_location("reference", ROOT / "tools" / "reference.py")
-reference = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(reference)
-
 
 @pytest.fixture(scope="module")
 def source():
-    return reference.Source()
+    return Source()
 
 
 @pytest.fixture(scope="module")
 def api(source):
-    return reference.ApiPage(source)
+    return ApiPage(source)
 
 
 @pytest.fixture(scope="module")
 def errors(source):
-    return reference.ErrorsPage(source)
+    return ErrorsPage(source)
 
 
 @pytest.fixture
@@ -41,7 +39,7 @@ def package(tmp_path):
         (tmp_path / "errors.py").write_bytes(Path(recado.errors.__file__).read_bytes())
         for name, text in modules.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(text), "utf-8")
-        return reference.Source(tmp_path)
+        return Source(tmp_path)
 
     return make
 
@@ -49,7 +47,7 @@ def package(tmp_path):
 def test_the_pages_are_current(api, errors):
     for name, page in (("reference.md", api), ("errors.md", errors)):
         is_current = (ROOT / "docs" / name).read_text("utf-8") == page.text
-        assert is_current, f"docs/{name} is stale. Run `python tools/reference.py`."
+        assert is_current, f"docs/{name} is stale. Run `make reference`."
 
 
 def test_every_public_name_is_on_the_page(api):
@@ -86,8 +84,8 @@ def strings(*nodes):
 
 
 def test_no_meaning_outlives_its_code(errors):
-    assert reference.MALFORMED.keys() == errors.malformed
-    assert reference.MEANINGS.keys() <= errors.messages.keys()
+    assert MALFORMED.keys() == errors.malformed
+    assert MEANINGS.keys() <= errors.messages.keys()
 
 
 def test_codes_are_followed_through_subclasses_helpers_and_tables(package):
@@ -115,7 +113,7 @@ def test_codes_are_followed_through_subclasses_helpers_and_tables(package):
             yield errors.Malformed("bad_seal")
         """,
     )
-    page = reference.ErrorsPage(source)
+    page = ErrorsPage(source)
     del page.messages["internal_error"]
     assert page.malformed == {"bad_seal"}
     assert page.messages == {
@@ -143,8 +141,8 @@ def test_codes_are_followed_through_subclasses_helpers_and_tables(package):
 )
 def test_a_code_that_cannot_be_followed_stops_the_tool(package, statement):
     text = f"from recado.errors import RecadoError\ndef work(reply):\n    {statement}"
-    with pytest.raises(reference.Unresolved, match=r"feature\.py:3"):
-        reference.ErrorsPage(package(feature=text))
+    with pytest.raises(Unresolved, match=r"feature\.py:3"):
+        ErrorsPage(package(feature=text))
 
 
 def test_a_new_export_is_described_and_checked(package):
@@ -163,6 +161,6 @@ def test_a_new_export_is_described_and_checked(package):
             async def stock(self, *, age: float = 2 * DAY) -> Items: ...
         ''',
     )
-    page = reference.ApiPage(source)
+    page = ApiPage(source)
     assert "async def stock(self, *, age: float = 172800) -> list[Item]" in page.text
     assert (page.undocumented, page.unexported) == (["Shop.stock"], ["Item, in Shop.stock"])

@@ -81,7 +81,7 @@ async def test_an_expired_code_fails_on_both_sides(meet, monkeypatch):
 async def test_a_card_that_is_not_the_senders_own_is_refused(net):
     eve, bea = [Profile.of(home_of(await net.open(name)).db).identity for name in ("eve", "bea")]
     code = pairing.new_code(9)
-    host, guest = (pairing.Exchange(code, is_host=side) for side in (True, False))
+    host, guest = (pairing.KeyExchange(code, is_host=side) for side in (True, False))
     host.finish(guest.message), guest.finish(host.message)
     offered = guest.open(pairing.GUEST, guest.offer(eve, "bea", bytes(32), None), pairing.Offer)
     offered.card = bea.signed_card

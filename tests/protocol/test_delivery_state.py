@@ -19,6 +19,7 @@ from recado.protocol.delivery import (
     TRANSITIONS,
     Abandoned,
     AckWanted,
+    AttemptFailed,
     BatchArrived,
     CardChanged,
     DeliveryState,
@@ -32,7 +33,6 @@ from recado.protocol.delivery import (
     Probed,
     Queued,
     RatchetStarted,
-    Refused,
     Restarted,
     advance,
 )
@@ -98,7 +98,7 @@ class Caller:
 
     def fail(self, now, rng):
         self.attempt = None
-        self.apply(Refused("away", now, rng.uniform(0.5, 1), rng.choice([0, 0, 0.001, 30])))
+        self.apply(AttemptFailed("away", now, rng.uniform(0.5, 1), rng.choice([0, 0, 0.001, 30])))
 
     def greet(self):
         if self.friendship == ACTIVE:
@@ -376,7 +376,7 @@ def test_junk_cannot_force_one_ratchet_after_another():
 def pauses_after_refusals(count, jitter=1.0, retry_after=0.0):
     state, pauses = DeliveryState(), []
     for _ in range(count):
-        state = advance(state, Refused("away", 0.0, jitter, retry_after))
+        state = advance(state, AttemptFailed("away", 0.0, jitter, retry_after))
         pauses.append(state.retry_at)
     return pauses
 
@@ -400,7 +400,7 @@ def test_nothing_leaves_during_a_pause():
 
 
 def test_a_request_to_resend_ends_a_pause():
-    state = advance(DeliveryState(), Refused("away", START, jitter=1.0, retry_after=600))
+    state = advance(DeliveryState(), AttemptFailed("away", START, jitter=1.0, retry_after=600))
     assert advance(state, BatchArrived(START, wants_resend=True)).retry_at <= START
 
 

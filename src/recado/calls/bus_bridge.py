@@ -65,7 +65,9 @@ class BusBridge:
 
     async def share(self, event: Message) -> None:
         if event.action in self._shared and grants.audience(self._db, self._lock, event.action):
-            await self._client.batcher.submit(partial(self._copies, wire.Event(*wire.pack(event))))
+            await self._client.batcher.submit(
+                partial(self._copies, wire.SharedEvent(*wire.pack(event)))
+            )
 
     def forget(self, agent: str) -> None:
         grants.withdraw(self._home, self._lock, agent)
@@ -94,7 +96,7 @@ class BusBridge:
             with suppress(StorageError):
                 self.forget(grants.EVENTS)
 
-    def _copies(self, event: wire.Event) -> outbox.Addressed:
+    def _copies(self, event: wire.SharedEvent) -> outbox.Addressed:
         audience = grants.audience(self._db, self._lock, event.action)
         return [(peer, outbox.compose(wire.EVENT, event)) for peer in audience]
 
@@ -113,7 +115,7 @@ class BusBridge:
 
         if friend.state != Friendship.REMOVED and self._role.may_hear(friend.id):
             # Loaded only now, so that events which wait their turn take no memory.
-            sent = decode(messages.load(self._db, n).body, wire.Event, "bad_message")
+            sent = decode(messages.load(self._db, n).body, wire.SharedEvent, "bad_message")
             event = wire.unpack(
                 "event", self.name_of(friend), friend.fingerprint, BROADCAST_TO, sent
             )

@@ -50,7 +50,7 @@ class CallClient:
         self._home = home
         self._db = home.db
         self._role = role
-        self.batcher = outbox.Batcher(home)  # for tasks, and for results and events too
+        self.batcher = outbox.BatchedOutbox(home)  # for tasks, and for results and events too
         self._results = MessageCursor(home.db, wire.RESULT)
         self._waiting: dict[int, dict[bytes, _Reply]] = {}  # by friend, then task
         self._watcher: asyncio.Task[None] | None = None

@@ -38,7 +38,7 @@ class TaskExecutor:
     def __init__(
         self,
         home: Home,
-        batcher: outbox.Batcher,
+        batcher: outbox.BatchedOutbox,
         bus: MessageBus,
         lock: str,
         name_of: Callable[[Person], str],

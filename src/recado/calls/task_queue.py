@@ -8,7 +8,7 @@ import msgspec
 
 from recado import limits
 from recado.calls import grants, wire
-from recado.calls.wire import Cancel, Event, Result, Task
+from recado.calls.wire import Cancel, Result, SharedEvent, Task
 from recado.store import key_values, messages, outbox
 from recado.store.arrivals import Arrivals, well_formed
 from recado.store.home import Home
@@ -38,7 +38,7 @@ def register(registry: Registry) -> None:
             lambda home, _, new: well_formed(home.db, new, Result),
             wire.summarize_result,
         ),
-        Kind(wire.EVENT, lambda home, _, new: well_formed(home.db, new, Event)),
+        Kind(wire.EVENT, lambda home, _, new: well_formed(home.db, new, SharedEvent)),
     )
     registry.on_removal += [grants.on_removal, _on_removal]
 

@@ -21,7 +21,7 @@ Json = Annotated[str, Meta(max_length=limits.TEXT_BYTES)]
 Code = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_]{1,60}\Z")]
 
 
-class Event(wire.Secret):
+class SharedEvent(wire.Secret):
     """A shared event. It names no sender: that is whoever sealed it."""
 
     action: Name
@@ -29,7 +29,7 @@ class Event(wire.Secret):
     meta: Annotated[str, Meta(max_length=limits.META_BYTES)]
 
 
-class Task(Event):
+class Task(SharedEvent):
     """A request to run an action."""
 
     agent: Name
@@ -67,7 +67,7 @@ def pack(message: Message) -> tuple[str, str, str]:
     return check_name(message.action), payload.decode(), meta.decode()
 
 
-def unpack(type: Type, sender: str, fingerprint: bytes, to: str, body: Event) -> Message:
+def unpack(type: Type, sender: str, fingerprint: bytes, to: str, body: SharedEvent) -> Message:
     """A friend's event or task as a bus message. Raises if they sent what no bus would."""
     payload, meta = read_json(body.payload, "payload"), read_json(body.meta, "meta")
     assert_valid_message(Message(type, sender, to, body.action, payload, meta))

@@ -11,7 +11,7 @@ from recado.service.setup import Settings
 from recado.util.paths import working_folder
 
 if TYPE_CHECKING:
-    from recado.hosts.install import Change
+    from recado.hosts.install import SettingsChange
 
 Host = Annotated[str, typer.Argument(metavar="claude|codex|gemini")]
 Project = Annotated[
@@ -49,7 +49,7 @@ def uninstall(ctx: CommandContext, host: Host, project: Project = False) -> None
     ctx.show({"changes": changes}, lambda _: _told(changes))
 
 
-def _told(changes: "list[Change]") -> str:
+def _told(changes: "list[SettingsChange]") -> str:
     return table([(change.file, change.what) for change in changes]) or "Nothing had to change."
 
 

@@ -102,7 +102,7 @@ def on_refused(db: Database, before: Endpoint, error: RecadoError) -> None:
                 return
         error = key_mismatch(endpoint.relay or "")
     retry_after = error.retry_after if isinstance(error, RelayError) else 0.0
-    refused = delivery.Refused(
+    refused = delivery.AttemptFailed(
         dump_problem(error), time.time(), random.uniform(0.5, 1), retry_after
     )
     channels.apply(db, endpoint.id, refused)

@@ -17,7 +17,7 @@ from recado.errors import Malformed, RecadoError, RelayError
 from recado.protocol import direct, pairing
 from recado.protocol.address import parse_place
 from recado.protocol.card import read_card
-from recado.protocol.pairing import DONE, GUEST, HOST, OPENING, VERDICT, Code, Exchange, Offer
+from recado.protocol.pairing import DONE, GUEST, HOST, OPENING, VERDICT, Code, KeyExchange, Offer
 from recado.protocol.quote import quote_of
 from recado.results import Friend, FriendRequest
 from recado.store import direct_addresses, key_values, sync_requests
@@ -78,7 +78,7 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
     code = pairing.parse_code(typed)
     async with Relays() as relays:
         meeting, opening = await _find(home, relays, code, at)
-        exchange, token = Exchange(code, is_host=False), secrets.token_bytes(32)
+        exchange, token = KeyExchange(code, is_host=False), secrets.token_bytes(32)
         exchange.finish(opening)
         if not await meeting.write_step(GUEST, exchange.message + _offer(home, exchange, token)):
             raise _failed("code_used")
@@ -107,12 +107,12 @@ async def _serve(stack: AsyncExitStack, home: Home, at: str | None) -> None:
     await stack.enter_async_context(serving(app, name, [port] if port else usual_ports()[::-1]))
 
 
-async def _open(home: Home, relays: Relays) -> tuple[Code, Exchange, list[Rendezvous]]:
+async def _open(home: Home, relays: Relays) -> tuple[Code, KeyExchange, list[Rendezvous]]:
     """Make a code, and write its opening step. Its number is short while short ones are free."""
     relay = Profile.of(home.db).identity.card.relay
     for digits in range(2, 9):
         code = pairing.new_code(10**digits - 1)
-        exchange = Exchange(code, is_host=True)
+        exchange = KeyExchange(code, is_host=True)
         offered: list[Rendezvous] = [LocalRendezvous(home, code.slot)]
         try:
             if relay:
@@ -128,7 +128,7 @@ async def _open(home: Home, relays: Relays) -> tuple[Code, Exchange, list[Rendez
 
 
 async def _receive(
-    home: Home, exchange: Exchange, meeting: Rendezvous, answer: bytes, approve: Approve
+    home: Home, exchange: KeyExchange, meeting: Rendezvous, answer: bytes, approve: Approve
 ) -> int:
     """As the host, check the guest's answer and put them to the owner.
 
@@ -218,7 +218,7 @@ async def _close(*closing: Rendezvous) -> None:
                     await meeting.write_step(step, b"")
 
 
-def _offer(home: Home, exchange: Exchange, token: bytes) -> bytes:
+def _offer(home: Home, exchange: KeyExchange, token: bytes) -> bytes:
     profile, port = Profile.of(home.db), key_values.get(home.db, key_values.PORT)
     return exchange.offer(profile.identity, profile.name, token, port, our_host(home.db))
 
@@ -228,7 +228,7 @@ def _friend(home: Home, offer: Offer) -> Endpoint | None:
     return known if known and known.state == Friendship.ACTIVE else None
 
 
-def _read_offer(home: Home, exchange: Exchange, sealed: bytes) -> Offer:
+def _read_offer(home: Home, exchange: KeyExchange, sealed: bytes) -> Offer:
     try:
         offer = exchange.read_offer(sealed)
     except Malformed:
@@ -241,7 +241,9 @@ def _read_offer(home: Home, exchange: Exchange, sealed: bytes) -> Offer:
     return offer
 
 
-def _befriend(home: Home, exchange: Exchange, offer: Offer, token: bytes, where: str | None) -> int:
+def _befriend(
+    home: Home, exchange: KeyExchange, offer: Offer, token: bytes, where: str | None
+) -> int:
     """Begin a verified friendship, with the tokens and keys that the pairing agreed on."""
     db = home.db
     their_key, our_key = exchange.direct_keys()

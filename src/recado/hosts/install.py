@@ -20,7 +20,7 @@ from recado.util.paths import working_folder
 _HOSTS = {"claude": claude.spec_for, "codex": codex.spec_for, "gemini": gemini.spec_for}
 
 
-class Change(msgspec.Struct, frozen=True):
+class SettingsChange(msgspec.Struct, frozen=True):
     file: str
     what: str
 
@@ -36,7 +36,7 @@ def spec_for(host: str, home: Path, project: Path | None) -> HostSpec:
     return spec
 
 
-async def install(spec: HostSpec) -> list[Change]:
+async def install(spec: HostSpec) -> list[SettingsChange]:
     """Add what is missing, and say what that was."""
     server, changes = spec.server, []
     if _put_server(server, Document(server.file)):
@@ -44,18 +44,18 @@ async def install(spec: HostSpec) -> list[Change]:
             await _hosts_own(server.add, server.file)
         _put_server(server, document := Document(server.file))
         document.save()
-        changes.append(Change(str(server.file), "set up the MCP server"))
+        changes.append(SettingsChange(str(server.file), "set up the MCP server"))
     settings = Document(spec.settings)
     changes += _put_settings(spec, settings)
     settings.save()
     for path, text in spec.own_files.items():
         if documents.read(path) != text:
             documents.write(path, text)
-            changes.append(Change(str(path), "wrote it"))
+            changes.append(SettingsChange(str(path), "wrote it"))
     return changes
 
 
-async def uninstall(spec: HostSpec) -> list[Change]:
+async def uninstall(spec: HostSpec) -> list[SettingsChange]:
     """Take out all that is ours, and say what that was."""
     server, changes = spec.server, []
     if Document(server.file).get(server.place) is not None:
@@ -63,19 +63,21 @@ async def uninstall(spec: HostSpec) -> list[Change]:
         if (document := Document(server.file)).get(server.place) is not None:
             document.remove(server.place)
             document.save()
-        changes.append(Change(str(server.file), "removed the MCP server"))
+        changes.append(SettingsChange(str(server.file), "removed the MCP server"))
     settings = Document(spec.settings)
     if sum(_remove_hooks(settings, event) for event in settings.get(("hooks",), dict) or ()):
-        changes.append(Change(str(spec.settings), "removed the hooks"))
+        changes.append(SettingsChange(str(spec.settings), "removed the hooks"))
     for place, rules in spec.permissions.items():
         if ours := [n for n, rule in enumerate(settings.get(place, list) or ()) if rule in rules]:
             for index in reversed(ours):
                 settings.remove(place, index)
-            changes.append(Change(str(spec.settings), f"removed rules from {'.'.join(place)}"))
+            changes.append(
+                SettingsChange(str(spec.settings), f"removed rules from {'.'.join(place)}")
+            )
     settings.save()
     for path in filter(Path.exists, spec.own_files):
         path.unlink()
-        changes.append(Change(str(path), "deleted it"))
+        changes.append(SettingsChange(str(path), "deleted it"))
     return changes
 
 
@@ -140,7 +142,7 @@ def _merged(base: Any, over: Any) -> Any:
     return over
 
 
-def _put_settings(spec: HostSpec, settings: Document) -> list[Change]:
+def _put_settings(spec: HostSpec, settings: Document) -> list[SettingsChange]:
     changes = []
     if stale := [
         event for event, hooks in spec.hooks.items() if _our_hooks(settings, event) != hooks
@@ -148,12 +150,12 @@ def _put_settings(spec: HostSpec, settings: Document) -> list[Change]:
         for event in stale:
             _remove_hooks(settings, event)
             settings.append(("hooks", event), {"hooks": spec.hooks[event]})
-        changes.append(Change(str(settings.path), f"set up hooks for {', '.join(stale)}"))
+        changes.append(SettingsChange(str(settings.path), f"set up hooks for {', '.join(stale)}"))
     for place, rules in spec.permissions.items():
         if missing := [rule for rule in rules if rule not in (settings.get(place, list) or ())]:
             for rule in missing:
                 settings.append(place, rule)
-            changes.append(Change(str(settings.path), f"added rules to {'.'.join(place)}"))
+            changes.append(SettingsChange(str(settings.path), f"added rules to {'.'.join(place)}"))
     return changes
 
 

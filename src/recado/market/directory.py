@@ -50,7 +50,7 @@ class Directory:
         shown = list(dict.fromkeys(map(self._receipt, _each(receipts))))[: limits.LISTING_RECEIPTS]
         me, relay = profile.identity, profile.require_relay()
         until = int((time.time() + days * limits.DAY) * 1000)
-        new = listing.Listing(
+        new = listing.ListingContent(
             Party.of(me.card), relay, title.strip(), skills, about, wanted, until, shown
         )
         body = wire.encode(new)

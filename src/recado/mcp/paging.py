@@ -44,7 +44,7 @@ class Entry(NamedTuple):
         return entry
 
 
-class Page(NamedTuple):
+class EntryPage(NamedTuple):
     entries: list[Entry]
     next_offset: int | None
 
@@ -76,7 +76,7 @@ def offline(problem: RecadoError | None) -> str | None:
     return f"This may be out of date. {problem}" if problem else None
 
 
-def page(entries: Iterable[Entry], offset: int, *, has_more: bool = False) -> Page:
+def page(entries: Iterable[Entry], offset: int, *, has_more: bool = False) -> EntryPage:
     """As many of the entries from `offset` on as fit, and always one, so that paging advances."""
     shown: list[Entry] = []
     room = RESULT_BUDGET
@@ -84,9 +84,9 @@ def page(entries: Iterable[Entry], offset: int, *, has_more: bool = False) -> Pa
         entry = whole.cut_to(RESULT_BUDGET)
         room -= entry.size
         if room < 0 and shown:
-            return Page(shown, offset + len(shown))
+            return EntryPage(shown, offset + len(shown))
         shown.append(entry)
-    return Page(shown, offset + len(shown) if has_more and shown else None)
+    return EntryPage(shown, offset + len(shown) if has_more and shown else None)
 
 
 def _clipped(value: Any, longest: int) -> Any:

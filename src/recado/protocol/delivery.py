@@ -14,7 +14,7 @@ to `delivered_upto`, which happens for these reasons and no others:
 - `CardChanged`: the other side has moved to another relay.
 - `FriendshipChanged`: the tokens that earlier envelopes carried may no longer count.
 
-A deposit that is `Refused` never moved the cursor, so it is simply tried again after a pause.
+A deposit that fails never moved the cursor, so it is simply tried again after a pause.
 """
 
 import math
@@ -105,7 +105,7 @@ class Deposited(Event, frozen=True):
     is_request: bool = False  # which is repeated until it is accepted
 
 
-class Refused(Event, frozen=True):
+class AttemptFailed(Event, frozen=True):
     """A deposit or a probe failed. `jitter` is a random number from 0.5 to 1."""
 
     problem: str
@@ -252,7 +252,7 @@ def _deposited(state: DeliveryState, event: Deposited) -> DeliveryState:
     return state
 
 
-def _refused(state: DeliveryState, event: Refused) -> DeliveryState:
+def _attempt_failed(state: DeliveryState, event: AttemptFailed) -> DeliveryState:
     failures = state.failures + 1
     # A relay is taken at its word once, so that it cannot keep us in a tight loop.
     is_believed = event.retry_after and failures == 1
@@ -353,7 +353,7 @@ TRANSITIONS: dict[type[Event], Transition] = {
     AckWanted:         Transition(_ack_wanted,         {READY},       {READY},       {READY}),
     Restarted:         Transition(_restarted,          {READY},       {READY},       {READY}),
     RatchetStarted:    Transition(_ratchet_started,    NEVER,         {READY},       NEVER),
-    Refused:           Transition(_refused,            {IDLE},        {READY},       {WAITING}),
+    AttemptFailed:     Transition(_attempt_failed,     {IDLE},        {READY},       {WAITING}),
     Hurried:           Transition(_hurried,            {IDLE},        {READY},       {WAITING}),
     Probed:            Transition(_probed,             {IDLE},        {READY},       {*BUSY}),
     CardChanged:       Transition(_card_changed,       {IDLE},        {READY},       {*BUSY}),

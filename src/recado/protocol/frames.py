@@ -22,17 +22,17 @@ PAIRING_STEPS = 5
 UNASKED = 0  # the ref of pushed mail, and of the refusal of a frame that could not be read
 
 
-class Operation(wire.Secret, array_like=True, tag=str.lower):
+class Frame(wire.Secret, array_like=True, tag=str.lower):
     """A request or a reply. Its class's name, in lower case, is its tag on the wire."""
 
     ref: Count
 
 
-class Challenge(Operation):
+class Challenge(Frame):
     """Gives a nonce for one `Register` on this connection."""
 
 
-class Register(Operation):
+class Register(Frame):
     """Makes the card's mailbox if there is none, and gives a new bearer token for it."""
 
     card: bytes
@@ -40,33 +40,33 @@ class Register(Operation):
     admission: Bytes32 | None = None
 
 
-class Login(Operation):
+class Login(Frame):
     """Logs this connection in to a mailbox, and logs out the one that was before."""
 
     fingerprint: Bytes32
     bearer: Bytes32
 
 
-class Publish(Operation):
+class Publish(Frame):
     """Sets the card and the delivery tokens. A token left out is revoked, with its envelopes."""
 
     card: bytes
     token_hashes: Annotated[list[Bytes32], Meta(max_length=limits.FRIENDS)]
 
 
-class Collect(Operation):
+class Collect(Frame):
     """Deletes `done` and gives the oldest envelopes. If there are none, the next are pushed."""
 
     done: Annotated[list[Count], Meta(max_length=limits.PAGE_ENVELOPES)]
 
 
-class Lookup(Operation):
+class Lookup(Frame):
     """Gives the cards whose fingerprints start with `prefix`, oldest mailbox first."""
 
     prefix: Annotated[int, Meta(ge=0, lt=2**PREFIX_BITS)]
 
 
-class Deposit(Operation):
+class Deposit(Frame):
     """Leaves an envelope in a mailbox. Without a token, it is a friend request."""
 
     to: Bytes32
@@ -74,21 +74,21 @@ class Deposit(Operation):
     envelope: bytes
 
 
-class Holds(Operation):
+class Holds(Frame):
     """Asks whether the envelope with this digest still waits. Only its sender knows the digest."""
 
     to: Bytes32
     digest: Bytes32
 
 
-class Remind(Operation):
+class Remind(Frame):
     """Shows the newest card that we know of a friend, in case they and the relay have lost it."""
 
     to: Bytes32
     card: bytes
 
 
-class Peek(Operation):
+class Peek(Frame):
     """Gives one step of a pairing, or nil."""
 
     slot: Count
@@ -101,7 +101,7 @@ class Pin(Peek):
     body: Annotated[bytes, Meta(max_length=limits.PAIRING_BYTES)]
 
 
-class Put(Operation):
+class Put(Frame):
     """Adds to a file of ours, if `offset` is its end. Gives how much of it the relay now has."""
 
     file: Bytes16
@@ -110,7 +110,7 @@ class Put(Operation):
     chunk: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)]
 
 
-class Get(Operation):
+class Get(Frame):
     """Gives a chunk of a file, once that chunk is there. Only its recipients know its id."""
 
     owner: Bytes32
@@ -118,26 +118,26 @@ class Get(Operation):
     offset: Count
 
 
-class Drop(Operation):
+class Drop(Frame):
     """Deletes a file of ours."""
 
     file: Bytes16
 
 
-class Advertise(Operation):
+class Advertise(Frame):
     """Adds a signed listing to the directory. It needs no login, but its author needs a mailbox."""
 
     listing: bytes
 
 
-class Withdraw(Operation):
+class Withdraw(Frame):
     """Takes a listing out of the directory for good, on its author's signature."""
 
     listing: Bytes16
     signature: Bytes64
 
 
-class Search(Operation):
+class Search(Frame):
     """Gives a page of listings, best first."""
 
     words: Annotated[str, Meta(max_length=limits.SEARCH_CHARS)]
@@ -146,19 +146,19 @@ class Search(Operation):
     offset: Count
 
 
-class Done(Operation):
+class Done(Frame):
     """The reply to a request that succeeded."""
 
     value: Any = None
 
 
-class Mail(Operation):
+class Mail(Frame):
     """The reply to `Collect`, or a push: envelopes with their ids, oldest first."""
 
     envelopes: list[tuple[Count, bytes]]
 
 
-class Refused(Operation):
+class Refused(Frame):
     """The reply to a request that failed. With `stale_card`, `card` is the one the relay holds."""
 
     code: str

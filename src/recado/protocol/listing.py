@@ -20,7 +20,7 @@ LISTED, WITHDRAWN = b"recado/1 listing\0", b"recado/1 withdrawal\0"
 _SIGNATURE_BYTES = 64
 
 
-class Listing(msgspec.Struct, frozen=True):
+class ListingContent(msgspec.Struct, frozen=True):
     """An offer of work, or a call for it. On the wire: a signature, then these fields as a map."""
 
     author: Party
@@ -38,12 +38,12 @@ def id_of(signed: bytes) -> bytes:
     return hashlib.sha256(signed[_SIGNATURE_BYTES:]).digest()[:16]
 
 
-def read(signed: bytes) -> Listing:
+def read(signed: bytes) -> ListingContent:
     """Parse a signed listing without checking it."""
-    return wire.decode(signed[_SIGNATURE_BYTES:], Listing, "bad_listing")
+    return wire.decode(signed[_SIGNATURE_BYTES:], ListingContent, "bad_listing")
 
 
-def verify(signed: bytes, now: float) -> Listing:
+def verify(signed: bytes, now: float) -> ListingContent:
     """Check a listing's size, signature, relay, expiry and receipts, and return it."""
     if len(signed) > limits.LISTING_BYTES:
         raise Malformed("bad_listing")

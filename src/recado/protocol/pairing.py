@@ -81,7 +81,7 @@ def parse_code(typed: str) -> Code:
     return Code(int(slot), tuple(words))
 
 
-class Exchange:
+class KeyExchange:
     """One side of a SPAKE2 exchange, and the keys that come of it.
 
     It takes one message from the other side and never a second, so an attacker gets one guess.

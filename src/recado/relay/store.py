@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from typing import Protocol
 
 from recado.protocol.frames import Put, Search
-from recado.protocol.listing import Listing
+from recado.protocol.listing import ListingContent
 from recado.relay.rules import PendingDeposit
 
 Page = list[tuple[int, bytes]]
@@ -88,7 +88,7 @@ class RelayStore(Protocol):
     async def drop_file(self, owner: bytes, file: bytes) -> None:
         """Delete a file, if it exists."""
 
-    async def advertise(self, signed: bytes, listing: Listing) -> None:
+    async def advertise(self, signed: bytes, listing: ListingContent) -> None:
         """Add a verified listing to the directory.
 
         One that was withdrawn stays so, since anyone who saw it could send it again.

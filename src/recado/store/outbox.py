@@ -39,7 +39,7 @@ def enqueue(db: Database, peer: int, items: Sequence[Item]) -> int:
     return last
 
 
-class Batcher:
+class BatchedOutbox:
     """Queues what concurrent callers write at one moment in one commit, in their order."""
 
     def __init__(self, home: Home) -> None:

@@ -35,7 +35,7 @@ class Place(NamedTuple):
         return place_of(*self)
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     """An HTTP response, read whole."""
 
     status: int
@@ -70,7 +70,7 @@ async def request(
     body: bytes | None = None,
     headers: dict[str, str] | None = None,
     most: int = limits.PAIRING_BYTES,
-) -> Answer:
+) -> HttpResponse:
     """Make a POST, or without a body a GET, and read up to `most` bytes of the answer."""
     try:
         async with http.request(
@@ -85,7 +85,7 @@ async def request(
             while more := await response.content.read(most - len(received)):
                 received += more
             answer_headers = {name.lower(): value for name, value in response.headers.items()}
-            return Answer(response.status, answer_headers, bytes(received))
+            return HttpResponse(response.status, answer_headers, bytes(received))
     except (aiohttp.ClientError, OSError, UnicodeError):  # a time-out is an OSError too
         raise Unreachable(place) from None
 

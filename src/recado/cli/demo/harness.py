@@ -21,7 +21,7 @@ _RECADO = [sys.executable, "-m", "recado"]
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-class Agent:
+class ScriptedAgent:
     def __init__(self, owner: str, client: Client) -> None:
         self._owner = owner
         self._client = client
@@ -56,7 +56,7 @@ class Agent:
 
 
 @asynccontextmanager
-async def agent(owner: str, folder: Path, url: str) -> AsyncIterator[Agent]:
+async def agent(owner: str, folder: Path, url: str) -> AsyncIterator[ScriptedAgent]:
     async def dialog(context: object, params: ElicitRequestParams) -> ElicitResult:
         console.print(f"    A dialog opens for {owner}:", style="yellow")
         indented(params.message, "yellow")
@@ -67,7 +67,7 @@ async def agent(owner: str, folder: Path, url: str) -> AsyncIterator[Agent]:
     settings["RECADO_DESKTOP"] = "off"
     server = StdioServerParameters(command=_RECADO[0], args=[*_RECADO[1:], "mcp"], env=settings)
     async with Client(server, elicitation_callback=dialog) as client:
-        yield Agent(owner, client)
+        yield ScriptedAgent(owner, client)
 
 
 @asynccontextmanager

@@ -15,7 +15,7 @@ INSERT = """
     VALUES ($1, $2, $3, $4, stems($5), stems($6), stems($5 || $6 || $7::text[]) || $8::text[])"""
 
 
-async def add(session: Session, signed: bytes, new: listing.Listing) -> None:
+async def add(session: Session, signed: bytes, new: listing.ListingContent) -> None:
     """Store and index a listing, unless it is known already or was withdrawn."""
     author = new.author.fingerprint
     if not await session.fetch("SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", author):

@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from recado import limits
 from recado.protocol import frames
 from recado.protocol.card import read_card
-from recado.protocol.listing import Listing
+from recado.protocol.listing import ListingContent
 from recado.relay.postgres import directory, files, mail
 from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.postgres.notify import Notifier
@@ -121,7 +121,7 @@ class PostgresStore:
     async def drop_file(self, owner: bytes, file: bytes) -> None:
         await self._db.run("DELETE FROM files WHERE owner = $1 AND file = $2", owner, file)
 
-    async def advertise(self, signed: bytes, listing: Listing) -> None:
+    async def advertise(self, signed: bytes, listing: ListingContent) -> None:
         async with self._db.transaction() as session:
             await directory.add(session, signed, listing)
 

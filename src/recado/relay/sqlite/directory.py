@@ -8,7 +8,7 @@ from recado.util import fulltext
 from recado.util.sqlite import Database
 
 
-def add(db: Database, signed: bytes, new: listing.Listing) -> None:
+def add(db: Database, signed: bytes, new: listing.ListingContent) -> None:
     """Store and index a listing, unless it is known already or was withdrawn."""
     id, author = listing.id_of(signed), new.author.fingerprint
     if db.run("SELECT 1 FROM listings WHERE id = ?", id):

@@ -11,7 +11,7 @@ from typing import Any
 from recado import limits
 from recado.errors import StorageError
 from recado.protocol import frames
-from recado.protocol.listing import Listing
+from recado.protocol.listing import ListingContent
 from recado.relay.rules import REQUESTS, PendingDeposit, Quotas, Refusal, check_succession, was_lost
 from recado.relay.sqlite import directory
 from recado.relay.sqlite.files import SqliteFiles
@@ -146,7 +146,7 @@ class SqliteStore:
     async def drop_file(self, owner: bytes, file: bytes) -> None:
         self.files.drop("owner = ? AND file = ?", owner, file)
 
-    async def advertise(self, signed: bytes, listing: Listing) -> None:
+    async def advertise(self, signed: bytes, listing: ListingContent) -> None:
         def write() -> None:
             self._mailbox(listing.author.fingerprint)
             directory.add(self._db, signed, listing)
