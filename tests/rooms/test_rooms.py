@@ -204,6 +204,11 @@ async def test_joining_takes_the_invitees_owner(pair, person):
             assert (await without_dialog.error("send_message", to="#team", text="x"))[
                 "code"
             ] == "not_a_member"
+        heading, row = map(str.split, bea.run("room", "list").stdout.splitlines()[:2])
+        assert (heading, row[:3]) == (
+            ["ROOM", "STATE", "OWNER", "MEMBERS"],
+            ["#team", "invited", "ada"],
+        )
         assert bea.error("room", "join", "team")["code"] == "confirmation_required"
         bea.json("room", "join", "team", "--yes")
         async with cid.agent(

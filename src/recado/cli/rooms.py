@@ -94,4 +94,4 @@ def _many(rooms: list[Room]) -> str:
         return "No rooms yet. Make one with `recado room create NAME`."
     rows = [(f"#{r.name}", r.state, r.owner, ", ".join(r.members)) for r in rooms]
     steps = (_NEXT[r.state].format(r.name) for r in rooms if r.state in _NEXT)
-    return "\n".join([table([("RESULT_BUDGET", "STATE", "OWNER", "MEMBERS"), *rows]), *steps])
+    return "\n".join([table([("ROOM", "STATE", "OWNER", "MEMBERS"), *rows]), *steps])
