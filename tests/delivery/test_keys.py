@@ -149,12 +149,17 @@ async def test_backup_and_restore_overwrite_nothing(net, tmp_path):
     assert precious.read_text() == "mine"
 
 
-async def test_restore_refuses_a_folder_with_a_leftover_log(net, tmp_path):
-    await (await net.open("ada")).backup(tmp_path / "ada.backup")
-    (tmp_path / "crashed").mkdir()
-    shutil.copy(tmp_path / "ada/home.db-wal", tmp_path / "crashed")
-    with refused("home_exists"):
-        Node.restore(tmp_path / "ada.backup", tmp_path / "crashed")
+async def test_a_leftover_log_is_kept_and_not_replayed_over_a_restored_home(net, tmp_path):
+    ada = await net.open("ada")
+    await ada.backup(tmp_path / "ada.backup")
+    await ada.rooms.create("since-the-backup")
+    (crashed := tmp_path / "crashed").mkdir()
+    log = shutil.copy(tmp_path / "ada/home.db-wal", tmp_path / "log")
+    shutil.copy(log, crashed / "home.db-wal")
+    Node.restore(tmp_path / "ada.backup", crashed)
+    assert (crashed / "lost-home.db-wal").read_bytes() == log.read_bytes()
+    await net.close(ada)
+    assert await (await net.open("crashed")).rooms.all() == []
 
 
 @pytest.mark.parametrize("mover", [0, 1])

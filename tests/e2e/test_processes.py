@@ -10,11 +10,12 @@ from support import eventually
 from support.nodes import befriend, texts
 
 from recado import Node
+from recado.store.leases import DELIVERY
 
 
 def is_delivering(person):
     with closing(sqlite3.connect(person.home / "home.db")) as db:
-        return db.execute("SELECT 1 FROM leases WHERE name = 'worker'").fetchone()
+        return db.execute("SELECT 1 FROM leases WHERE name = ?", [DELIVERY]).fetchone()
 
 
 async def test_a_server_that_loses_its_stdin_exits_and_takes_no_mail(pair):
