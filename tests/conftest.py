@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 from support import programs
 from support.nodes import Network
+from support.nostr import NostrRelays
 from support.postgres import Postgres
 from support.processes import Person, RelayProcess, make_friends
 
@@ -42,6 +43,7 @@ def _away_from_the_real_home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith(("RECADO_", "XDG_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RECADO_NOSTR_RELAYS", "off")  # until a test names relays of its own
     # Pairing looks through a range of ports, which must hold no server but this test's.
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
     monkeypatch.setenv("RECADO_PORT", str(20_000 + (os.getppid() % 50 * 10 + worker) * 20))
@@ -67,6 +69,13 @@ async def net(tmp_path, request, store):
     await network.add_relay()
     yield network
     await network.stop()
+
+
+@pytest.fixture
+def nostr(monkeypatch):
+    """Starts Nostr relays on loopback, and makes them the only candidates."""
+    with NostrRelays(monkeypatch) as relays:
+        yield relays
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from typing import Literal, Self
 from recado import limits
 from recado.errors import RecadoError, quoted
 from recado.results import Friend, Grant, Mail, Me, Page, Sent
-from recado.service import backup
+from recado.service import backup, first_contact
 from recado.service.agent import AgentService
-from recado.service.offline import locate
+from recado.service.offline import locate, was_used
 from recado.service.owner import OwnerService
 from recado.service.runtime import open_runtime
 from recado.service.setup import Settings
@@ -62,8 +62,12 @@ class Node:
         relay: str | None = None,
         bus: MessageBus | None = None,
         role: Literal["owner", "agent"] = "owner",
+        nostr: bool = False,
     ) -> AsyncIterator[Self]:
         """Open a home for the length of the block. `name` and `relay` apply only if it is new.
+
+        So does `nostr`, which puts its mailbox on public relays. Anyone can record there when it
+        gets mail, how much, and which mail is of one friendship.
 
         With `role="agent"` it is bound as the MCP tools are: by review, the turn budget and the
         workspace. What needs the owner then raises `owner_only`.
@@ -71,8 +75,16 @@ class Node:
         kind = _SERVICES.get(str(role).strip().lower())
         if kind is None:
             raise RecadoError("bad_role", f"{quoted(str(role))} is no role.", "Use owner or agent.")
+        folder, settings = _folder(home), Settings(name, relay)
+        if nostr and relay is not None:
+            raise RecadoError("bad_relay_url", "A mailbox has one place.", "Give relay or nostr.")
+        if nostr and not was_used(folder):
+            if not kind.role.is_owner:
+                message = "Only the owner may put a mailbox on Nostr, and this is their agent."
+                raise RecadoError("owner_only", message, "Ask the owner, who can run: recado setup")
+            settings = await first_contact.on_nostr(folder, settings)
         async with AsyncExitStack() as stack:
-            opening = open_runtime(_folder(home), Settings(name, relay), kind.role)
+            opening = open_runtime(folder, settings, kind.role)
             service = kind(await stack.enter_async_context(opening))
             bridge = None if bus is None else await stack.enter_async_context(service.joined(bus))
             yield cls(service, bridge)
@@ -166,7 +178,10 @@ class Node:
     async def offer_code(
         self, show: Callable[[str], object], approve: Approve, *, at: str | None = None
     ) -> Friend:
-        """Make a pairing code, `show` it, and put whoever uses it to `approve`."""
+        """Make a pairing code, `show` it, and put whoever uses it to `approve`.
+
+        A friend on other relays adds the end of our address to it, from the @ on.
+        """
         return await self._owner("offer_code").offer_code(show, approve, at)
 
     async def pair(self, code: str, *, at: str | None = None) -> Friend:

@@ -95,6 +95,30 @@ CLIENT_CONNECTIONS = 100  # for each IP address, at each process; each can hold 
 RELAY_POLL = 2  # between looks for mail whose notice another process of the relay did not get to us
 RELAY_DRAIN = 5  # that a stopping relay spends on the frames that it has begun
 
+# Nostr
+NOSTR_RELAYS = 3  # that a new mailbox is put on, so that two can fail
+NOSTR_RELAYS_IN_CARD = 5  # each is one more connection for every friend
+NOSTR_BURST = 50  # events at once on one connection; relays commonly take 60 a minute
+NOSTR_INTERVAL = 1.1  # between events after that; some relays count whole seconds only
+NOSTR_WINDOW = 4  # events on one connection that wait for their OK
+NOSTR_STALL = 20  # without progress, after which a relay counts as away
+NOSTR_RETRY_CEILING = MINUTE  # of the back-off from one relay, which is somebody's gift
+NOSTR_FRAME_BYTES = 256 * KIB  # four times our largest event
+NOSTR_FRAMES_PER_SECOND = 500  # read from one relay, so that its flood leaves time for the others
+NOSTR_BACKLOG_BYTES = 8 * MIB  # that one relay may lag behind the fastest; then it is left out
+NOSTR_AUTHORS = 500  # in one filter; strfry takes about 1,000 keys
+NOSTR_PAGE = 500  # events asked for at once, which is strfry's most
+NOSTR_PAGES = 200  # from one relay in one go, since it could page for ever
+NOSTR_REQUEST_EVENTS = 200  # from strangers, for each relay and visit
+NOSTR_PENDING_BYTES = 32 * MIB  # of envelopes that wait in memory for a part, or for their turn
+NOSTR_REORDER = 2  # that an envelope waits for the one before it, which may be at a slower relay
+NOSTR_RESEND_FLOOR = 10  # before a missing receipt is asked for; doubles each time
+NOSTR_RESEND_CEILING = 6 * HOUR  # of that doubling; each time leaves an event on every relay
+NOSTR_RESEND_BYTES = 4 * KIB  # up to which sending again costs no more than asking
+NOSTR_PROBE_INTERVAL = DAY  # between tests of our relays; one that fails two is replaced
+PIECES_BYTES = 4 * MIB  # of one message's files, if they travel inside messages: 100 large events
+PIECE_BYTES = 256 * KIB  # of one such message
+
 # Pairing, the direct route and Sentō
 PAIRING_LIFETIME = 10 * MINUTE  # of a code, which also takes one attempt
 PAIRING_BYTES = 8 * KIB  # of one step: a card, a name and a signature
@@ -116,6 +140,7 @@ KEY_LIFETIME = 7 * DAY  # of the fallback and X-Wing keys; the previous pair las
 RATCHETS = 4  # for each friend; when both sides start one at once, both are needed for a while
 HEAL_INTERVAL = 5  # between new ratchets forced by one friend's undecryptable envelopes
 INVITE_LIFETIME = 7 * DAY  # a link that was never used stops being a way in
+CLOSED_LINKS = 32  # the latest that our card marks as used or revoked
 REQUEST_LIFETIME = 30 * DAY  # an unanswered request is given up, on both sides
 
 # Processes and connections

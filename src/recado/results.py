@@ -14,9 +14,11 @@ class Me(msgspec.Struct, frozen=True):
     """Our own identity.
 
     - `quote`: five words that find this identity at its relay, but do not prove it.
-    - `address`: what a friend adds: `QUOTE@RELAY`, or the quote alone if there is no relay.
+    - `address`: what a friend adds: `QUOTE@RELAY`, `QUOTE@nostr:RELAYS`, or the quote alone if
+      there is no mailbox.
     - `fingerprint`: 64 hex digits that prove the identity.
     - `x25519`, `ed25519`: the public keys that the fingerprint is a hash of.
+    - `relay`, `nostr`: the recado relay that has our mailbox, or else the Nostr relays that do.
     """
 
     name: str
@@ -26,6 +28,7 @@ class Me(msgspec.Struct, frozen=True):
     x25519: str
     ed25519: str
     relay: str | None
+    nostr: tuple[str, ...] = ()
 
 
 class Friend(msgspec.Struct, frozen=True):
@@ -35,7 +38,7 @@ class Friend(msgspec.Struct, frozen=True):
     - `state`: `invited`, `active`, `paused` or `removed`.
     - `verified`: their whole identity was proved, as by a fingerprint or an invite link.
     - `trust`: `review` holds their mail until it is released; `normal` and `trusted` do not.
-    - `route`: how mail reaches them: `relay`, `direct`, or the name of a gateway.
+    - `route`: how mail reaches them: `relay`, `nostr`, `direct`, or the name of a gateway.
     - `held`: how many of their messages wait for our owner.
     - `their_hold`: why our messages wait for their owner, if they do: `review` or `paused`.
     - `direct_address`: where a paired friend listens, as `HOST:PORT`.
@@ -65,6 +68,7 @@ class FriendRequest(msgspec.Struct, frozen=True):
     - `fingerprint`: what to compare with them, to know who is asking.
     - `relay`: their relay, which is contacted only once the request is accepted.
     - `encrypted`: false for an agent behind a gateway.
+    - `nostr`: the public relays that have their mailbox, if it is on Nostr.
     """
 
     id: str
@@ -74,6 +78,7 @@ class FriendRequest(msgspec.Struct, frozen=True):
     note: str
     relay: str | None
     encrypted: bool = True
+    nostr: tuple[str, ...] = ()
 
 
 class Invite(msgspec.Struct, frozen=True):
@@ -81,9 +86,17 @@ class Invite(msgspec.Struct, frozen=True):
 
     link: str
     expires_at: datetime
+    id: str = ""
 
     def __repr__(self) -> str:
         return f"<Invite until {self.expires_at}>"
+
+
+class OpenInvite(msgspec.Struct, frozen=True):
+    """An invite link that still works. The link itself is not kept."""
+
+    id: str
+    expires_at: datetime
 
 
 class Sent(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -13,9 +13,10 @@ from support.refusals import refused
 
 from recado import RecadoError
 from recado.protocol import pasted
-from recado.protocol.address import Invitation, link_of, parse_place, parse_relay, parse_target
+from recado.protocol.address import Invitation, link_of, parse_target
 from recado.protocol.pairing import parse_code
 from recado.protocol.quote import as_quote, check_fingerprint, fingerprint_of, parse_quote
+from recado.protocol.urls import parse_place, parse_relay
 
 FINGERPRINT = fingerprint_of(bytes(range(32)), bytes(range(32, 64)))
 QUOTE, OTHER = "worth-fiction-hen-tragic.awake", "zoo-apple-river-stone.zebra"

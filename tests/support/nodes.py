@@ -63,10 +63,8 @@ class Network:
 
     async def open(self, home, *, name=None, relay=None, **options):
         """The node in that home, which is made if it is new."""
-        stack = AsyncExitStack()
-        opening = Node.open(
-            self.folder / home, name=name or home, relay=relay or self.relay.url, **options
-        )
+        stack, relay = AsyncExitStack(), None if options.get("nostr") else relay or self.relay.url
+        opening = Node.open(self.folder / home, name=name or home, relay=relay, **options)
         node = await stack.enter_async_context(opening)
         self._open[node] = stack
         _HOMES[node] = stack.enter_context(closing(Home(self.folder / home, registry())))
@@ -92,9 +90,9 @@ class Network:
     async def close(self, node):
         await self._open.pop(node).aclose()
 
-    async def friends(self, *homes):
+    async def friends(self, *homes, **options):
         """The first is friends with each of the others."""
-        first, *others = [await self.open(home) for home in homes]
+        first, *others = [await self.open(home, **options) for home in homes]
         for other in others:
             await befriend(first, other)
         return first, *others

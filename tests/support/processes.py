@@ -54,6 +54,7 @@ class Person:
             "LANG": "C.UTF-8",
             "RECADO_DESKTOP": "off",
             "RECADO_PORT": os.environ.get("RECADO_PORT", ""),
+            "RECADO_NOSTR_RELAYS": os.environ.get("RECADO_NOSTR_RELAYS", "off"),
             "RECADO_HOME": str(home),
             "RECADO_NAME": name,
             "RECADO_RELAY": relay,

@@ -24,6 +24,7 @@ from reference.tracing import (
 DECLARED: dict[str, tuple[str, ...]] = {
     "error.code": (),  # an error that is raised again in other words
     "refusal.code": (),  # the same
+    "first.code": (),  # the failures of several relays, as one
     "problem.code": (),  # the first problem that `doctor` found
     "*msgspec.json.decode(dumped)": (),  # an error that another process stored
     "fields['error']": (),  # an error that an MCP tool gave the demo as JSON
@@ -39,6 +40,8 @@ MEANINGS = {
 MALFORMED = {
     "bad_batch": "An envelope's plaintext is not a valid batch.",
     "bad_card": "A card cannot be read, misspells its relay, or holds an unusable key.",
+    "bad_event": "The content of a Nostr event cannot be decoded or decrypted.",
+    "bad_fragment": "Part of an envelope cannot be read, or does not fit the other parts.",
     "bad_frame": "A frame to or from a relay cannot be read.",
     "bad_listing": "A listing cannot be read, has expired, or shows receipts that do not count.",
     "bad_message": "A message's body is not valid for its kind.",

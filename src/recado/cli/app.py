@@ -13,6 +13,7 @@ from typer.core import TyperGroup, TyperOption
 from recado.cli import (
     calls,
     daemons,
+    first_contact,
     friends,
     gateways,
     hosts,
@@ -54,6 +55,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+register(app, "Start here", first_contact.setup, first_contact.join)
 register(app, "Identity", identity.init, identity.whoami, identity.doctor)
 register(app, "Identity", identity.backup, identity.restore)
 register(app, "Friends", friends.add, friends.invite, friends.requests, friends.accept)

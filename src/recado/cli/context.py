@@ -98,6 +98,11 @@ class CommandContext:
                 return
         raise RecadoError("not_confirmed", "Nothing was changed.", "Answer y to go ahead.")
 
+    def warn(self, notice: str, question: str, *, given: bool) -> None:
+        """Tell the owner what they are choosing and, if they are at a terminal, let them stop."""
+        say(notice)
+        self.confirm(question, given=given or not sys.stdin.isatty())
+
     def require_terminal(self, flag: str) -> None:
         if not sys.stdin.isatty():
             raise RecadoError(

@@ -7,8 +7,8 @@ import typer
 from recado import limits
 from recado.cli import views
 from recado.cli.context import CommandContext, FriendName, Yes, say, with_context
-from recado.render.consent import compare_fingerprints
-from recado.results import Friend, FriendRequest, Me
+from recado.render.consent import LINK, NOSTR, compare_fingerprints
+from recado.results import Friend, FriendRequest, Me, OpenInvite
 
 if TYPE_CHECKING:
     from recado.service.owner import OwnerService
@@ -26,8 +26,13 @@ def add(
     who: Annotated[list[str], typer.Argument(help="A quote, an address or an invite link.")],
     name: LocalName = None,
     note: Annotated[str, typer.Option(help="Shown to them with the request.")] = "",
+    yes: Yes = False,
 ) -> None:
     """Ask someone to be your friend."""
+    from recado.service.first_contact import needs_nostr
+
+    if needs_nostr(" ".join(who)):
+        ctx.warn(f"Their mailbox is on Nostr. {NOSTR}", "Ask them?", given=yes)
 
     async def work(owner: "OwnerService") -> tuple[Me, Friend]:
         return await owner.whoami(), await owner.friends.add(" ".join(who), name=name, note=note)
@@ -41,12 +46,26 @@ def invite(
     hours: Annotated[float, typer.Option(help="How long the link lasts.")] = (
         limits.INVITE_LIFETIME // limits.HOUR
     ),
+    show_all: Annotated[bool, typer.Option("--list", help="List those that still work.")] = False,
+    revoke: Annotated[str | None, typer.Option(metavar="ID", help="Make one stop working.")] = None,
     yes: Yes = False,
 ) -> None:
     """Make a link that its first user becomes your friend with."""
-    ctx.confirm("Whoever uses this link first becomes your friend. Make it?", given=yes)
-    made = ctx.run(lambda owner: owner.friends.invite(lifetime=hours * limits.HOUR))
-    ctx.show(made, views.invite)
+
+    async def revoke_first(owner: "OwnerService") -> list[OpenInvite]:
+        await owner.friends.revoke_invite(revoke or "")  # before a waiting use of it is collected
+        await ctx.collect(owner)
+        return await owner.friends.invites()
+
+    if revoke is not None:
+        left = ctx.run(revoke_first, collect=False)
+        ctx.show(left, lambda _: f"That link no longer works.\n{views.invites(left)}")
+    elif show_all:
+        ctx.show(ctx.run(lambda owner: owner.friends.invites()), views.invites)
+    else:
+        ctx.confirm(f"{LINK} Make it?", given=yes)
+        made = ctx.run(lambda owner: owner.friends.invite(lifetime=hours * limits.HOUR))
+        ctx.show(made, views.invite)
 
 
 def requests(ctx: CommandContext) -> None:

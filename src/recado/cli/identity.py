@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from recado.cli import views
-from recado.cli.context import CommandContext
+from recado.cli.context import CommandContext, Yes, run_loop
 from recado.errors import RecadoError
+from recado.render.consent import NOSTR
 from recado.results import Finding, Me
 from recado.service.backup import restore as restore_home
 from recado.service.setup import Settings
@@ -32,14 +33,22 @@ def init(
         str | None,
         typer.Option(metavar="SECRET", help="If the relay needs one. Or set RECADO_RELAY_SECRET."),
     ] = None,
+    nostr: Annotated[bool, typer.Option("--nostr", help="Have it on public relays.")] = False,
+    yes: Yes = False,
 ) -> None:
-    """Make your identity. Run it again to change your name or relay; the keys stay."""
-    if relay is not None and no_relay:
-        raise typer.BadParameter("Give --relay or --no-relay, not both.")
+    """Make your identity. Run it again to change your name or mailbox; the keys stay."""
+    if (relay is not None) + no_relay + nostr > 1:
+        raise typer.BadParameter("Give only one of --relay, --no-relay and --nostr.")
     settings = Settings(name, relay, no_relay, allow_http, relay_secret)
+    if nostr:
+        from recado.service import first_contact
+
+        first_contact.require_nostr_allowed()
+        ctx.warn(NOSTR, "Keep your mailbox there?", given=yes)
+        settings = run_loop(first_contact.on_nostr(ctx.home, settings))
 
     async def work(owner: "OwnerService") -> Me:
-        owner.change_settings(settings)
+        await owner.change_settings(settings)
         await ctx.collect(owner)
         return await owner.whoami()
 

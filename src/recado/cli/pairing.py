@@ -9,7 +9,7 @@ import typer
 
 from recado.cli import views
 from recado.cli.context import CommandContext, Yes, say
-from recado.render.consent import compare_fingerprints
+from recado.render.consent import NOSTR, compare_fingerprints, mailbox_of
 from recado.results import Friend, FriendRequest
 from recado.util.escaping import one_line
 
@@ -31,17 +31,27 @@ def pair(
     """Become verified friends by a short code that you can say aloud."""
 
     async def make_code(owner: "OwnerService") -> Friend:
+        me = await owner.whoami()
+
         async def approve(guest: FriendRequest) -> bool:
             say(f"{guest.quote} has the code, and calls themselves: {one_line(guest.name)}")
-            say(compare_fingerprints(await owner.whoami(), guest))
+            if guest.nostr:
+                say(mailbox_of(guest))
+            say(compare_fingerprints(me, guest))
             return yes or await _agrees("Become friends?")
 
         def show(made: str) -> None:
             say(f"code: {made}\nWithin ten minutes, your friend runs `recado pair` with it.")
+            if place := me.address.partition("@")[2]:
+                say(f"If their mailbox is elsewhere, they run: recado pair {made}@{place}")
 
         return await owner.offer_code(show, approve, at)
 
     if code:
+        from recado.service.first_contact import needs_nostr
+
+        if needs_nostr(" ".join(code)):
+            say(f"Their mailbox is on Nostr. {NOSTR}")
         ctx.confirm("Whoever made this code becomes your friend. Go on?", given=yes)
         say("Waiting for your friend to approve.")
         friend = ctx.run(lambda owner: owner.pair(" ".join(code), at), collect=False)

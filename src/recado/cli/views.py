@@ -1,15 +1,27 @@
 """Results as people read them. Whatever someone else wrote is escaped first."""
 
 import json
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
 from rich.cells import cell_len
 
-from recado.render.consent import compare_fingerprints
+from recado.render.consent import compare_fingerprints, mailbox_of
 from recado.render.friends import UNENCRYPTED, their_hold, verification
 from recado.render.messages import PERHAPS_NOT, wire_warning
-from recado.results import Finding, Friend, FriendRequest, Grant, Invite, Mail, Me, Page, Sent
+from recado.results import (
+    Finding,
+    Friend,
+    FriendRequest,
+    Grant,
+    Invite,
+    Mail,
+    Me,
+    OpenInvite,
+    Page,
+    Sent,
+)
 from recado.util.escaping import fenced, one_line, spaced, visible
 
 _MEANING = {
@@ -29,7 +41,7 @@ def me(me: Me) -> str:
         ("fingerprint", spaced(me.fingerprint)),
     ]
     return table(rows) + (
-        f"\n\nA friend adds you with: recado add {me.address}" if me.relay else ""
+        f"\n\nA friend adds you with: recado add {me.address}" if me.relay or me.nostr else ""
     )
 
 
@@ -46,18 +58,37 @@ def added(me: Me, added: Friend) -> str:
 
 def invite(invite: Invite) -> str:
     return (
-        f"{invite.link}\n\nSend it privately. It works once, until {when(invite.expires_at)}. "
-        "Your friend runs: recado add LINK"
+        f"{invite.link}\n\nSend it privately. It works once, until {when(invite.expires_at)}, "
+        f"unless you run `recado invite --revoke {invite.id}`.\nYour friend runs: recado join LINK"
     )
 
 
+def invites(invites: list[OpenInvite]) -> str:
+    rows = [(invite.id, when(invite.expires_at)) for invite in invites]
+    return table([("ID", "WORKS UNTIL"), *rows]) if rows else "No invite link is open."
+
+
+def settled(me: Me) -> str:
+    place = f"on Nostr, at {', '.join(me.nostr)}" if me.nostr else f"at {me.relay}"
+    return f"You are {me.name} ({me.quote}). Your mailbox is {place}."
+
+
+def joined(friend: Friend) -> str:
+    write = f'recado send {shlex.quote(friend.name)} "Hello"'
+    if friend.state == "invited":
+        return f"{friend.name} is your verified friend once they next connect. Write now: {write}"
+    return f"{friend.name} is your verified friend. Write with: {write}"
+
+
 def stranger(request: FriendRequest) -> str:
+    if not request.encrypted:
+        place = f"{UNENCRYPTED}: {request.relay}"
+    else:
+        place = mailbox_of(request) if request.nostr else f"relay: {request.relay or 'none'}"
     lines = [
         f"Request {request.id} from {request.quote}",
         f"  calls themselves: {one_line(request.name)}",
-        f"  relay: {request.relay or 'none'}"
-        if request.encrypted
-        else f"  {UNENCRYPTED}: {request.relay}",
+        f"  {place}",
     ]
     if request.note:
         lines.append(fenced(request.note))

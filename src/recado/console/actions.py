@@ -73,6 +73,13 @@ async def _friend(owner: OwnerService, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
+async def _link(owner: OwnerService, verb: str, form: Form) -> str:
+    if verb != "revoke":
+        raise _no_such_action()
+    await owner.friends.revoke_invite(form["id"])
+    return "That link no longer works."
+
+
 async def _talk(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "send":
@@ -137,6 +144,7 @@ def _no_such_action() -> RecadoError:
 _SUBJECTS = {
     "request": _request,
     "friend": _friend,
+    "link": _link,
     "talk": _talk,
     "room": _room,
     "listing": _listing,

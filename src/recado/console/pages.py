@@ -69,7 +69,7 @@ async def message(owner: OwnerService, query: Form) -> Content:
 
 
 async def friends(owner: OwnerService, query: Form) -> Content:
-    return {"friends": await owner.friends.all()}
+    return {"friends": await owner.friends.all(), "invites": await owner.friends.invites()}
 
 
 async def friend(owner: OwnerService, query: Form) -> Content:

@@ -2,20 +2,32 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from recado import limits
-from recado.contacts import lifecycle, names, requests
+from recado.contacts import lifecycle, links, names, own_card, requests
 from recado.contacts.card_lookup import find_card
 from recado.errors import RecadoError
 from recado.protocol.address import Target, parse_target
 from recado.protocol.card import read_card
+from recado.protocol.link_marks import LinkState
 from recado.store import channels
 from recado.store.home import Home
-from recado.store.peers import Friendship, Person
+from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
 from recado.store.requests import RequestRow
+from recado.transport.relay import Relays
 from recado.util.sqlite import Database
 from recado.util.text import check_text
+
+
+class Found(NamedTuple):
+    """Whom a target stands for."""
+
+    card: bytes
+    link: LinkState  # OPEN if it is no link
 
 
 async def add(
@@ -25,66 +37,116 @@ async def add(
     note: str,
     *,
     may_accept: bool,
+    may_use_nostr: bool = False,
     pinned: bytes | None = None,
     on_asked: Callable[[int], object] | None = None,
 ) -> int:
     """Ask, or accept if they have asked us, and give their id.
 
     Without `may_accept`, a request that awaits the owner, or that they rejected, is an error.
+    Without `may_use_nostr`, so is a mailbox on Nostr, unless ours is there too.
     `pinned` is the fingerprint that they must have. `on_asked` runs in the commit that asks them.
     """
-    db, target = home.db, parse_target(typed)
+    db, profile = home.db, Profile.of(home.db)
+    target, us = parse_target(typed), profile.identity.fingerprint
     _check_note(note)
-    relay = _relay_of(db, target)
+    may_use_nostr = may_use_nostr or profile.nostr is not None
+    target = _placed(profile, target, may_use_nostr)
     if not may_accept:  # before their relay is contacted
         for earlier in RequestRow.remembered(db):
             if requests.present(earlier).quote == target.quote:
                 raise _owners_decision(earlier)
-    card = await find_card(target, relay, pinned)
-    fingerprint = read_card(card).fingerprint
-    with home.write():
-        request = next((r for r in RequestRow.remembered(db) if r.fingerprint == fingerprint), None)
-        if request and not may_accept:
-            raise _owners_decision(request)
-        known = Person.with_fingerprint(db, fingerprint)
-        name = None if name is None else names.free_choice(db, name, known)
-        if known and known.blocked:
-            raise RecadoError(
-                "blocked",
-                f"{known.name} is blocked.",
-                f"The owner can lift that with `recado unblock {known.name}`.",
-            )
-        endpoint = lifecycle.pin_card(db, card)
-        if name:
-            names.rename(db, endpoint.id, name)
-        # Anyone can write a link for keys that they know, so an agent's verifies no known peer.
-        if target.invitation and (may_accept or not known):
-            lifecycle.mark_verified(db, endpoint.id)
-        if request and not request.rejected:
-            endpoint.relay = relay
-            names.adopt_suggestion(db, endpoint.id, request.name)
-            lifecycle.begin(home, endpoint, request.token)
-        elif endpoint.state != Friendship.ACTIVE or _is_shut_out(db, endpoint.id):
-            endpoint.relay, endpoint.note = relay, note
-            endpoint.invite = target.invitation.secret if target.invitation else None
-            lifecycle.ask(home, endpoint)
-        if on_asked:
-            on_asked(endpoint.id)
+    async with Relays() as relays:
+        found = await look_up(relays, target, us, pinned)
+        if read_card(found.card).nostr and not may_use_nostr:
+            raise _needs_owner()
+        with home.write():
+            endpoint = _befriend(home, target, found, name, note, may_accept)
+            if on_asked:
+                on_asked(endpoint.id)
+        if target.nostr and target.invitation and endpoint.invite and found.link is LinkState.OPEN:
+            await links.claim(relays, target.nostr, target.invitation, us)
     return endpoint.id
 
 
-def _relay_of(db: Database, target: Target) -> str:
-    """The relay to look them up at, once it is clear that there is any point."""
-    profile = Profile.of(db)
-    ours = profile.require_relay()
+async def look_up(
+    relays: Relays, target: Target, us: bytes | None, pinned: bytes | None = None
+) -> Found:
+    """Fetch the card of a target that says where it is, and see whether its link is used up."""
+    link, claims = target.invitation, None
+    if link and link.expires_at < time.time():
+        raise RecadoError("link_expired", "That invite link has expired.", "Ask for a new one.")
+    if link and target.nostr:
+        claims = relays.nostr.start(links.claims(relays, target.nostr, link))
+    card = await find_card(relays, target, pinned)
+    state = links.state_of(read_card(card).closed_links, link, us) if link else LinkState.OPEN
+    if link and claims and state is LinkState.OPEN:
+        state = links.state_of(await claims, link, us)
+    return Found(card, state)
+
+
+def _befriend(
+    home: Home, target: Target, found: Found, name: str | None, note: str, may_accept: bool
+) -> Endpoint:
+    db, card, link = home.db, read_card(found.card), target.invitation
+    request = next(
+        (r for r in RequestRow.remembered(db) if r.fingerprint == card.fingerprint), None
+    )
+    if request and not may_accept:
+        raise _owners_decision(request)
+    known = Person.with_fingerprint(db, card.fingerprint)
+    name = None if name is None else names.free_choice(db, name, known)
+    if known and known.blocked:
+        raise RecadoError(
+            "blocked",
+            f"{known.name} is blocked.",
+            f"The owner can lift that with `recado unblock {known.name}`.",
+        )
+    own_card.require_able_to_answer(db, card)
+    endpoint = lifecycle.pin_card(db, found.card)
+    relay = target.relay or read_card(endpoint.card).relay
+    if name:
+        names.rename(db, endpoint.id, name)
+    elif link and link.name:
+        names.adopt_suggestion(db, endpoint.id, link.name)
+    # Anyone can write a link for keys that they know, so an agent's verifies no known peer.
+    if link and (may_accept or not known):
+        lifecycle.mark_verified(db, endpoint.id)
+    is_repeat = found.link is LinkState.OURS and endpoint.state != Friendship.REMOVED
+    if request and not request.rejected:
+        endpoint.relay = relay
+        names.adopt_suggestion(db, endpoint.id, request.name)
+        lifecycle.begin(home, endpoint, request.token)
+    elif not is_repeat and (endpoint.state != Friendship.ACTIVE or _is_shut_out(db, endpoint)):
+        if found.link is not LinkState.OPEN:
+            raise links.closed(found.link)
+        endpoint.relay, endpoint.note = relay, note
+        endpoint.invite = link.secret if link else None
+        lifecycle.ask(home, endpoint)
+    return endpoint
+
+
+def _placed(profile: Profile, target: Target, may_use_nostr: bool) -> Target:
+    """The target with the relays to look them up at, once it is clear that there is any point."""
+    profile.require_mailbox()
     if target.quote == profile.present().quote:
         raise RecadoError(
             "own_quote", "That is your own quote.", "Give it to your friend, or add theirs."
         )
-    if target.invitation and target.invitation.expires_at < time.time():
-        raise RecadoError("link_expired", "That invite link has expired.", "Ask for a new one.")
-    profile.require_tls(target.relay or ours)
-    return target.relay or ours
+    if relay := target.relay or (profile.relay if target.nostr is None else None):
+        profile.require_tls(relay)
+        return replace(target, relay=relay)
+    if not may_use_nostr:
+        raise _needs_owner()
+    return replace(target, nostr=profile.nostr_relays_to_ask(target.nostr))
+
+
+def _needs_owner() -> RecadoError:
+    return RecadoError(
+        "owner_only",
+        "Their mailbox is on Nostr's public relays, which only the owner may choose to use.",
+        "The owner can add them with `recado add`.",
+    )
 
 
 def _check_note(note: str) -> None:
@@ -97,8 +159,11 @@ def _check_note(note: str) -> None:
     check_text(note)
 
 
-def _is_shut_out(db: Database, peer: int) -> bool:
-    problem = channels.problem(db, peer)
+def _is_shut_out(db: Database, endpoint: Endpoint) -> bool:
+    """Whether they may have ended it. On Nostr, the only sign is that no receipt comes."""
+    if endpoint.nostr:
+        return channels.get(db, endpoint.id).resends > 0
+    problem = channels.problem(db, endpoint.id)
     return problem is not None and problem.code == "unknown_token"
 
 

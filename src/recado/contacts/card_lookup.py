@@ -2,18 +2,34 @@
 
 from contextlib import suppress
 
-from recado.errors import Malformed, RecadoError
+from recado.errors import Malformed, RecadoError, listed
 from recado.protocol.address import Target
-from recado.protocol.card import verify_card
+from recado.protocol.card import read_card, verify_card
 from recado.protocol.quote import prefix_of, quote_of
+from recado.transport.nostr import records
 from recado.transport.relay import RelayLink, Relays
 
 
-async def find_card(target: Target, relay: str, pinned: bytes | None) -> bytes:
-    """Look someone up at a relay. A link, or `pinned`, says which keys they must have."""
-    fingerprint = target.invitation.fingerprint if target.invitation else pinned
-    async with Relays() as relays:
-        return await card_at(await relays.link(relay), target.quote, fingerprint)
+async def find_card(relays: Relays, target: Target, pinned: bytes | None) -> bytes:
+    """Look someone up where the target says. A link, or `pinned`, fixes their keys."""
+    link = target.invitation
+    fingerprint = link.fingerprint if link else pinned
+    if target.relay:
+        return await card_at(await relays.link(target.relay), target.quote, fingerprint)
+    publisher = link.publisher if link else None
+    offered = await records.look_up(relays.nostr, target.nostr or (), target.quote, publisher)
+    by_age = sorted(offered, key=lambda signed: read_card(signed).serial)
+    newest = {read_card(signed).fingerprint: signed for signed in by_age}
+    matches = [signed for theirs, signed in newest.items() if fingerprint in (theirs, None)]
+    if len(matches) > 1:
+        raise _ambiguous("those Nostr relays", target.quote)
+    if not matches:
+        raise RecadoError(
+            "unknown_quote",
+            f"Nobody with the quote {target.quote} was found on {listed(target.nostr or ())}.",
+            "Check the words, or ask your friend to run `recado doctor` and send a new link.",
+        )
+    return matches[0]
 
 
 async def card_at(link: RelayLink, quote: str, fingerprint: bytes | None) -> bytes:
@@ -31,11 +47,7 @@ async def card_at(link: RelayLink, quote: str, fingerprint: bytes | None) -> byt
     if len(matches) == 1:
         return cards[matches[0]]
     if matches:
-        raise RecadoError(
-            "ambiguous_quote",
-            f"Several identities at {relay} have the quote {quote}.",
-            "One may be an impostor. Ask your friend for a link from `recado invite`.",
-        )
+        raise _ambiguous(relay, quote)
     if near and not fingerprint:
         # The right word is not offered: it is the one check that this is who the owner meant.
         raise RecadoError(
@@ -57,4 +69,12 @@ def key_mismatch(relay: str) -> RecadoError:
         f"The relay at {relay} offered keys that are not your friend's current ones. "
         "They were refused.",
         "Nothing was sealed to them. If it lasts, your friend should move to another relay.",
+    )
+
+
+def _ambiguous(place: str, quote: str) -> RecadoError:
+    return RecadoError(
+        "ambiguous_quote",
+        f"Several identities at {place} have the quote {quote}.",
+        "One may be an impostor. Ask your friend for a link from `recado invite`.",
     )

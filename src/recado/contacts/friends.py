@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from recado import limits
-from recado.contacts import adding, lifecycle, names, requests, resolve
+from recado.contacts import adding, lifecycle, links, names, own_card, requests, resolve
 from recado.errors import RecadoError
 from recado.protocol.address import address_of
-from recado.protocol.card import read_card
+from recado.protocol.card import Card, read_card
 from recado.protocol.quote import check_fingerprint
-from recado.results import Friend, FriendRequest, Invite, moment
+from recado.results import Friend, FriendRequest, Invite, OpenInvite, moment
 from recado.store import channels, conversations, inbox
 from recado.store import requests as stored_requests
 from recado.store.direct_addresses import DirectAddress
@@ -16,6 +16,7 @@ from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, GatewayContact, Person
 from recado.store.profile import Profile
 from recado.store.requests import RequestRow
+from recado.transport.nostr import candidates
 from recado.util.sqlite import Database
 
 
@@ -31,7 +32,13 @@ class Friends:
     async def add(self, target: str, *, name: str | None = None, note: str = "") -> Friend:
         """Ask someone by quote, address or invite link. If they have asked, the owner accepts."""
         peer = await adding.add(
-            self._home, target, name, note, may_accept=self._may_accept, on_asked=self._check_send
+            self._home,
+            target,
+            name,
+            note,
+            may_accept=self._may_accept,
+            may_use_nostr=self._may_accept,
+            on_asked=self._check_send,
         )
         return present(self._db, peer)
 
@@ -44,7 +51,17 @@ class Friends:
                 "Choose a time in between.",
             )
         with self._home.write():
-            return requests.make_invite(self._db, lifetime)
+            return links.make(self._db, lifetime)
+
+    async def invites(self) -> list[OpenInvite]:
+        """List the links that still work, as far as this home has heard."""
+        return links.open_ones(self._db)
+
+    async def revoke_invite(self, invite_id: str) -> list[OpenInvite]:
+        """Make a link stop working, and list those that still do."""
+        with self._home.write():
+            links.revoke(self._db, invite_id)
+        return links.open_ones(self._db)
 
     async def requests(self) -> list[FriendRequest]:
         """List the friend requests that wait for the owner, oldest first."""
@@ -63,8 +80,8 @@ class Friends:
             request = requests.named(db, request_id)
             if fingerprint is not None:
                 check_fingerprint(fingerprint, request.fingerprint)
-            if not request.gateway and (relay := read_card(request.card).relay):
-                Profile.of(db).require_tls(relay)
+            if not request.gateway:
+                _require_reachable(db, read_card(request.card))
             if name is not None:
                 name = names.free_choice(db, name, Person.with_fingerprint(db, request.fingerprint))
             peer = requests.admit(self._home, request, verified=bool(fingerprint), name=name)
@@ -80,7 +97,7 @@ class Friends:
         return Friend(
             name=shown.name,
             quote=shown.quote,
-            address=address_of(shown.quote, shown.relay),
+            address=address_of(shown.quote, shown.relay, shown.nostr),
             fingerprint=shown.fingerprint,
             state=Friendship.REMOVED.value,
             encrypted=shown.encrypted,
@@ -161,7 +178,8 @@ def present(db: Database, peer: int) -> Friend:
     if endpoint.gateway:
         address = GatewayContact.get(db, peer).place
     else:
-        address = address_of(person.quote, endpoint.relay)
+        on_nostr = endpoint.nostr.relays if endpoint.nostr else ()
+        address = address_of(person.quote, endpoint.relay, on_nostr)
     return Friend(
         name=person.name,
         quote=person.quote,
@@ -183,6 +201,18 @@ def present(db: Database, peer: int) -> Friend:
 def _route(endpoint: Endpoint, direct: DirectAddress | None) -> str | None:
     if endpoint.gateway:
         return endpoint.gateway
-    if direct and (not endpoint.relay or (direct.place and not direct.failed_at)):
+    if direct and (not endpoint.mailbox or (direct.place and not direct.failed_at)):
         return "direct"
+    if endpoint.nostr:
+        return "nostr"
     return "relay" if endpoint.relay else None
+
+
+def _require_reachable(db: Database, card: Card) -> None:
+    """Refuse a friend whom the owner's settings, or their release, would cut off."""
+    own_card.require_able_to_answer(db, card)
+    if card.relay:
+        Profile.of(db).require_tls(card.relay)
+    elif card.nostr:
+        candidates.require_allowed()
+        Profile.of(db).contactable(card.nostr.relays)

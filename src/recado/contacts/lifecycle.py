@@ -141,7 +141,9 @@ def adopt_card(db: Database, endpoint: Endpoint, signed_card: bytes) -> bool:
     if new.serial <= old.serial:
         return False
     # A past friend's new relay is a stranger's, which only the owner's consent lets us contact.
-    has_moved = new.relay != old.relay and endpoint.state != REMOVED
+    has_moved = new.mailbox != old.mailbox and endpoint.state != REMOVED
+    if new.nostr != old.nostr and endpoint.state == REMOVED:
+        channels.apply(db, endpoint.id, delivery.Abandoned())
     if has_moved:
         endpoint.relay = new.relay
     endpoint.card = signed_card

@@ -1,23 +1,20 @@
-"""Friend requests that come in, and the invite links that let one skip the owner."""
+"""Friend requests that come in. One that brings an invite link skips the owner."""
 
 import secrets
 import time
 
 from recado import limits
-from recado.contacts import lifecycle, names
+from recado.contacts import lifecycle, links, names
 from recado.errors import Malformed, RecadoError
 from recado.protocol import pasted, wire
-from recado.protocol.address import Invitation, link_of
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
-from recado.protocol.frames import digest
 from recado.protocol.quote import quote_in, quote_of
-from recado.results import FriendRequest, Invite, moment
+from recado.results import FriendRequest
 from recado.store import arrivals, peers
 from recado.store import requests as stored
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
-from recado.store.profile import Profile
 from recado.store.requests import RequestRow
 from recado.util.sqlite import Database
 
@@ -26,13 +23,15 @@ def present(request: RequestRow) -> FriendRequest:
     if request.gateway:
         code = request.token.decode()
         return FriendRequest(request.id, request.name, code, "", "", request.place, encrypted=False)
+    card = read_card(request.card)
     return FriendRequest(
         id=request.id,
         name=request.name,
         quote=quote_of(request.fingerprint),
         fingerprint=request.fingerprint.hex(),
         note=request.note,
-        relay=read_card(request.card).relay,
+        relay=card.relay,
+        nostr=card.nostr_relays,
     )
 
 
@@ -77,8 +76,8 @@ def admit(home: Home, request: RequestRow, *, verified: bool, name: str | None =
     return endpoint.id
 
 
-def on_request(home: Home, batch: Batch, introduction: Introduction) -> None:
-    """Put a request to the owner, unless they have consented already."""
+def on_request(home: Home, batch: Batch, introduction: Introduction) -> int | None:
+    """Put a request to the owner or, if they have consented already, give the friend's id."""
     db = home.db
     card = verify_card(introduction.card, batch.sender)
     known = Endpoint.of_friend(db, batch.sender)
@@ -97,21 +96,24 @@ def on_request(home: Home, batch: Batch, introduction: Introduction) -> None:
     if carried_kind and carried_kind.in_requests:
         request.carried = wire.encode(introduction.carried)
     secret = introduction.invite
-    has_link = secret is not None and stored.spend_invite(db, digest(secret))
+    has_link = secret is not None and links.spend(db, secret, batch.sender)
+    is_friend = known and known.state == Friendship.ACTIVE and known.their_token == batch.grant
+    if is_friend and not has_link and (batch.items or batch.after):
+        return endpoint_of(db, request).id  # more mail, written before our acceptance came
     if has_link or (known and known.state != Friendship.REMOVED):
-        admit(home, request, verified=has_link)
-        return
+        return admit(home, request, verified=has_link)
     stored.delete_expired(db)
     if earlier := RequestRow.sent_by(db, batch.sender):
         request.rejected = earlier.rejected and earlier.token == request.token
         # An id stands for what the owner was shown, and another relay is another question.
-        if read_card(earlier.card).relay == card.relay:
+        if read_card(earlier.card).mailbox == card.mailbox:
             request.id = earlier.id
         else:
             stored.delete(db, batch.sender)
     request.save(db)
     if len(RequestRow.waiting(db)) > limits.WAITING_REQUESTS:
         raise Malformed("too_many_requests")  # undoes the above; its sender will ask again
+    return None
 
 
 def on_withdrawal(db: Database, batch: Batch) -> None:
@@ -120,13 +122,3 @@ def on_withdrawal(db: Database, batch: Batch) -> None:
     if request is None or request.token != batch.grant or request.rejected:
         raise Malformed("ended_friendship")
     stored.delete(db, batch.sender)
-
-
-def make_invite(db: Database, lifetime: float) -> Invite:
-    """Make a link. Only its secret's hash is kept, so that a stolen home yields no link."""
-    profile = Profile.of(db)
-    relay = profile.require_relay()
-    expires_at = int(time.time() + lifetime)
-    invitation = Invitation(profile.identity.fingerprint, secrets.token_bytes(16), expires_at)
-    stored.add_invite(db, digest(invitation.secret), expires_at)
-    return Invite(link_of(invitation, relay), moment(expires_at))

@@ -36,7 +36,7 @@ class DirectSender:
             self._reached.pop(endpoint.id, None)
             return None
         is_resting = abs(time.time() - (address.failed_at or 0)) < limits.DIRECT_REST
-        return None if is_resting and endpoint.relay else address
+        return None if is_resting and endpoint.mailbox else address
 
     async def find(self, address: DirectAddress) -> None:
         """Find the listener on its known ports, or else on the usual ports of its known hosts."""

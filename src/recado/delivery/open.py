@@ -18,11 +18,15 @@ from recado.util.sqlite import Database
 log = logging.getLogger(__name__)
 
 
-def open_or_drop(home: Home, sealed: bytes) -> None:
+class Early(Exception):
+    """The envelope follows one that has not come. Nothing was changed: open it later."""
+
+
+def open_or_drop(home: Home, sealed: bytes, *, may_wait: bool = False) -> None:
     """Open an envelope. One that is of no use is dropped, so that it blocks no other."""
     try:
-        open_envelope(home, sealed)
-    except StorageError:
+        open_envelope(home, sealed, may_wait=may_wait)
+    except (StorageError, Early):
         raise
     except RecadoError as error:
         log.info("Dropped an envelope: %s", error.code)
@@ -30,8 +34,11 @@ def open_or_drop(home: Home, sealed: bytes) -> None:
         log.exception("Dropped an envelope that could not be handled")
 
 
-def open_envelope(home: Home, sealed: bytes) -> None:
-    """Act on an envelope. Raises Malformed, having changed nothing, if it is of no use."""
+def open_envelope(home: Home, sealed: bytes, *, may_wait: bool = False) -> None:
+    """Act on an envelope. Raises Malformed, having changed nothing, if it is of no use.
+
+    With `may_wait`, it raises Early instead of asking the sender for what is missing.
+    """
     db = home.db
     me = Profile.of(db).identity
     signed = envelope.unwrap(me, sealed)
@@ -62,9 +69,11 @@ def open_envelope(home: Home, sealed: bytes) -> None:
         elif batch.bye:
             requests.on_withdrawal(db, batch)
         elif endpoint and _is_same(batch.token, endpoint.our_token):
-            _on_batch(home, endpoint, batch)
+            _on_batch(home, endpoint, batch, may_wait)
         elif batch.request and batch.token is None:
-            requests.on_request(home, batch, batch.request)
+            peer = requests.on_request(home, batch, batch.request)
+            if peer and (batch.items or batch.after):  # written behind an invite link
+                _on_batch(home, Endpoint.get(db, peer), batch, may_wait)
         else:
             raise Malformed("ended_friendship")
 
@@ -93,12 +102,15 @@ def _on_goodbye(home: Home, endpoint: Endpoint, batch: Batch) -> None:
         callback(home, endpoint.id, batch.farewell)
 
 
-def _on_batch(home: Home, endpoint: Endpoint, batch: Batch) -> None:
+def _on_batch(home: Home, endpoint: Endpoint, batch: Batch, may_wait: bool) -> None:
     db, peer = home.db, endpoint.id
+    follows_gap = _follows_gap(db, peer, batch)
+    if follows_gap and may_wait:
+        raise Early
     # A batch that shows our token is their acceptance, and brings theirs.
     if endpoint.state == Friendship.INVITED or not _is_same(batch.grant, endpoint.their_token):
         lifecycle.begin(home, endpoint, batch.grant)
-    follows_gap = _follows_gap(db, peer, batch)
+    asked_for = batch.after if batch.wants_receipt and not follows_gap else None
     items = () if follows_gap else batch.items  # order is kept by taking none ahead of its turn
     new = arrivals.store(db, peer, items) if items else []
     arrived = delivery.BatchArrived(
@@ -106,7 +118,7 @@ def _on_batch(home: Home, endpoint: Endpoint, batch: Batch) -> None:
         receipted_upto=_take_receipts(db, peer, batch),
         wants_resend=batch.resend,
         follows_gap=follows_gap,
-        last_id=items[-1].id if items else None,
+        last_id=items[-1].id if items else asked_for,
     )
     channels.apply(db, peer, arrived)
     for name, run in itertools.groupby(new, lambda arrival: arrival[1].kind):

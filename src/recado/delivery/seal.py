@@ -18,6 +18,7 @@ from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
 from recado.store.record import dump_problem
+from recado.transport.mailbox import Deposit
 from recado.util.sqlite import Database
 
 
@@ -25,17 +26,15 @@ class SealedBatch(NamedTuple):
     """An envelope, and what becomes true once it is deposited."""
 
     peer: int
-    to: bytes
-    token: bytes | None
-    envelope: bytes
+    deposit: Deposit
     sealed_in: DeliveryState
     upto: int  # the row of its last message
     reported: list[int]  # the rows whose read receipts it carries
 
 
 def has_batch(endpoint: Endpoint, state: DeliveryState) -> bool:
-    """Whether there is anything to seal. Messages wait until the friendship is agreed."""
-    has_messages = endpoint.state == Friendship.ACTIVE and state.cursor < state.queued_upto
+    """Whether there is anything to seal."""
+    has_messages = endpoint.takes_messages and state.cursor < state.queued_upto
     return has_messages or state.acks_due > 0
 
 
@@ -54,7 +53,10 @@ def seal_next(home: Home, peer: int) -> SealedBatch | None:
     upto, reported = state.cursor, list[int]()
     if endpoint.state == Friendship.INVITED:
         batch.request = Introduction(me.signed_card, profile.name, endpoint.note, endpoint.invite)
-        batch.request.carried = _first_carried(home, peer, state)
+        if endpoint.takes_messages:
+            upto, reported = _fill(db, peer, state, batch)
+        else:
+            batch.request.carried = _first_carried(home, peer, state)
     elif endpoint.state == Friendship.REMOVED:
         batch.bye, batch.got, batch.farewell = True, state.last_received, endpoint.farewell
     else:
@@ -69,7 +71,8 @@ def seal_next(home: Home, peer: int) -> SealedBatch | None:
     # A member who has never written may not have the roster that gives us a token of our own.
     is_unknown_to_them = endpoint.join_token and state.last_contact is None
     token = endpoint.join_token if is_unknown_to_them else endpoint.their_token
-    return SealedBatch(peer, endpoint.fingerprint, token, sealed, state, upto, reported)
+    deposit = Deposit(sealed, token, endpoint.invite, has_messages=bool(batch.items))
+    return SealedBatch(peer, deposit, state, upto, reported)
 
 
 def on_deposited(db: Database, batch: SealedBatch, *, is_direct: bool = False) -> None:
@@ -78,7 +81,7 @@ def on_deposited(db: Database, batch: SealedBatch, *, is_direct: bool = False) -
         delivery.Deposited(
             sealed_in=batch.sealed_in,
             upto=batch.upto,
-            digest=None if is_direct else frames.digest(batch.envelope),
+            digest=None if is_direct else frames.digest(batch.deposit.envelope),
             now=time.time(),
             is_request=peers.state_of(db, batch.peer) == Friendship.INVITED,
         )
@@ -133,6 +136,7 @@ def _fill(db: Database, peer: int, state: DeliveryState, batch: Batch) -> tuple[
     batch.items, batch.after = tuple(items), outbox.unreceipted_id(db, state)
     batch.got, batch.read = state.last_received, tuple(read.values())
     batch.resend = state.resends_wanted > 0
+    batch.wants_receipt = bool(batch.after and not items and state.resends)
     return upto, list(read)
 
 

@@ -1,4 +1,4 @@
-"""Taking envelopes to friends: directly, or else to their relays.
+"""Taking envelopes to friends: directly, or else to their mailboxes.
 
 One envelope is under way for each endpoint, so order needs no care, and whatever is queued
 meanwhile shares the next one. A lone message never waits for company.
@@ -12,19 +12,25 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
+from recado import limits
+from recado.contacts import lifecycle
 from recado.delivery import seal
 from recado.delivery.direct_sender import DirectSender
-from recado.delivery.relay_receiver import RelayReceiver
 from recado.delivery.seal import SealedBatch
+from recado.delivery.visits import Visits
 from recado.errors import Malformed, RecadoError, RelayError, StorageError, unexpected
 from recado.messages import damage
-from recado.protocol.delivery import Probed
-from recado.store import channels, conversations, outbox
+from recado.protocol.card import verify_card
+from recado.protocol.delivery import DeliveryState, Probed
+from recado.store import channels, conversations, outbox, sync_requests
 from recado.store.home import Home
 from recado.store.leases import Lease, LeaseLost
 from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
-from recado.transport.relay import RelayLink, Relays
+from recado.transport.mailbox import Mailbox, NostrMailbox, RelayMailbox
+from recado.transport.relay import Relays
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +38,12 @@ _BAD_VALUES = Malformed, LookupError, TypeError, ValueError  # of a damaged row
 
 
 class Sender:
-    def __init__(self, home: Home, lease: Lease, relays: Relays, receiver: RelayReceiver) -> None:
+    def __init__(self, home: Home, lease: Lease, relays: Relays, visits: Visits) -> None:
         self._home = home
         self._db = home.db
         self._lease = lease
         self._relays = relays
-        self._receiver = receiver
+        self._visits = visits
         self._direct = DirectSender(home, lease, relays.http)
         self._under_way: set[int] = set()
         self._attempts = asyncio.TaskGroup()
@@ -66,12 +72,19 @@ class Sender:
             if due > now or peer in self._under_way or not self._lease.is_ours():
                 continue
             endpoint, batch = Endpoint.get(self._db, peer), None
-            is_up = self._direct.is_up(peer) or self._relays.is_up(endpoint.relay)
-            if endpoint.state == Friendship.ACTIVE and is_up:
+            if endpoint.state == Friendship.ACTIVE and self._is_up(endpoint):
                 with suppress(*_BAD_VALUES), self._db.transaction():  # `_attempt` reports them
                     batch = seal.seal_next(self._home, peer)
             if batch:
                 yield partial(self._start, peer, batch)
+
+    def _is_up(self, endpoint: Endpoint) -> bool:
+        if self._direct.is_up(endpoint.id) or self._relays.is_up(endpoint.relay):
+            return True
+        with suppress(Malformed):  # `_attempt` reports a damaged card
+            inbox = endpoint.nostr
+            return inbox is not None and any(map(self._relays.nostr.is_up, inbox.relays))
+        return False
 
     def _start(self, peer: int, batch: SealedBatch | None = None) -> None:
         attempt = self._attempt(peer, batch)
@@ -108,7 +121,7 @@ class Sender:
             gateway = home.registry.gateways[endpoint.gateway]
             await gateway.deliver(home, endpoint.id, self._lease, self._relays.http)
         # Only once our mailbox is empty, since their answer may be waiting there.
-        elif seal.is_overdue(endpoint) and self._receiver.is_up_to_date:
+        elif seal.is_overdue(endpoint) and self._visits.is_up_to_date:
             with self._lease.write():
                 seal.abandon(home, endpoint.id)
         elif batch or seal.has_batch(endpoint, channels.get(self._db, endpoint.id)):
@@ -123,24 +136,19 @@ class Sender:
                 await self._direct.find(address)
                 batch = batch or self._seal(endpoint)
                 if batch:
-                    await self._direct.deposit(address, batch.envelope)
+                    await self._direct.deposit(address, batch.deposit.envelope)
                     with self._lease.write_unsynced():
                         seal.on_deposited(self._db, batch, is_direct=True)
                 return
             except RelayError as error:
-                if endpoint.relay is None or error.code == "stale_card":
+                if endpoint.mailbox is None or error.code == "stale_card":
                     raise
-        link = await self._link_to(endpoint)
+        mailbox = self._mailbox_of(endpoint)
+        await mailbox.connect()
         batch = batch or self._seal(endpoint)
         if batch is None:
             return
-        try:
-            await link.deposit(batch.to, batch.token, batch.envelope)
-        except RelayError as error:
-            if error.code == "stale_card":  # it may be the relay's that is stale
-                with suppress(RelayError):
-                    await link.remind(endpoint.fingerprint, endpoint.card)
-            raise
+        await mailbox.deposit(batch.deposit)
         with self._lease.write_unsynced():
             seal.on_deposited(self._db, batch)
 
@@ -149,12 +157,12 @@ class Sender:
             return seal.seal_next(self._home, endpoint.id)
 
     async def _probe(self, endpoint: Endpoint) -> None:
-        """Ask the relay whether it still holds the envelope whose receipt is overdue."""
-        state, is_held = channels.get(self._db, endpoint.id), False
+        """Find out whether their mailbox still holds the envelope whose receipt is overdue."""
+        state = channels.get(self._db, endpoint.id)
+        is_held: bool | None = False
         try:
             if state.digest is not None:
-                link = await self._link_to(endpoint)
-                is_held = await link.holds(endpoint.fingerprint, state.digest)
+                is_held = await self._is_held(endpoint, state, state.digest)
         except RelayError:
             address = self._direct.worth_trying(endpoint)
             if address is None:
@@ -163,13 +171,31 @@ class Sender:
         with self._lease.write():
             channels.apply(self._db, endpoint.id, Probed(state.generation, is_held, time.time()))
 
-    async def _link_to(self, endpoint: Endpoint) -> RelayLink:
-        if endpoint.relay is None:
-            name = conversations.get(self._db, endpoint.id).name
-            raise RecadoError(
-                "no_route",
-                f"{name} has no relay, and no direct address that we know.",
-                "Mail for them stays queued. Pair with `recado pair CODE --at HOST`.",
-            )
-        Profile.of(self._db).require_tls(endpoint.relay)
-        return await self._relays.link(endpoint.relay)
+    async def _is_held(
+        self, endpoint: Endpoint, state: DeliveryState, digest: bytes
+    ) -> bool | None:
+        mailbox = self._mailbox_of(endpoint)
+        if (is_held := await mailbox.holds(digest)) is not None:
+            return is_held
+        if time.time() < state.presumed_lost_at:
+            return True
+        for card in await mailbox.cards():  # they may have other keys by now, or have moved
+            with suppress(Malformed), self._lease.write():
+                verify_card(card, endpoint.fingerprint)
+                lifecycle.adopt_card(self._db, Endpoint.get(self._db, endpoint.id), card)
+        return False if outbox.is_small(self._db, endpoint.id, limits.NOSTR_RESEND_BYTES) else None
+
+    def _mailbox_of(self, endpoint: Endpoint) -> Mailbox:
+        if endpoint.relay:
+            Profile.of(self._db).require_tls(endpoint.relay)
+            return RelayMailbox(self._relays, endpoint.relay, endpoint.card)
+        if inbox := endpoint.nostr:
+            self._relays.nostr.hurry(sync_requests.latest(self._db))
+            allowed = replace(inbox, relays=Profile.of(self._db).contactable(inbox.relays))
+            return NostrMailbox(self._relays, allowed, endpoint.fingerprint)
+        name = conversations.get(self._db, endpoint.id).name
+        raise RecadoError(
+            "no_route",
+            f"{name} has no relay, and no direct address that we know.",
+            "Mail for them stays queued. Pair with `recado pair CODE --at HOST`.",
+        )

@@ -7,13 +7,15 @@ from contextlib import suppress
 from functools import partial
 
 from recado import limits
-from recado.delivery import direct_receiver
-from recado.delivery.relay_receiver import RelayReceiver
+from recado.delivery import direct_receiver, receiver
 from recado.delivery.sender import Sender
+from recado.delivery.visits import Visits
 from recado.errors import StorageError
+from recado.store import nostr
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.leases import DELIVERY, Lease, LeaseLost
+from recado.store.peers import Endpoint
 from recado.transport.relay import Relays
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ async def run_when_leader(home: Home) -> None:
     try:
         while True:
             home.require_in_place()
-            await home.changes.until(lease.acquire)
+            await home.changes.until(partial(lease.acquire, partial(_must_take_over, home, lease)))
             try:
                 # In a task of its own, as `supervise` explains.
                 (fault,) = await asyncio.gather(_work(home, lease), return_exceptions=True)
@@ -42,17 +44,26 @@ async def run_when_leader(home: Home) -> None:
             lease.release()
 
 
+def _must_take_over(home: Home, lease: Lease) -> bool:
+    """Whether the worker is a process of the first release, which cannot move mail on Nostr."""
+    if not lease.is_held_by_first_release():
+        return False
+    return bool(nostr.inbox(home.db)) or any(
+        each.nostr for each in Endpoint.at_relay(home.db, None)
+    )
+
+
 async def _work(home: Home, lease: Lease) -> None:
     async with Relays() as relays, asyncio.TaskGroup() as tasks:
-        receiver = RelayReceiver(home, lease, relays)
+        visits = Visits(home, lease, relays)
         tasks.create_task(_renew(home, lease))
         tasks.create_task(direct_receiver.run(home, lease))
-        tasks.create_task(receiver.run())
+        tasks.create_task(receiver.run(home, lease, relays, visits))
         # Receipts and goodbyes may be waiting, and would make some of the sending needless.
         with suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START):
-                await receiver.has_tried.wait()
-        tasks.create_task(Sender(home, lease, relays, receiver).run())
+                await visits.has_tried.wait()
+        tasks.create_task(Sender(home, lease, relays, visits).run())
         for name, loop in home.registry.background_tasks.items():
             # Each under its own supervisor, so that none can stop the mail.
             tasks.create_task(supervised(home.path, name, partial(loop, home, lease, relays)))

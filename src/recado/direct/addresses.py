@@ -3,9 +3,9 @@
 import time
 
 from recado.protocol import wire
-from recado.protocol.address import is_loopback
 from recado.protocol.delivery import Hurried
 from recado.protocol.direct import Host, Port
+from recado.protocol.urls import is_loopback
 from recado.store import channels, key_values, outbox
 from recado.store.arrivals import Arrivals, well_formed
 from recado.store.direct_addresses import DirectAddress

@@ -9,16 +9,18 @@ from contextlib import AsyncExitStack, suppress
 from aiohttp import web
 
 from recado import limits
-from recado.contacts import friends, lifecycle, names
+from recado.contacts import friends, lifecycle, names, own_card
 from recado.direct import rendezvous
 from recado.direct.addresses import EVERYWHERE, our_host
+from recado.direct.nostr_rendezvous import NostrRendezvous
 from recado.direct.rendezvous import HttpRendezvous, LocalRendezvous, RelayRendezvous, Rendezvous
 from recado.errors import Malformed, RecadoError, RelayError
 from recado.protocol import direct, pairing
-from recado.protocol.address import parse_place
+from recado.protocol.address import parse_code_place
 from recado.protocol.card import read_card
 from recado.protocol.pairing import DONE, GUEST, HOST, OPENING, VERDICT, Code, KeyExchange, Offer
 from recado.protocol.quote import quote_of
+from recado.protocol.urls import parse_place
 from recado.results import Friend, FriendRequest
 from recado.store import direct_addresses, key_values, sync_requests
 from recado.store.direct_addresses import DirectAddress
@@ -52,7 +54,7 @@ async def host(
 ) -> Friend:
     """Make a code, and befriend whoever uses it if the owner approves.
 
-    The code works at our relay, on this machine, and wherever `listen` or `at` serves.
+    The code works at our mailbox's relays, on this machine, and wherever `listen` or `at` serves.
     """
     async with AsyncExitStack() as stack:
         relays = await stack.enter_async_context(Relays())
@@ -75,15 +77,20 @@ async def host(
 
 async def join(home: Home, typed: str, at: str | None) -> Friend:
     """Use another owner's code, and wait for their approval."""
+    typed, relay, nostr = parse_code_place(typed)
     code = pairing.parse_code(typed)
     async with Relays() as relays:
-        meeting, opening = await _find(home, relays, code, at)
+        remote = _remote(home, relays, code.slot, relay, nostr)
+        is_placed = relay is not None or nostr is not None
+        meeting, opening = await _find(relays, code, at, remote, is_placed=is_placed)
         exchange, token = KeyExchange(code, is_host=False), secrets.token_bytes(32)
         exchange.finish(opening)
         if not await meeting.write_step(GUEST, exchange.message + _offer(home, exchange, token)):
             raise _failed("code_used")
         try:
             offer = _read_offer(home, exchange, await _next(meeting, HOST, _ANSWER))
+            if isinstance(meeting, RelayRendezvous):  # so they may have no direct way to us
+                own_card.require_able_to_answer(home.db, read_card(offer.card))
             verdict = await _next(meeting, VERDICT, limits.PAIRING_LIFETIME)
             if not verdict or not exchange.open(VERDICT, verdict, bool):
                 raise _failed("pairing_declined")
@@ -109,14 +116,14 @@ async def _serve(stack: AsyncExitStack, home: Home, at: str | None) -> None:
 
 async def _open(home: Home, relays: Relays) -> tuple[Code, KeyExchange, list[Rendezvous]]:
     """Make a code, and write its opening step. Its number is short while short ones are free."""
-    relay = Profile.of(home.db).identity.card.relay
-    for digits in range(2, 9):
+    ours = Profile.of(home.db).identity.card
+    # On Nostr everyone shares the numbers, and nothing keeps two from taking one at once.
+    for digits in range(5 if ours.nostr else 2, 9):
         code = pairing.new_code(10**digits - 1)
         exchange = KeyExchange(code, is_host=True)
         offered: list[Rendezvous] = [LocalRendezvous(home, code.slot)]
         try:
-            if relay:
-                remote = RelayRendezvous(relays, relay, code.slot)
+            if remote := _remote(home, relays, code.slot, ours.relay, ours.nostr_relays or None):
                 if not await remote.write_step(OPENING, exchange.message):
                     continue
                 offered.append(remote)
@@ -143,7 +150,7 @@ async def _receive(
         await meeting.write_step(HOST, _offer(home, exchange, token))
         card = read_card(offer.card)
         shown = offer.name, quote_of(card.fingerprint), card.fingerprint.hex(), "", card.relay
-        if not await approve(FriendRequest("", *shown)):
+        if not await approve(FriendRequest("", *shown, nostr=card.nostr_relays)):
             raise _failed("pairing_declined")
         origin = (
             await meeting.read_step(rendezvous.ORIGIN)
@@ -158,12 +165,30 @@ async def _receive(
             await _next(meeting, DONE, 2)
 
 
-async def _find(home: Home, relays: Relays, code: Code, at: str | None) -> tuple[Rendezvous, bytes]:
+def _remote(
+    home: Home, relays: Relays, slot: int, relay: str | None, nostr: tuple[str, ...] | None
+) -> Rendezvous | None:
+    """The rendezvous at that relay or on Nostr. With neither, the one where our mailbox is."""
+    profile = Profile.of(home.db)
+    if relay := relay or (profile.relay if nostr is None else None):
+        profile.require_tls(relay)
+        return RelayRendezvous(relays, relay, slot)
+    if nostr is None and not profile.nostr:
+        return None
+    return NostrRendezvous(relays.nostr, profile.nostr_relays_to_ask(nostr), slot)
+
+
+async def _find(
+    relays: Relays, code: Code, at: str | None, remote: Rendezvous | None, *, is_placed: bool
+) -> tuple[Rendezvous, bytes]:
+    """Look at `at` if it is given, else where the code says, else on this machine first."""
     name, port = parse_place(at) if at else (_LOOPBACK, None)
     places = [Place(name, each) for each in ([port] if port else usual_ports())]
-    meeting: Rendezvous | None = await rendezvous.search(relays.http, places, code.slot)
-    if meeting is None and not at and (relay := Profile.of(home.db).identity.card.relay):
-        meeting = RelayRendezvous(relays, relay, code.slot)
+    meeting: Rendezvous | None = None
+    if at or not is_placed:
+        meeting = await rendezvous.search(relays.http, places, code.slot)
+    if meeting is None and not at:
+        meeting = remote
     if meeting is None or not (opening := await meeting.read_step(OPENING)):
         raise _failed("unknown_code")
     return meeting, opening
@@ -281,7 +306,8 @@ def _failed(code: str) -> RecadoError:
     return RecadoError(
         code,
         _FAILURES[code],
-        "Start again with a new code from `recado pair`. With no shared relay, across machines, "
+        "Start again with a new code from `recado pair`, and give it with its @ part. "
+        "With no relay, across machines, "
         "both of you add --at and the address of whoever makes the code, "
         "with its port if that is not a usual one.",
     )

@@ -8,7 +8,7 @@ from aiohttp import web
 from recado.direct import addresses, rendezvous
 from recado.direct.handler import DirectHandler
 from recado.protocol import direct
-from recado.protocol.address import parse_place
+from recado.protocol.urls import parse_place
 from recado.store import key_values
 from recado.store.home import Home
 from recado.store.process_locks import ProcessLock

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.files import encryption, receiving, saving, uploads
+from recado.files import encryption, pieces, receiving, saving, uploads
 from recado.files.receiving import Attached
 from recado.messages.text import Attachment
 from recado.policy.roles import Role
 from recado.store.home import Home
+from recado.store.pieces import PIECE
 from recado.store.profile import Profile
 from recado.store.registry import Kind, Registry
 from recado.transport.relay import Relays
@@ -25,6 +26,7 @@ Progress = Callable[[str, int, int], object]  # a stage, the bytes done and thei
 
 def register(registry: Registry) -> None:
     registry.add_kinds(Kind(uploads.FILE, uploads.on_report, in_rooms=True))
+    registry.add_kinds(Kind(PIECE, pieces.on_arrival, in_rooms=True))
     registry.on_removal.append(uploads.on_removal)
     registry.on_files.append(receiving.on_files)
     registry.background_tasks |= {"uploads": uploads.run, "downloads": receiving.run_prefetches}
@@ -40,7 +42,9 @@ async def encrypted(
     if len(paths) > limits.FILES:
         message = f"A message holds {limits.FILES} files, and this one has {len(paths)}."
         raise RecadoError("too_many_files", message, "Send them as one archive.")
-    advance = _counter(progress, "Encrypting", sum(map(encryption.size_of, paths)))
+    size = sum(map(encryption.size_of, paths))
+    pieces.check_size(home.db, size)
+    advance = _counter(progress, "Encrypting", size)
     files: list[Attachment] = []
     try:
         for path in paths:

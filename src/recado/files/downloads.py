@@ -11,7 +11,7 @@ from filelock import AsyncFileLock
 
 from recado import limits
 from recado.errors import RecadoError, RelayError
-from recado.files import encryption
+from recado.files import encryption, pieces
 from recado.messages.text import Attachment
 from recado.protocol.direct import FILE_REQUEST
 from recado.store import conversations
@@ -28,11 +28,11 @@ _Chunks = AsyncGenerator[bytes, None]
 async def fetch(
     home: Home, relays: Relays, sender: Endpoint, file: Attachment, advance: encryption.Advance
 ) -> Path:
-    """Fetch from the sender's listener if we can, or else from their relay. It is not checked."""
+    """Take it from their messages, their listener or their relay. It is not checked."""
     path, failure = encryption.fetched(home.path, sender.id, file.id), _no_source(home, sender)
     async with AsyncFileLock(f"{path}.lock", mode=0o600):
         with encryption.writing(path), open(path, "ab", opener=encryption.private) as sealed:
-            for source in (_from_listener, _from_relay):
+            for source in (_from_pieces, _from_listener, _from_relay):
                 if sealed.tell() < file.sealed:
                     try:
                         async with aclosing(
@@ -50,6 +50,17 @@ async def fetch(
 async def make_durable(path: Path) -> None:
     with encryption.writing(path), path.open("rb") as file:
         await asyncio.to_thread(os.fsync, file.fileno())
+
+
+async def _from_pieces(
+    home: Home, relays: Relays, sender: Endpoint, file: Attachment, offset: int
+) -> _Chunks:
+    for data in pieces.received(home.db, sender.id, file.id, offset):
+        yield data[: max(file.sealed - offset, 0)]
+        offset += len(data)
+    if sender.nostr and offset < file.sealed and file.size <= limits.PIECES_BYTES:
+        message = "Not all of that file has come, and its sender has been asked for it again."
+        raise RelayError("unknown_file", message, "Try again once their recado has run.")
 
 
 async def _from_listener(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.files import downloads, encryption
+from recado.files import downloads, encryption, pieces
 from recado.files.encryption import Advance
 from recado.files.uploads import FILE, FileReport
 from recado.messages.text import Attachment
@@ -73,7 +73,7 @@ async def receive(
 def on_files(home: Home, peer: int, n: int) -> None:
     """Fetch a message's files at once if its sender has no relay to leave them at."""
     sender = Endpoint.get(home.db, peer)
-    if sender.relay is None and not sender.room_id:
+    if sender.relay is None and (sender.nostr or not sender.room_id):
         home.db.run("INSERT OR IGNORE INTO prefetches VALUES (?, 0)", n)
 
 
@@ -131,5 +131,7 @@ async def _follow_upload(
 
 def _report(home: Home, sender: Endpoint, report: FileReport) -> None:
     with home.write():
+        if report.has or report.damaged:
+            pieces.forget(home.db, sender.id, report.file)
         if Endpoint.get(home.db, sender.id).state == Friendship.ACTIVE:
             outbox.post(home.db, sender.id, FILE, report)

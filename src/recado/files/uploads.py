@@ -9,14 +9,16 @@ from typing import Self
 
 from recado import limits
 from recado.errors import RelayError
-from recado.files import encryption
+from recado.files import encryption, pieces
 from recado.messages.text import Attachment
 from recado.protocol import wire
 from recado.protocol.delivery import back_off
-from recado.store import channels, conversations, messages, outbox
+from recado.store import channels, conversations, messages, outbox, peers
 from recado.store.arrivals import Arrivals, well_formed
 from recado.store.home import Home
 from recado.store.leases import Lease
+from recado.store.peers import Friendship
+from recado.store.pieces import empty_receipted
 from recado.store.profile import Profile
 from recado.store.record import Record
 from recado.transport.relay import RelayLink, Relays
@@ -26,6 +28,7 @@ from recado.util.sqlite import Database
 FILE = "file"
 _LONGEST_WAIT = limits.MINUTE  # a retry that is further off means that the clock was set back
 _PATIENCE = 3  # failures in a row, after which nobody waits for an upload
+_SEALING_BYTES = 64 * limits.KIB  # more than encryption adds to the files of a small message
 _IS_UNWANTED = "NOT EXISTS (SELECT 1 FROM readers WHERE upload = uploads.id)"
 _UPLOADING = "Its files are being uploaded."
 _UNFETCHED = "Its files stay here until they are fetched, which needs `recado listen`."
@@ -68,11 +71,16 @@ class Upload(Record):
         )
 
 
-def begin(db: Database, message: bytes, files: tuple[Attachment, ...], readers: list[int]) -> None:
-    """Offer a message's files to these endpoints, in the transaction that queues it."""
-    for file in files:
-        Upload(file.id, message, file.sealed, time.time()).save(db)
-        db.run_many("INSERT INTO readers VALUES (?, ?)", [(file.id, peer) for peer in readers])
+def begin(home: Home, message: bytes, files: tuple[Attachment, ...], readers: list[int]) -> None:
+    """Offer a message's files to these endpoints, in the transaction that queues it next."""
+    db = home.db
+    pieces.check_size(db, sum(file.size for file in files), readers)
+    uploads = [Upload(file.id, message, file.sealed, time.time()) for file in files]
+    for upload in uploads:
+        upload.save(db)
+        db.run_many("INSERT INTO readers VALUES (?, ?)", [(upload.id, peer) for peer in readers])
+    for upload in uploads:
+        _post_pieces(home, upload, readers)
     _update_status(db, message, _usual_reason(db))
 
 
@@ -100,7 +108,8 @@ def on_report(home: Home, peer: int, arrivals: Arrivals) -> None:
             continue
         if report.has:
             _drop_reader(db, upload.id, peer)
-        elif upload.done == upload.size:  # the relay has lost it, or damaged it
+        elif upload.done == upload.size and not _post_pieces(home, upload, [peer]):
+            # The relay has lost it, or damaged it.
             upload.done, upload.is_stale = 0, report.damaged
             upload.save(db)
         _update_status(db, upload.message, _usual_reason(db))
@@ -120,7 +129,7 @@ def on_removal(home: Home, peer: int) -> None:
 
 def chunk_for(home: Home, friend: int, id: bytes, offset: int) -> bytes | None:
     """Part of a file for the direct route, only to someone whom it was sent to."""
-    readers = {peer for (peer,) in home.db.run("SELECT peer FROM readers WHERE upload = ?", id)}
+    readers = _readers(home.db, id)
     if any(each.id in readers for each in conversations.speakers_bound_by(home.db, friend)):
         with suppress(OSError, ValueError), encryption.sent(home.path, id).open("rb") as file:
             file.seek(offset)
@@ -156,12 +165,35 @@ async def _attend(home: Home, lease: Lease, relays: Relays, upload: Upload) -> N
                 outbox.fail(db, upload.message, "A file of it never left this machine.")
             db.run("DELETE FROM uploads WHERE id = ?", upload.id)
             _update_status(db, upload.message, None)
+            empty_receipted(db)
         path.unlink(missing_ok=True)
     elif relay:
         await _upload(home, lease, await relays.link(relay), upload)
     else:
         with lease.write_unsynced():
+            if _post_pieces(home, upload, _readers(db, upload.id)):  # we have moved to Nostr
+                _update_status(db, upload.message, None)
             db.run("UPDATE uploads SET retry_at = ? WHERE id = ?", time.time() + 1, upload.id)
+
+
+def _post_pieces(home: Home, upload: Upload, readers: list[int]) -> bool:
+    """Send a file inside messages, if that is its way. It then counts as uploaded."""
+    db = home.db
+    total = db.value("SELECT total(size) FROM uploads WHERE message = ?", upload.message)
+    is_small = total <= limits.PIECES_BYTES + _SEALING_BYTES
+    if not (is_small and Profile.of(db).nostr and pieces.are_taken_by(db, readers)):
+        return False
+    if not encryption.sent(home.path, upload.id).exists():  # a backup holds no files
+        return False
+    for peer in readers:
+        if peers.state_of(db, peer) != Friendship.REMOVED:
+            pieces.post(home, upload.id, peer)
+    db.run("UPDATE uploads SET done = size WHERE id = ?", upload.id)
+    return True
+
+
+def _readers(db: Database, id: bytes) -> list[int]:
+    return [peer for (peer,) in db.run("SELECT peer FROM readers WHERE upload = ?", id)]
 
 
 async def _upload(home: Home, lease: Lease, link: RelayLink, upload: Upload) -> None:

@@ -36,6 +36,15 @@ def spec_for(host: str, home: Path, project: Path | None) -> HostSpec:
     return spec
 
 
+def found() -> list[str]:
+    """The hosts on this machine: those that are on the PATH, or have a folder of settings."""
+    return [
+        host
+        for host, make_spec in _HOSTS.items()
+        if shutil.which(host) or make_spec(Path(), None).settings.parent.is_dir()
+    ]
+
+
 async def install(spec: HostSpec) -> list[SettingsChange]:
     """Add what is missing, and say what that was."""
     server, changes = spec.server, []

@@ -11,9 +11,10 @@ from recado.market import drafts, receipts
 from recado.market.job_states import WORKER
 from recado.market.job_store import JobRow
 from recado.protocol import listing, pasted, wire
-from recado.protocol.address import address_of, parse_relay
+from recado.protocol.address import address_of
 from recado.protocol.quote import quote_in, quote_of
 from recado.protocol.receipt import Party, Receipt
+from recado.protocol.urls import parse_relay
 from recado.results import Listing, moment
 from recado.store import sync_requests
 from recado.store.home import Home
@@ -48,7 +49,7 @@ class Directory:
         profile, skills = Profile.of(self._db), _each(typed)
         check(title, skills, about, days)
         shown = list(dict.fromkeys(map(self._receipt, _each(receipts))))[: limits.LISTING_RECEIPTS]
-        me, relay = profile.identity, profile.require_relay()
+        me, relay = profile.identity, _our_relay(profile)
         until = int((time.time() + days * limits.DAY) * 1000)
         new = listing.ListingContent(
             Party.of(me.card), relay, title.strip(), skills, about, wanted, until, shown
@@ -72,7 +73,7 @@ class Directory:
     ) -> list[Listing]:
         """Find a page of 20 listings, best first. One whose signature fails is left out."""
         profile = Profile.of(self._db)
-        url = parse_relay(relay) if relay else profile.require_relay()
+        url = parse_relay(relay) if relay else _our_relay(profile)
         profile.require_tls(url)
         words, *skills = (
             typed.encode(errors="replace").decode() for typed in [words, *_each(skills)]
@@ -192,3 +193,14 @@ def _present(signed: bytes) -> Listing:
 
 def _each(words: Iterable[str]) -> list[str]:
     return list(filter(None, map(str.strip, [words] if isinstance(words, str) else words)))
+
+
+def _our_relay(profile: Profile) -> str:
+    profile.require_mailbox()
+    if profile.relay is None:
+        raise RecadoError(
+            "no_relay",
+            "The directory needs a recado relay, and this identity's mailbox is on Nostr.",
+            "To search one, give its URL as the relay. To publish, `recado init --relay URL`.",
+        )
+    return profile.relay

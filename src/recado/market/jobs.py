@@ -186,7 +186,7 @@ class Jobs:
     def _expire_if_lapsed(self, row: JobRow) -> None:
         if row.is_open and terms.have_lapsed(row.state(self._db)):
             with self._home.write():
-                _post_step(self._db, JobRow.get(self._db, row.id), "expire")
+                _post_step(self._home, JobRow.get(self._db, row.id), "expire")
 
     def _ready(self, job: str, act: str) -> tuple[JobRow, JobState]:
         """A job in which we can take that step now."""
@@ -217,7 +217,7 @@ class Jobs:
 
     def _send(self, row: JobRow, act: str, **content: Any) -> Job:
         """Take a step that needs no signature. For an agent, it is a turn."""
-        n, state = _post_step(self._db, row, act, **content)
+        n, state = _post_step(self._home, row, act, **content)
         self._role.count_send(row.peer, n)
         return presenting.present(self._db, row, state)
 
@@ -225,19 +225,20 @@ class Jobs:
         hashes: dict[str, Any] = {"terms_hash": state.terms_hash, "delivery_hash": delivery}
         said = row.statement(self._db, Step(row.id, 0, act, **hashes))
         signature = Profile.of(self._db).identity.sign(job_states.LABELS[act], said)
-        _, state = _post_step(self._db, row, act, signature=signature, **hashes, **more)
+        _, state = _post_step(self._home, row, act, signature=signature, **hashes, **more)
         return presenting.present(self._db, row, state)
 
 
-def _post_step(db: Database, job: JobRow, act: str, **content: Any) -> tuple[int, JobState]:
+def _post_step(home: Home, job: JobRow, act: str, **content: Any) -> tuple[int, JobState]:
     """Queue a step of ours, and give its row and the state after it."""
+    db = home.db
     # By the time too, so that the clock still rises after this home is restored.
     clock = max([int(time.time() * 1000), *(move.step.clock + 1 for move in job.moves(db))])
     step = Step(job.id, clock, act, **content)
     item = outbox.compose(JOB, step)
-    n = outbox.enqueue(db, job.peer, [item])
     if step.files:
-        uploads.begin(db, item.id, step.files, [job.peer])
+        uploads.begin(home, item.id, step.files, [job.peer])
+    n = outbox.enqueue(db, job.peer, [item])
     return n, job.add_step(db, n)
 
 
@@ -245,7 +246,7 @@ def _cancel_what_was_cut_off(home: Home, peer: int) -> None:
     """Tell a friend who is back which jobs ended, since they may never have had the goodbye."""
     for job in JobRow.cut_off_with(home.db, peer):
         if job_states.replay(job.moves(home.db)).allows(job.side, "cancel"):
-            _post_step(home.db, job, "cancel")
+            _post_step(home, job, "cancel")
 
 
 def _friend(db: Database, typed: str, pinned: bytes | None) -> Person | None:

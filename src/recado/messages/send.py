@@ -50,11 +50,16 @@ class MessageSender:
         """Queue a message in one commit with others of this moment. Await it until then."""
         return self._submit(message)
 
-    def queue(self, message: OutgoingMessage) -> list[int]:
-        """Queue one inside the caller's transaction, and give the endpoints that it goes to."""
+    def queue(self, message: OutgoingMessage) -> None:
+        """Queue one inside the caller's transaction."""
         conversation = self.writable(message.to)
         self._check(conversation, message.content)
-        return self._enqueue(conversation, [message])
+        self._enqueue(conversation, [message])
+
+    def endpoints(self, conversation: Conversation) -> list[int]:
+        """Those that a message in this conversation goes to."""
+        is_room = conversation.is_room
+        return list(member_handles(self._db, conversation.id)) if is_room else [conversation.id]
 
     def writable(self, to: str) -> Conversation:
         """The conversation with that friend or room, if we may write in it now."""
@@ -91,7 +96,7 @@ class MessageSender:
         if content.reply_to and not history.has_message(self._db, conversation, content.reply_to):
             raise unknown_message(content.reply_to.hex())
 
-    def _enqueue(self, conversation: Conversation, messages: list[OutgoingMessage]) -> list[int]:
+    def _enqueue(self, conversation: Conversation, messages: list[OutgoingMessage]) -> None:
         db, items = self._db, [message.item for message in messages]
         if conversation.is_room:
             last = outbox.store(db, conversation.id, items)  # the copies that the history shows
@@ -99,9 +104,8 @@ class MessageSender:
             for member, theirs in copies.items():
                 outbox.enqueue(db, member, theirs)
         else:
-            last, copies = outbox.enqueue(db, conversation.id, items), {conversation.id: items}
+            last = outbox.enqueue(db, conversation.id, items)
         self._role.count_send(conversation.id, last)
-        return list(copies)
 
 
 def _copies_for_members(

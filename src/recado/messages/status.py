@@ -7,7 +7,7 @@ from recado.results import Mail, Sent, Status
 from recado.store import channels, conversations, history, outbox
 from recado.store.conversations import Conversation
 from recado.store.home import Home
-from recado.store.peers import Friendship
+from recado.store.peers import Endpoint, Friendship
 from recado.util.sqlite import Database
 
 
@@ -29,8 +29,15 @@ def status_of(home: Home, n: int) -> Sent:
 
 
 def _reason(home: Home, conversation: Conversation, mail: Mail) -> str | None:
-    if mail.status == "queued" and conversation.state == Friendship.INVITED:
-        return f"It leaves once {conversation.name} accepts your request."
+    if conversation.state == Friendship.INVITED:
+        if not Endpoint.get(home.db, conversation.id).takes_messages:
+            return (
+                f"It leaves once {conversation.name} accepts your request."
+                if mail.status == "queued"
+                else None
+            )
+        if mail.status == "sent":
+            return f"It waits, with your use of their link, until {conversation.name} connects."
     if mail.status == "queued":
         problem = channels.problem(home.db, conversation.id)
         return str(problem) if problem else None

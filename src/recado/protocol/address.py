@@ -1,27 +1,34 @@
-"""Relay URLs, addresses and invite links, as people write them."""
+"""Addresses and invite links, as people write them."""
 
 import base64
-import ipaddress
 import re
 import struct
-from collections.abc import Callable
-from functools import lru_cache
-from typing import TypeVar
-
-from yarl import URL
+import zlib
+from collections.abc import Sequence
 
 from recado import limits
 from recado.errors import RecadoError
 from recado.protocol import pasted, pasted_hosts
 from recado.protocol.quote import find_quotes, parse_quote, quote_of
+from recado.protocol.urls import (
+    bad_relay,
+    normal_nostr_relay,
+    normal_relay,
+    parse_nostr_relay,
+    parse_relay,
+)
 from recado.protocol.wire import Secret
-
-T = TypeVar("T")
 
 _LINK_SCHEME = "recado:"
 _LINK = struct.Struct(">32s16s7s")  # 55 bytes fill 88 base32 digits exactly
-_NO_URL = ValueError, IndexError  # yarl raises the second for "[]@"
-_PLAIN_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w.~%-]+)*", re.ASCII)
+# Its length in groups of five bytes, what any link holds, and the key that publishes the card.
+_NOSTR_LINK = struct.Struct(">H32s16s7s32s")
+# A recado relay may be called nostr.example.com, or be at nostr:8737.
+_AT_NOSTR = re.compile(
+    r"[*_~`]{0,4}\s{0,3}@\s{0,3}nostr"
+    r"(?::(?!\d+(?![\w.]))([\w.:/\[\]+%~-]{1,1000})|(?![\w/-]|[.:]\w))",
+    re.ASCII | re.IGNORECASE,
+)
 _COPY_AGAIN = "Copy it again, from `recado:` to the end of the relay's name."
 _UNCLEAR_RELAY = (
     "The relay after the @ is split by a space or a line break, or runs into the next word. "
@@ -35,110 +42,25 @@ class Invitation(Secret):
     fingerprint: bytes
     secret: bytes
     expires_at: int  # seconds since 1970
+    # Only in a link to a mailbox on Nostr:
+    publisher: bytes | None = None  # the key that their card is published under
+    name: str = ""  # what they call themselves
 
 
 class Target(Secret):
-    """Someone to add as a friend. Without `relay`, they are on ours."""
+    """Someone to add as a friend. With neither `relay` nor `nostr`, they are where we are."""
 
     quote: str
     relay: str | None = None
     invitation: Invitation | None = None
+    nostr: tuple[str, ...] | None = None  # relays; empty if the text says only @nostr
 
 
-def parse_relay(typed: str) -> str:
-    """Read a relay's URL, and return it in its one spelling. A bare host means https.
-
-    Text comes back unchanged only if it is that spelling, which is how cards are checked.
-    """
-    if len(typed) <= limits.URL_CHARS and _relay(typed) == typed:
-        return typed
-    return _one(typed, _relay, _bad_relay(typed))
-
-
-def parse_place(typed: str) -> tuple[str, int | None]:
-    """Read HOST[:PORT], where the host may be an IPv6 address."""
-    message = f"{pasted.shown(typed)} is not HOST[:PORT]."
-    return _one(
-        typed, _place, RecadoError("bad_address", message, "Write it like 192.168.1.7:9876.")
-    )
-
-
-def _one(typed: str, read: Callable[[str], T | None], refusal: RecadoError) -> T:
-    """Find the one host in pasted text, as `read` gives it, or raise `refusal`."""
-    found = set(map(read, set(pasted_hosts.urls(pasted.plain(typed)))))
-    if len(found - {None}) > 1:
-        raise RecadoError(refusal.code, "That text names more than one host.", "Give only one.")
-    host = found.pop() if len(found) == 1 else None
-    if host is None:
-        raise refusal
-    return host
-
-
-def _relay(text: str) -> str | None:
-    """Normalise a relay's URL, or return None if the text cannot be one."""
-    try:
-        url = str(URL(text if "://" in text else f"https://{text}")).rstrip("/")
-        if "[" in url:
-            ipaddress.IPv6Address(host_of(url))  # yarl takes some that it cannot read back
-    except _NO_URL:
-        return None
-    if len(url) > limits.URL_CHARS or not _PLAIN_URL.fullmatch(url) or url.endswith("."):
-        return None
-    return url
-
-
-def _place(text: str) -> tuple[str, int | None] | None:
-    """Split HOST[:PORT], or return None if the text is anything else."""
-    text = text.lower().removeprefix("http://").rstrip("/")
-    try:
-        url = URL(f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}")
-        if _PLAIN_URL.fullmatch(f"http:{url}") and url.raw_host and url.path in ("", "/"):
-            return url.raw_host, url.explicit_port
-    except _NO_URL:
-        pass
-    return None
-
-
-def _bad_relay(typed: str) -> RecadoError:
-    return RecadoError(
-        "bad_relay_url",
-        f"{pasted.shown(typed)} is not a relay's URL.",
-        "Write it like https://relay.example.com or http://127.0.0.1:8737.",
-    )
-
-
-def place_of(host: str, port: int) -> str:
-    """Write HOST:PORT, with an IPv6 address in brackets."""
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def host_of(relay: str) -> str:
-    """Return the host in a relay's URL."""
-    return URL(relay).host or ""
-
-
-@lru_cache(64)  # asked for each message
-def is_loopback(host: str) -> bool:
-    """Say whether a host means this machine, without looking its name up."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def require_tls(relay: str, *, allow_http: bool) -> None:
-    """Refuse a plain http relay, unless it is on this machine or the owner allows it."""
-    if relay.startswith("http:") and not allow_http and not is_loopback(host_of(relay)):
-        raise RecadoError(
-            "insecure_relay",
-            f"{relay} is plain http, which shows mailbox tokens to the network.",
-            "Use https. On a network they trust, the owner can run `recado init --allow-http`.",
-        )
-
-
-def address_of(name: str, relay: str | None) -> str:
-    """Write NAME@RELAY, where the name is a quote or the start of a link."""
-    return f"{name}@{relay.removeprefix('https://')}" if relay else name
+def address_of(name: str, relay: str | None, nostr: Sequence[str] = ()) -> str:
+    """Write NAME@RELAY or NAME@nostr:RELAY+RELAY, where the name is a quote, a link or a code."""
+    if relay:
+        return f"{name}@{relay.removeprefix('https://')}"
+    return f"{name}@nostr:{_joined(nostr)}" if nostr else name
 
 
 def link_of(invitation: Invitation, relay: str) -> str:
@@ -147,6 +69,26 @@ def link_of(invitation: Invitation, relay: str) -> str:
         invitation.fingerprint, invitation.secret, invitation.expires_at.to_bytes(7)
     )
     return address_of(_LINK_SCHEME + base64.b32encode(packed).decode().lower(), relay)
+
+
+def nostr_link_of(invitation: Invitation, relays: Sequence[str]) -> str:
+    """Write an invitation to a mailbox on Nostr. It says its length, and has a checksum."""
+    words = f"{_joined(relays)} {invitation.name}".encode()
+    groups = -(-(_NOSTR_LINK.size + len(words) + 4) // 5)
+    head = invitation.fingerprint, invitation.secret, invitation.expires_at.to_bytes(7)
+    packed = (_NOSTR_LINK.pack(groups, *head, invitation.publisher) + words).ljust(groups * 5 - 4)
+    checked = packed + zlib.crc32(packed).to_bytes(4)
+    return pasted.NOSTR_SCHEME + base64.b32encode(checked).decode().lower()
+
+
+def parse_code_place(typed: str) -> tuple[str, str | None, tuple[str, ...] | None]:
+    """Split a pairing code from the @RELAY or @nostr after it, which are given as in a Target."""
+    text = pasted.plain(typed)
+    sign = pasted.at_after_code(text)
+    if sign is None:
+        return typed, None, None
+    relay, nostr, end = _place_after(text, sign)
+    return f"{text[:sign]} ; {text[end:]}", relay, nostr
 
 
 def parse_target(typed: str) -> Target:
@@ -162,7 +104,8 @@ def parse_target(typed: str) -> Target:
             raise _bad_link()
         who, at, where = typed.partition("@")
         return Target(parse_quote(who), parse_relay(where) if at else None)
-    relays = {target.relay for target in targets} - {None}
+    placed = [target for target in targets if target.relay or target.nostr is not None]
+    relays = {(target.relay, target.nostr) for target in placed}
     secrets = {target.invitation.secret for target in invited if target.invitation}
     if max(len({target.quote for target in targets}), len(relays), len(secrets)) > 1:
         raise RecadoError(
@@ -176,18 +119,18 @@ def parse_target(typed: str) -> Target:
             "That text holds a quote and, apart from it, a host that may be its relay.",
             "Write QUOTE@RELAY, or the quote alone if they are on your relay.",
         )
-    return next((target for target in targets if target.relay), targets[0])
+    return (placed or targets)[0]
 
 
 def _links_in(text: str) -> tuple[list[Target], str]:
     """Take the invite links out of plain text. Returns them, and the text that is left."""
-    targets, rest, at = [], [], 0
+    (targets, text), rest, at = _nostr_links_in(text), [], 0
     for digits, start, end in pasted.links(text):
         rest.append(text[at:start])
         where, at = pasted_hosts.relay_after(text, end)
         if where == "" and text[end:at].partition("@")[2].strip():
             raise _bad_link(_UNCLEAR_RELAY)
-        relay = _relay(where or "")
+        relay = normal_relay(where or "")
         if not relay:
             raise _bad_link()
         fingerprint, secret, expires_at = _LINK.unpack(base64.b32decode(digits, casefold=True))
@@ -204,12 +147,56 @@ def _addresses_in(text: str, *, in_words: bool) -> tuple[list[Target], str]:
     targets, rest, at = [], [], 0
     for quote, start, end in find_quotes(text, in_words=in_words):
         rest.append(text[at:start])
-        where, at = pasted_hosts.relay_after(text, end)
-        relay = _relay(where or "")
-        if where is not None and relay is None:
-            raise _bad_relay(where or text[end:at].partition("@")[2])
-        targets.append(Target(quote, relay))
+        relay, nostr, at = _place_after(text, end)
+        targets.append(Target(quote, relay, nostr=nostr))
     return targets, " ; ".join([*rest, text[at:]])
+
+
+def _place_after(text: str, at: int) -> tuple[str | None, tuple[str, ...] | None, int]:
+    """Read the recado relay or the Nostr relays that follow an offset, and where they end."""
+    if found := _AT_NOSTR.match(text, at):
+        typed = found[1].rstrip(".:").split("+") if found[1] else []
+        relays = dict.fromkeys(map(parse_nostr_relay, typed[: limits.NOSTR_RELAYS_IN_CARD]))
+        return None, tuple(relays), found.end()
+    where, end = pasted_hosts.relay_after(text, at)
+    relay = normal_relay(where or "")
+    if where is not None and relay is None:
+        raise bad_relay(where or text[at:end].partition("@")[2])
+    return relay, None, end
+
+
+def _nostr_links_in(text: str) -> tuple[list[Target], str]:
+    """Take the links to mailboxes on Nostr out of plain text, as `_links_in` does."""
+    targets, rest, at = [], [], 0
+    while found := pasted.nostr_link(text, at):
+        digits, start, ends = found
+        try:
+            length = 8 * int.from_bytes(base64.b32decode(digits[:8], casefold=True)[:2])
+            targets.append(_nostr_target(base64.b32decode(digits[:length], casefold=True)))
+            rest.append(text[at:start])
+            at = ends[length - 1]
+        except (ValueError, IndexError, struct.error):
+            raise _bad_link("Copy it again, whole. It starts with `recado-`.") from None
+    return targets, " ; ".join([*rest, text[at:]])
+
+
+def _nostr_target(checked: bytes) -> Target:
+    """Read a link's bytes. Raises ValueError or struct.error if they are damaged."""
+    packed = checked[:-4]
+    _, fingerprint, secret, expires_at, publisher = _NOSTR_LINK.unpack_from(packed)
+    where, _, name = packed[_NOSTR_LINK.size :].decode().partition(" ")
+    urls = [normal_nostr_relay(url) for url in where.split("+")]
+    is_sound = all(urls) and len(urls) <= limits.NOSTR_RELAYS_IN_CARD
+    if not is_sound or zlib.crc32(packed).to_bytes(4) != checked[-4:]:
+        raise ValueError
+    invitation = Invitation(
+        fingerprint, secret, int.from_bytes(expires_at), publisher, name.strip()
+    )
+    return Target(quote_of(fingerprint), None, invitation, tuple(dict.fromkeys(filter(None, urls))))
+
+
+def _joined(nostr: Sequence[str]) -> str:
+    return "+".join(url.removeprefix("wss://") for url in nostr)
 
 
 def _bad_link(hint: str = _COPY_AGAIN) -> RecadoError:

@@ -49,6 +49,7 @@ class Batch(Secret, omit_defaults=True):
     got: Bytes16 | None = None  # we have this message of yours, and all before it
     read: Annotated[tuple[Bytes16, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
     resend: bool = False  # something is missing: send again what has no receipt
+    wants_receipt: bool = False  # for `after`, even though this batch holds no message
 
 
 def new_id(sent_at: int) -> bytes:

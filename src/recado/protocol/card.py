@@ -10,19 +10,34 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from recado import limits
 from recado.errors import Malformed, RecadoError
 from recado.protocol import wire
-from recado.protocol.address import parse_relay
 from recado.protocol.quote import fingerprint_of
+from recado.protocol.urls import normal_nostr_relay, parse_relay
 
 CARD_LABEL = b"recado/1 card\0"
 REGISTER_LABEL = b"recado/1 register\0"
 ENVELOPE_VERSION = b"\x01"
 HEADER_BYTES = 9
 
+# What a client understands beyond the first release's wire.
+NOSTR = "nostr"  # it can write to a mailbox on Nostr
+PIECES = "pieces"  # it takes files inside messages
+CAPS = NOSTR, PIECES
+
 _SIGNATURE_BYTES = 64
 
 
-class Card(msgspec.Struct, frozen=True):
-    """An identity's public keys and relay. On the wire: a signature, then these fields as a map."""
+class NostrInbox(msgspec.Struct, frozen=True):
+    """A mailbox on Nostr. It has two secp256k1 keys, so no event ties mail to a card."""
+
+    relays: Annotated[
+        tuple[str, ...], msgspec.Meta(min_length=1, max_length=limits.NOSTR_RELAYS_IN_CARD)
+    ]
+    inbox: wire.Bytes32  # that deposits are tagged to
+    publisher: wire.Bytes32  # that signs the event which holds the card
+
+
+class Card(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An identity's public keys and mailbox. On the wire: a signature, then these as a map."""
 
     x25519: wire.Bytes32
     ed25519: wire.Bytes32
@@ -30,6 +45,17 @@ class Card(msgspec.Struct, frozen=True):
     xwing: Annotated[bytes, msgspec.Meta(min_length=1216, max_length=1216)]
     relay: str | None
     serial: wire.Count
+    caps: tuple[str, ...] = ()
+    nostr: NostrInbox | None = None  # only without a relay
+    closed_links: bytes = b""  # see `link_marks.py`
+
+    @property
+    def mailbox(self) -> str | NostrInbox | None:
+        return self.relay or self.nostr
+
+    @property
+    def nostr_relays(self) -> tuple[str, ...]:
+        return self.nostr.relays if self.nostr else ()
 
     @property
     def fingerprint(self) -> bytes:
@@ -63,7 +89,8 @@ def verify_card(signed: bytes, fingerprint: bytes | None = None) -> Card:
         well_spelt = card.relay is None or parse_relay(card.relay) == card.relay
     except RecadoError:
         well_spelt = False
-    if not well_spelt:
+    well_spelt &= all(normal_nostr_relay(url) == url for url in card.nostr_relays)
+    if not well_spelt or (card.relay and card.nostr):
         raise Malformed("bad_card")
     return card
 

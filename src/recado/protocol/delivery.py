@@ -8,10 +8,11 @@ A batch holds what comes after `cursor`. A message is *sent again* whenever the 
 to `delivered_upto`, which happens for these reasons and no others:
 
 - `Probed`: its receipt is overdue, and no relay is known to hold its envelope. The relay says so,
-  or it went directly, or the relay is away while the friend's listener answers.
+  or it went directly, or the relay is away while the friend's listener answers. Nostr's relays
+  cannot say: there the wait is longer, and what is large is asked after instead of sent again.
 - `BatchArrived`: the other side has found a gap, and asks for it.
 - `Restarted`: one side went back in time, so the ratchet is replaced.
-- `CardChanged`: the other side has moved to another relay.
+- `CardChanged`: the other side has moved to another mailbox.
 - `FriendshipChanged`: the tokens that earlier envelopes carried may no longer count.
 
 A deposit that fails never moved the cursor, so it is simply tried again after a pause.
@@ -70,6 +71,12 @@ class DeliveryState(Struct, frozen=True, gc=False):
         wait = limits.RESEND_FLOOR << min(self.resends, 20)
         return self.deposited_at + min(wait, limits.RESEND_CEILING)
 
+    @property
+    def presumed_lost_at(self) -> float:
+        """The same where no relay can be asked, so that the friend may merely be away."""
+        wait = limits.NOSTR_RESEND_FLOOR << min(self.resends, 20)
+        return self.deposited_at + min(wait, limits.NOSTR_RESEND_CEILING)
+
     def may_restart(self, now: float) -> bool:
         """Whether enough time has passed, so that junk cannot force one ratchet after another."""
         return abs(now - self.restarted_at) >= limits.HEAL_INTERVAL
@@ -115,10 +122,13 @@ class AttemptFailed(Event, frozen=True):
 
 
 class Probed(Event, frozen=True):
-    """The relay said whether it holds the envelope of that `generation`."""
+    """The relay said whether it holds the envelope of that `generation`.
+
+    With None nobody can say, and the friend is asked for the receipt.
+    """
 
     generation: int
-    is_held: bool
+    is_held: bool | None
     now: float
 
 
@@ -267,7 +277,8 @@ def _probed(state: DeliveryState, event: Probed) -> DeliveryState:
     if event.is_held:  # the friend is away, and is to find one copy when they are back
         wait = max((event.now - state.deposited_at) / 2, limits.RESEND_FLOOR)
         return replace(state, check_at=event.now + min(wait, limits.PROBE_CEILING))
-    return _owing_ack(_rewound(replace(state, resends=state.resends + 1)))
+    state = replace(state, resends=state.resends + 1, check_at=None)
+    return _owing_ack(state if event.is_held is None else _rewound(state))
 
 
 def _batch_arrived(state: DeliveryState, event: BatchArrived) -> DeliveryState:

@@ -3,9 +3,18 @@
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from recado.protocol import olm, wire, xwing
-from recado.protocol.card import CARD_LABEL, REGISTER_LABEL, Card, header_for, read_card
+from recado.protocol.card import (
+    CAPS,
+    CARD_LABEL,
+    REGISTER_LABEL,
+    Card,
+    NostrInbox,
+    header_for,
+    read_card,
+)
 
 
 class _Stored(wire.Secret):
@@ -35,20 +44,42 @@ class Identity:
     @classmethod
     def generate(cls, relay: str | None, now: float) -> Self:
         """Make a new identity whose card names `relay`."""
-        return cls._with_new_keys(olm.Account(), [], relay, int(now))
+        account, key = olm.Account(), xwing.PrivateKey()
+        card = Card(
+            x25519=account.x25519,
+            ed25519=account.ed25519,
+            fallback=account.rotate_fallback(),
+            xwing=key.public,
+            relay=relay,
+            serial=int(now),
+            caps=CAPS,
+        )
+        return cls._signing(card, account, [key.seed])
 
     def rotated(self, now: float, above: int = 0) -> Self:
         """Return this identity with new fallback and X-Wing keys, and a serial over `above`.
 
         The previous pair stays, for envelopes on their way.
         """
-        account = olm.Account(self._stored.account)
+        account, key = olm.Account(self._stored.account), xwing.PrivateKey()
         serial = self._next_serial(now, above)
-        return self._with_new_keys(account, self._stored.xwing[:1], self.card.relay, serial)
+        card = replace(
+            self.card, fallback=account.rotate_fallback(), xwing=key.public, serial=serial
+        )
+        return self._signing(card, account, [key.seed, *self._stored.xwing[:1]])
 
-    def moved(self, relay: str | None, now: float) -> Self:
-        """Return this identity with the same keys, and a newer card that names `relay`."""
-        card = msgspec.structs.replace(self.card, relay=relay, serial=self._next_serial(now))
+    def moved(self, relay: str | None, now: float, nostr: NostrInbox | None = None) -> Self:
+        """Return this identity with the same keys, and a newer card that names another mailbox."""
+        card = replace(self.card, relay=relay, nostr=nostr, serial=self._next_serial(now))
+        return self._signing(card, self.account, self._stored.xwing)
+
+    def amended(self, card: Card) -> Self:
+        """Return this identity with a card that differs only in what follows the serial.
+
+        The serial rises by one, not to the clock: an old copy of a home has to stay behind the
+        card at its mailbox, to find out that it is one.
+        """
+        card = replace(card, serial=self.card.serial + 1)
         return self._signing(card, self.account, self._stored.xwing)
 
     def prove(self, challenge: bytes) -> bytes:
@@ -62,22 +93,6 @@ class Identity:
     def _next_serial(self, now: float, above: int = 0) -> int:
         # The clock keeps serials rising when an old copy of the home is restored.
         return max(int(now), self.card.serial + 1, above + 1)
-
-    @classmethod
-    def _with_new_keys(
-        cls, account: olm.Account, kept: list[bytes], relay: str | None, serial: int
-    ) -> Self:
-        """Build an identity with fresh rotating keys, and the older X-Wing seeds in `kept`."""
-        key, fallback = xwing.PrivateKey(), account.rotate_fallback()
-        card = Card(
-            x25519=account.x25519,
-            ed25519=account.ed25519,
-            fallback=fallback,
-            xwing=key.public,
-            relay=relay,
-            serial=serial,
-        )
-        return cls._signing(card, account, [key.seed, *kept])
 
     @classmethod
     def _signing(cls, card: Card, account: olm.Account, seeds: list[bytes]) -> Self:

@@ -10,10 +10,10 @@ from msgspec import Meta
 from recado import limits
 from recado.errors import Malformed, RecadoError
 from recado.protocol import receipt, wire
-from recado.protocol.address import parse_relay
 from recado.protocol.batch import Name
 from recado.protocol.card import verify_signature
 from recado.protocol.receipt import Party, Receipt
+from recado.protocol.urls import parse_relay
 
 LISTED, WITHDRAWN = b"recado/1 listing\0", b"recado/1 withdrawal\0"
 

@@ -185,13 +185,28 @@ def codes(text: str, known: Collection[str]) -> set[tuple[str, ...]]:
     }
 
 
+def at_after_code(text: str) -> int | None:
+    """Find the @ that directly follows a pairing code in plain text."""
+    found = re.search(
+        rf"{_STARTS}[0-9]{{1,9}}(?:[-._ ][a-z]{{1,12}}){{3}}(?=@)", text, re.IGNORECASE
+    )
+    return found.end() if found else None
+
+
 # Invite links
+
+# Release 0.1 quotes the start of what it cannot read, so this is what its user is told.
+NOSTR_SCHEME = "recado-0.2-or-later:"
 
 _GAP = r"(?:[-=\\]\n|\s)*+"  # where a mail broke the line
 _SCHEME = _GAP.join("recado:")
 _MARKS = r"[\s*_~`<\[]{0,8}"
 _LINK = re.compile(
     rf"{_SCHEME}{_MARKS}(?:mailto:)?((?:[a-z2-7]{_GAP}){{88}})(?=[*_~`]{{0,4}}@)",
+    re.ASCII | re.IGNORECASE,
+)
+_NOSTR_LINK = re.compile(
+    rf"{_GAP.join(map(re.escape, NOSTR_SCHEME))}[\s*_~`]{{0,8}}((?:[a-z2-7]{_GAP}){{0,2100}}+)",
     re.ASCII | re.IGNORECASE,
 )
 # Even without `recado:`, since no word is that long. A fingerprint is, but is all hex.
@@ -208,9 +223,21 @@ def links(text: str) -> list[tuple[str, int, int]]:
     ]
 
 
+def nostr_link(text: str, at: int) -> tuple[str, int, list[int]] | None:
+    """Find the next link to a mailbox on Nostr: digits, its start, and where each digit ends.
+
+    Words after it may pass for more digits. Its first ones say how many it has.
+    """
+    found = _NOSTR_LINK.search(text, at)
+    if not found:
+        return None
+    digits = list(re.compile(r"\w").finditer(text, *found.span(1)))
+    return "".join(digit[0] for digit in digits), found.start(), [digit.end() for digit in digits]
+
+
 def has_link(text: str) -> bool:
     """Whether plain text holds an invite link, be it whole or damaged."""
-    return bool(_PART_OF_LINK.search(text) or _LINK.search(text))
+    return bool(_PART_OF_LINK.search(text) or _LINK.search(text) or _NOSTR_LINK.search(text))
 
 
 # Names

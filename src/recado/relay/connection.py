@@ -13,9 +13,9 @@ from aiohttp import WSMsgType, web
 from recado import limits
 from recado.errors import Malformed, StorageError
 from recado.protocol import frames, listing, wire
-from recado.protocol.address import host_of, is_loopback
 from recado.protocol.card import Card, verify_card, verify_registration, verify_signature
 from recado.protocol.quote import fingerprints_of
+from recado.protocol.urls import host_of, is_loopback
 from recado.relay.rules import REQUESTS, PendingDeposit, Refusal
 from recado.relay.state import RelayState
 from recado.relay.store import Page

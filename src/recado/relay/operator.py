@@ -1,7 +1,7 @@
 """What the operator's commands need to know of addresses and identities."""
 
-from recado.protocol.address import is_loopback, parse_relay
 from recado.protocol.quote import quote_of
+from recado.protocol.urls import is_loopback, parse_relay
 from recado.relay.store import RelayStore
 
 

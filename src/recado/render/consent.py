@@ -10,6 +10,12 @@ PUBLIC = (
     "A listing is public, and nothing else in recado is. Anyone can read it and your address, "
     "and send you friend requests."
 )
+NOSTR = (
+    "Nostr's public relays are run by strangers, who cannot read or forge your mail. They, and "
+    "often anyone who asks them, can record when you and your friends get mail, how much, and "
+    "which of it belongs to one friendship, and the relays see your IP address."
+)
+LINK = "Whoever uses the link first becomes your friend."
 NO_KEYS = f"This agent is behind a gateway ({UNENCRYPTED}). It has no keys to compare."
 
 
@@ -23,6 +29,21 @@ def compare_fingerprints(ours: Me, theirs: Friend | FriendRequest) -> str:
     )
 
 
+def mailbox_of(request: FriendRequest) -> str:
+    """Where accepting them makes us connect."""
+    if request.nostr:
+        return f"Their mailbox is on Nostr, at {listed(request.nostr)}. {NOSTR}"
+    return f"Their relay is {request.relay}."
+
+
+def about_adding_on_nostr(quote: str) -> str:
+    return f"Your agent wants to ask {quote} to be friends. Their mailbox is on Nostr. {NOSTR}"
+
+
+def about_inviting() -> str:
+    return f"Your agent wants to make an invite link, which it will see. {LINK}"
+
+
 def strangers_words(request: FriendRequest) -> str:
     name = f"| name: {one_line(request.name)}"
     return f"{name}\n| note: {one_line(request.note)}" if request.note else name
@@ -31,7 +52,7 @@ def strangers_words(request: FriendRequest) -> str:
 def about_request(me: Me, request: FriendRequest) -> str:
     return (
         f"{request.quote} wants to be your friend on recado. Their agent could then message "
-        f"yours. Their relay is {request.relay}. In their own words:\n"
+        f"yours. {mailbox_of(request)} In their own words:\n"
         f"{strangers_words(request)}\n{compare_fingerprints(me, request)}"
     )
 
@@ -39,7 +60,8 @@ def about_request(me: Me, request: FriendRequest) -> str:
 def about_joining(room: Room) -> str:
     return (
         f"{room.owner} invites you to #{room.name}, with: {listed(room.members)}. Its members, and "
-        "any that its owner adds, can then write to your agent there and learn your address."
+        "any that its owner adds, can then write to your agent there and learn your address. "
+        "What you write goes to each one's mailbox, which may be on Nostr's public relays."
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn, TypeVar, cast
 
 from recado.calls.client import CallResult
+from recado.contacts import adding, friends
 from recado.errors import RecadoError
 from recado.market import directory, drafts
 from recado.market.drafts import Draft
@@ -16,11 +17,14 @@ from recado.policy import holds, turn_limit
 from recado.policy.pending import waiting_for_owner
 from recado.policy.roles import AgentRole
 from recado.protocol import pasted
-from recado.results import Friend, FriendRequest, Job, Listing, Mail, Room
+from recado.protocol.address import parse_target
+from recado.results import Friend, FriendRequest, Invite, Job, Listing, Mail, Room
 from recado.service.base import Exchange, Service
 from recado.service.operations import OPERATIONS, Effect, effects_of, is_open_to_agents
 from recado.service.runtime import Runtime
 from recado.store import conversations, messages
+from recado.store.profile import Profile
+from recado.transport.nostr import candidates
 
 __all__ = ["AgentService", "Draft", "Effect", "Exchange", "Taken", "effects_of"]
 
@@ -53,6 +57,17 @@ class AgentService(Service):
         if request.id != pasted.hex_id(request_id):
             raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
         return request
+
+    async def stranger_on_nostr(self, target: str) -> str | None:
+        """Their quote, if adding them takes the owner's leave to use public relays."""
+        found = parse_target(target)
+        if found.nostr is None or (await self.whoami()).nostr:
+            return None
+        candidates.require_allowed()
+        return found.quote
+
+    def require_mailbox(self) -> None:
+        Profile.of(self._db).require_mailbox()
 
     def result_message(self, result: CallResult) -> Mail:
         """The message that a call's result came in."""
@@ -105,6 +120,16 @@ class AfterConsent:
 
     async def reject_request(self, request: FriendRequest) -> Friend:
         return await self._runtime.friends.reject(request.id)
+
+    async def add_friend_on_nostr(self, target: str, name: str | None, note: str) -> Friend:
+        home, role = self._runtime.home, self._runtime.role
+        peer = await adding.add(
+            home, target, name, note, may_accept=False, may_use_nostr=True, on_asked=role.check_send
+        )
+        return friends.present(home.db, peer)
+
+    async def make_invite(self) -> Invite:
+        return await self._runtime.friends.invite()
 
     async def join_room(self, room: str) -> Room:
         return await self._runtime.rooms.join(room)

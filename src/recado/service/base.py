@@ -30,6 +30,7 @@ from recado.rooms.rooms import member_named
 from recado.service.runtime import Runtime, open_runtime
 from recado.service.setup import Settings
 from recado.store import conversations, history, outbox, sync_requests
+from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.util.paths import AnyPath
 from recado.util.text import check_text
@@ -104,7 +105,9 @@ class Service:
         async with attachments.encrypted(self._home, role, files, to, progress) as attached:
             message = send.compose(to, text, reply_to, attached)
             with self._home.write():
-                uploads.begin(self._db, message.item.id, attached, sender.queue(message))
+                readers = sender.endpoints(sender.writable(to))
+                uploads.begin(self._home, message.item.id, attached, readers)
+                sender.queue(message)
         return Sent(message.item.id.hex(), "queued")
 
     async def wait_first_attempt(self, message_id: str, progress: Progress | None = None) -> Sent:
@@ -114,6 +117,12 @@ class Service:
         await attachments.wait_for_upload(self._home, bytes.fromhex(message_id), progress)
         peer = None if conversation.is_room else conversation.id
         await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT, peer)
+        for copy in outbox.copies_of(self._db, bytes.fromhex(message_id)):
+            endpoint = Endpoint.get(self._db, history.peer_of(self._db, copy))
+            if (
+                endpoint.nostr or Profile.of(self._db).nostr
+            ):  # much takes a minute, at a guest's pace
+                await outbox.wait_until_left(self._home, endpoint.id, copy)
         return status_of(self._home, n)
 
     async def exchange(

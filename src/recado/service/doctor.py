@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from recado import limits
+from recado.delivery.nostr import upkeep
+from recado.errors import RecadoError
 from recado.messages import damage
 from recado.policy import holds
 from recado.policy.pending import Pending, waiting_for_owner
-from recado.protocol.address import host_of, is_loopback
 from recado.protocol.card import verify_card
+from recado.protocol.urls import host_of, is_loopback
 from recado.results import Finding
 from recado.store import (
     channels,
@@ -27,6 +29,7 @@ from recado.store import (
 )
 from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
+from recado.store.nostr import RelayHealth
 from recado.store.paths import DATABASE
 from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
@@ -48,9 +51,14 @@ async def examine(home: Home) -> list[Finding]:
         damaged = Finding("database", "problem", "It is damaged.", _RESTORE, "database_damaged")
         return [*findings, damaged, *_disk(home.path)]
     findings += [_messages(home), *_disk(home.path)]
+    if me.nostr:
+        await upkeep.test_and_mend(home)
     problem = await sync_requests.sync_now(home)
     await outbox.wait_until_tried(home, limits.CONNECT_TIMEOUT + 1)
-    findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
+    if me.nostr:
+        findings += _nostr(home, problem)
+    else:
+        findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
     friends = [each for each in Person.everyone(home.db) if each.state != Friendship.REMOVED]
     findings += [*_loops(home.path), *_direct(home, friends), *_friends(home, friends)]
     return [*findings, *_pending(waiting_for_owner(home.db))]
@@ -111,10 +119,32 @@ def _disk(path: Path) -> Iterator[Finding]:
 def _relay(relay: str | None) -> Finding:
     move = "Run `recado init --relay URL` with a relay that your friends can reach."
     if relay is None:
-        return Finding("relay", "note", "This identity has no relay.", move)
+        return Finding("relay", "note", "This identity has no relay.", "Run `recado setup`.")
     if is_loopback(host_of(relay)):
         return Finding("relay", "note", f"{relay} answers, but only on this machine.", move)
     return Finding("relay", "ok", f"{relay} answers, and holds your mailbox.")
+
+
+def _nostr(home: Home, visit_problem: RecadoError | None) -> Iterator[Finding]:
+    """Each relay's health. One that fails stops no mail while another works."""
+    relays = Profile.of(home.db).identity.card.nostr_relays
+    problems = {url: RelayHealth.of(home.db, url).problem for url in relays}
+    all_fail = all(problems.values())
+    for url, problem in problems.items():
+        if problem is None:
+            yield Finding("relay", "ok", f"The Nostr relay at {url} takes, keeps and gives mail.")
+        elif all_fail:
+            mend = "Check the network. To choose other relays, run `recado init --nostr`."
+            hint = problem.hint if problem.code in ("nostr_off", "insecure_relay") else mend
+            yield Finding("relay", "problem", problem.message, hint, problem.code)
+        else:
+            mend = "It is replaced if it fails for a day, or now by `recado init --nostr`."
+            yield Finding("relay", "note", problem.message, mend, problem.code)
+    if visit_problem and not all_fail:
+        yield Finding.of("relay", visit_problem)
+    if len(relays) < limits.NOSTR_RELAYS:
+        few = f"Your mailbox should be on {limits.NOSTR_RELAYS} relays, and is on {len(relays)}."
+        yield Finding("relay", "note", few, "Name more candidates in RECADO_NOSTR_RELAYS.")
 
 
 def _loops(path: Path) -> Iterator[Finding]:
@@ -139,6 +169,9 @@ def _friends(home: Home, friends: list[Person]) -> Iterator[Finding]:
         elif friend.gateway:
             label = home.registry.gateways[friend.gateway].label
             yield Finding("friends", "note", f"{name} is a {label} agent: not encrypted.")
+        elif friend.state == Friendship.INVITED and Endpoint.get(db, friend.id).invite:
+            waiting = f"{name} has not yet answered your use of their link."
+            yield Finding("friends", "note", waiting, "Ask them to run `recado requests`.")
         elif friend.state == Friendship.INVITED:
             waiting = f"{name} has not accepted your request."
             yield Finding("friends", "note", waiting, "Ask them to run `recado requests`.")

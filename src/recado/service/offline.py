@@ -4,9 +4,9 @@ from typing import Any
 
 from recado.bus import json_value
 from recado.policy.holds import parse_level
-from recado.store.paths import locate
+from recado.store.paths import locate, was_used
 
-__all__ = ["locate", "parse_level", "parse_payload", "verify_receipt"]
+__all__ = ["locate", "parse_level", "parse_payload", "verify_receipt", "was_used"]
 
 
 def parse_payload(typed: str | bytes) -> Any:

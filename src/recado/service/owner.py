@@ -21,7 +21,7 @@ from recado.policy import holds, turn_limit
 from recado.policy.pending import Pending, waiting_for_owner
 from recado.policy.roles import Role
 from recado.results import Finding, Friend, Grant, Listing, Mail, Sent
-from recado.service import backup, doctor, setup
+from recado.service import backup, doctor, first_contact, setup
 from recado.service.base import Service
 from recado.service.runtime import Runtime
 from recado.service.status import Overview
@@ -39,8 +39,19 @@ class OwnerService(Service):
 
     # The identity
 
-    def change_settings(self, settings: setup.Settings) -> None:
+    async def change_settings(self, settings: setup.Settings) -> None:
+        if settings.nostr and (await self.whoami()).relay:
+            await self.collect()  # friends may have written that they can follow us there
         setup.change(self._home, settings)
+
+    async def settle(self, settings: setup.Settings) -> None:
+        """Change the settings, and raise unless our mailbox then works."""
+        await self.change_settings(settings)
+        if problem := await self.collect():
+            raise problem
+
+    async def join(self, link: str, name: str | None) -> Friend:
+        return await first_contact.join(self._home, link, name)
 
     def back_up(self, file: Path) -> None:
         backup.back_up(self._home, file)

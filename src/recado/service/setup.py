@@ -1,4 +1,4 @@
-"""Making an identity, opening its home, and changing its name or its relay."""
+"""Making an identity, opening its home, and changing its name or its mailbox."""
 
 import getpass
 import logging
@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from recado.contacts import lifecycle, names
+from recado.contacts import names, own_card
 from recado.errors import RecadoError
-from recado.protocol.address import parse_relay, require_tls
 from recado.protocol.identity import Identity
-from recado.store import key_values, sync_requests
+from recado.protocol.urls import parse_relay, require_tls
+from recado.store import conversations, key_values
 from recado.store.home import Home
 from recado.store.paths import DATABASE, SCHEMA, make_folder, mark_used, was_used
 from recado.store.profile import Profile
@@ -36,6 +36,7 @@ class Settings:
     no_relay: bool = False
     allow_http: bool | None = None
     relay_secret: str | None = field(default=None, repr=False)
+    nostr: tuple[str, ...] = ()  # relays, in place of a recado relay
 
 
 def open_home(path: Path, settings: Settings | None, registry: Registry | None = None) -> Home:
@@ -46,10 +47,10 @@ def open_home(path: Path, settings: Settings | None, registry: Registry | None =
             raise RecadoError(
                 "no_identity",
                 f"There is no identity in {path} yet.",
-                "Make one with `recado init --name NAME --relay URL`.",
+                "Make one with `recado setup`, or `recado init --name NAME --relay URL`.",
             )
         # Before anything is written, so that a typing slip leaves no half-made home behind.
-        _create(path, _new_profile(settings), _secret_of(settings))
+        _create(path, _new_profile(settings), settings)
     home = Home(path, registry)
     try:
         if not Profile.is_intact(home.db):
@@ -63,7 +64,7 @@ def open_home(path: Path, settings: Settings | None, registry: Registry | None =
 
 
 def change(home: Home, settings: Settings) -> None:
-    """Change a name or a relay. The keys stay, and friends are sent a card with the new relay."""
+    """Change a name or a mailbox. The keys stay, and friends are sent a card that says where."""
     db = home.db
     with home.write():
         profile = Profile.of(db)
@@ -71,19 +72,26 @@ def change(home: Home, settings: Settings) -> None:
             profile.name = names.own(settings.name)
         if settings.allow_http is not None:
             profile.allow_http = settings.allow_http
-        was = profile.relay
-        typed = was if settings.relay is None else settings.relay
-        relay = None if settings.no_relay or typed is None else _checked(typed, profile.allow_http)
-        has_moved = relay != was
-        if has_moved:
-            profile.keys, profile.bearer = profile.identity.moved(relay, time.time()).dumped, None
-            profile.left_relay = profile.left_relay or was
         profile.save(db)
+        typed = profile.relay if settings.relay is None else settings.relay
+        has_moved = False
+        if settings.nostr and profile.relay:
+            _require_friends_can_follow(db)
+        if settings.nostr or settings.no_relay:
+            has_moved = own_card.move(db, None, settings.nostr)
+        elif typed is not None:
+            has_moved = own_card.move(db, _checked(typed, profile.allow_http))
         if has_moved or _secret_of(settings):  # one relay's secret is never shown to another
             key_values.put(db, key_values.RELAY_SECRET, _secret_of(settings))
-        if has_moved:
-            sync_requests.request(db)
-            lifecycle.greet_all(db)
+
+
+def relay_from_environment() -> str | None:
+    return os.environ.get("RECADO_RELAY", "").strip() or None
+
+
+def _require_friends_can_follow(db: Database) -> None:
+    if behind := own_card.unable_to_follow(db):
+        raise own_card.needs_upgrade([conversations.speaker(db, each.id).name for each in behind])
 
 
 def _new_profile(settings: Settings) -> Profile:
@@ -92,12 +100,13 @@ def _new_profile(settings: Settings) -> Profile:
     if name is None:
         name = os.environ.get("RECADO_NAME", "").strip() or getpass.getuser()
     if relay is None:
-        relay = os.environ.get("RECADO_RELAY", "").strip() or DEFAULT_RELAY
-    url, now = None if settings.no_relay else _checked(relay, allow_http), time.time()
+        relay = relay_from_environment() or DEFAULT_RELAY
+    url = None if settings.no_relay or settings.nostr else _checked(relay, allow_http)
+    now = time.time()
     return Profile(1, names.own(name), Identity.generate(url, now).dumped, now, allow_http)
 
 
-def _create(path: Path, profile: Profile, relay_secret: str | None) -> None:
+def _create(path: Path, profile: Profile, settings: Settings) -> None:
     """Put a database in place whole, so that one without an identity can only be damaged."""
     make_folder(path)
     if warning := network_warning(path):
@@ -108,7 +117,9 @@ def _create(path: Path, profile: Profile, relay_secret: str | None) -> None:
                 return
             with closing(Database(Path(folder, DATABASE), SCHEMA)) as db, db.transaction():
                 profile.save(db)
-                key_values.put(db, key_values.RELAY_SECRET, relay_secret)
+                key_values.put(db, key_values.RELAY_SECRET, _secret_of(settings))
+                own_card.move(db, profile.relay, settings.nostr)
+                own_card.refresh(db)
             db.path.rename(path / DATABASE)
             _sync_folder(path)
     except OSError as error:

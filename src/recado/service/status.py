@@ -8,7 +8,8 @@ from recado.policy import holds
 from recado.results import Mail
 from recado.store import channels, conversations, direct_addresses, history, outbox, sync_requests
 from recado.store.home import Home
-from recado.store.peers import Friendship
+from recado.store.nostr import RelayHealth
+from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
 
 _EXAMPLES = 3  # of the messages that wait for one friend
@@ -23,6 +24,7 @@ class Connectivity(NamedTuple):
     relay: str | None
     problem: RecadoError | None
     port: int | None  # that `listen` serves
+    nostr: dict[str, RecadoError | None]  # each of our Nostr relays, and what is wrong with it
 
 
 class Backlog(NamedTuple):
@@ -51,8 +53,9 @@ class Overview:
         ]
 
     def connectivity(self) -> Connectivity:
-        relay, problem = Profile.of(self._db).relay, sync_requests.problem(self._db)
-        return Connectivity(relay, problem, direct_addresses.our_port(self._home))
+        card, problem = Profile.of(self._db).identity.card, sync_requests.problem(self._db)
+        nostr = {url: RelayHealth.of(self._db, url).problem for url in card.nostr_relays}
+        return Connectivity(card.relay, problem, direct_addresses.our_port(self._home), nostr)
 
     def is_troubled(self) -> bool:
         return bool(sync_requests.problem(self._db)) or channels.is_any_stuck(self._db)
@@ -77,9 +80,10 @@ class Overview:
         conversation, state = conversations.get(self._db, peer), channels.get(self._db, peer)
         if problem := channels.problem(self._db, peer):
             return str(problem), True
-        if conversation.state == Friendship.INVITED:
+        takes_messages = Endpoint.get(self._db, peer).takes_messages
+        if conversation.state == Friendship.INVITED and not takes_messages:
             return "It leaves once they accept your friend request.", True
-        if conversation.state == Friendship.ACTIVE and state.sent_upto < state.queued_upto:
+        if takes_messages and state.sent_upto < state.queued_upto:
             return "It is leaving now.", False
         theirs = holds.explain(conversation.name, conversation.their_hold)
         return theirs or "It has left, and waits for them to connect.", False

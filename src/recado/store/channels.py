@@ -24,6 +24,8 @@ _NAMES = [_RENAMED.get(field, field) for field in DeliveryState.__struct_fields_
 _COLUMNS = ", ".join(_NAMES)
 _VALUES = ", ".join("?" * len(DeliveryState.__struct_fields__))
 _BUSY = "(cursor < queued OR owed OR check_at IS NOT NULL)"  # as in the index `busy_channels`
+# As `Endpoint.takes_messages`.
+_TAKES_MESSAGES = "(state = 'active' OR state = 'invited' AND invite IS NOT NULL AND relay IS NULL)"
 
 
 def add(db: Database, peer: int) -> None:
@@ -54,7 +56,7 @@ def problem(db: Database, peer: int) -> RecadoError | None:
 def schedule(db: Database) -> list[tuple[int, float]]:
     """Each endpoint that there is something to do for, and the time when it falls due."""
     rows = db.run(
-        f"""SELECT id, cursor < queued AND state = 'active', iif(owed, owed_at, NULL), check_at,
+        f"""SELECT id, cursor < queued AND {_TAKES_MESSAGES}, iif(owed, owed_at, NULL), check_at,
                    retry_at
             FROM channels CROSS JOIN peers USING (id) WHERE {_BUSY} AND hall IS NOT id"""
     )

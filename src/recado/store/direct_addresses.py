@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from recado.protocol.address import place_of
+from recado.protocol.urls import place_of
 from recado.store import key_values, process_locks
 from recado.store.home import Home
 from recado.store.record import Record

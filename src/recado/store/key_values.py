@@ -9,6 +9,10 @@ PORT = "port"  # that `listen` last served on
 RELAY_SECRET = "relay_secret"  # for registering again, at the present relay alone
 HOST = "host"  # and the address that it was bound to
 LISTENER = "listener"  # the lock of that process
+NOSTR_SECRET = "nostr_secret"  # that the keys of our mailbox on Nostr come from
+NOSTR_INBOX = "nostr_inbox"  # also in the card, unless a process of the first release made that
+LEFT_NOSTR = "left_nostr"  # relays that have yet to be given the card that says where we went
+ANNOUNCED = "announced"  # a hash of what friends were last told of our card
 
 
 def get(db: Database, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from recado import limits
@@ -11,6 +11,7 @@ from recado.util.tasks import Stop
 
 # As they are stored, which processes of every release must agree on.
 DELIVERY, PREFETCH = "courier", "reader"
+_HOLDER_BYTES = 9  # the first release's holders have 8, which tells them from ours
 
 
 class LeaseLost(Stop):
@@ -21,7 +22,7 @@ class Lease:
     def __init__(self, home: Home, name: str) -> None:
         self._home = home
         self._name = name
-        self._holder = secrets.token_bytes(8)
+        self._holder = secrets.token_bytes(_HOLDER_BYTES)
 
     def is_ours(self) -> bool:
         holder = self._home.db.value("SELECT holder FROM leases WHERE name = ?", self._name)
@@ -32,12 +33,20 @@ class Lease:
         sql = "SELECT 1 FROM leases WHERE name = ? AND holder != ? AND abs(? - renewed_at) < ?"
         return bool(self._home.db.run(sql, self._name, self._holder, time.time(), limits.LEASE))
 
-    def acquire(self) -> bool:
-        """Take the lease if it is free, and say whether we have it."""
-        if self.is_held_elsewhere():
+    def is_held_by_first_release(self) -> bool:
+        sql = "SELECT 1 FROM leases WHERE name = ? AND length(holder) < ?"
+        return bool(self._home.db.run(sql, self._name, _HOLDER_BYTES))
+
+    def acquire(self, may_displace: Callable[[], bool] | None = None) -> bool:
+        """Take the lease if it is free, or `may_displace` its holder. Says whether we have it."""
+
+        def is_barred() -> bool:
+            return self.is_held_elsewhere() and not (may_displace and may_displace())
+
+        if is_barred():
             return False
         with self._home.write():
-            if self.is_held_elsewhere():
+            if is_barred():
                 return False
             self.renew()
         return True

@@ -112,6 +112,12 @@ def waiting_rows(db: Database, peer: int) -> list[int]:
     return [n for (n,) in db.run(f"SELECT n {_AFTER}", peer, channels.get(db, peer).delivered_upto)]
 
 
+def is_small(db: Database, peer: int, most: int) -> bool:
+    """Whether all that has no receipt is within so many bytes."""
+    sql = f"SELECT total(size) FROM (SELECT length(body) + 32 AS size {_AFTER} LIMIT ?)"
+    return bool(db.value(sql, peer, channels.get(db, peer).delivered_upto, most) <= most)
+
+
 def rows_after(
     db: Database, peer: int, after: int, kinds: Collection[str], limit: int
 ) -> list[int]:
@@ -180,3 +186,13 @@ async def wait_until_tried(home: Home, timeout: float, peer: int | None = None) 
         return all(due > soon for id, due in channels.schedule(home.db) if peer in (id, None))
 
     await home.changes.until(is_nothing_ready, timeout)
+
+
+async def wait_until_left(home: Home, peer: int, n: int) -> None:
+    """Wait until the message in row `n` has left for an endpoint, or an attempt has failed."""
+
+    def is_settled() -> bool:
+        state, due = channels.get(home.db, peer), dict(channels.schedule(home.db)).get(peer)
+        return state.sent_upto >= n or state.failures > 0 or due is None or due > time.time()
+
+    await home.changes.until(is_settled)

@@ -15,6 +15,7 @@ The column `hall` is a room's id: NULL for a friend, and the row's own id for a 
 from enum import StrEnum
 from typing import ClassVar, Self
 
+from recado.protocol.card import NostrInbox, read_card
 from recado.store import channels
 from recado.store.record import Projection
 from recado.util.sqlite import Database
@@ -97,6 +98,21 @@ class Endpoint(Projection):
     def fingerprint(self) -> bytes:
         return self.key[:_FINGERPRINT_BYTES]
 
+    @property
+    def nostr(self) -> NostrInbox | None:
+        """Their mailbox, if that is on Nostr."""
+        return None if self.relay or not self.card else read_card(self.card).nostr
+
+    @property
+    def mailbox(self) -> str | NostrInbox | None:
+        return self.relay or self.nostr
+
+    @property
+    def takes_messages(self) -> bool:
+        """Whether our messages may leave: once agreed, or on Nostr, behind a link's request."""
+        has_link = self.state == Friendship.INVITED and self.invite is not None
+        return self.state == Friendship.ACTIVE or (has_link and self.relay is None)
+
     @classmethod
     def of_friend(cls, db: Database, fingerprint: bytes) -> Self | None:
         return cls._first(db, "fingerprint = ? AND hall IS NULL", fingerprint)
@@ -114,8 +130,8 @@ class Endpoint(Projection):
         return cls._all(db, "state != 'removed' AND hall IS NOT id")
 
     @classmethod
-    def at_relay(cls, db: Database, relay: str) -> list[Self]:
-        return cls._all(db, "relay = ? AND state != 'removed'", relay)
+    def at_relay(cls, db: Database, relay: str | None) -> list[Self]:
+        return cls._all(db, "relay IS ? AND state != 'removed'", relay)
 
     @classmethod
     def with_cards(cls, db: Database) -> list[Self]:

@@ -3,13 +3,15 @@
 from functools import lru_cache
 
 from recado.errors import Malformed, RecadoError
-from recado.protocol.address import address_of, require_tls
-from recado.protocol.card import verify_card
+from recado.protocol.address import address_of
+from recado.protocol.card import NostrInbox, verify_card
 from recado.protocol.identity import Identity
 from recado.protocol.quote import quote_of
+from recado.protocol.urls import is_private, require_tls
 from recado.results import Me
 from recado.store import channels, conversations, key_values
 from recado.store.record import Record
+from recado.transport.nostr import candidates
 from recado.util.sqlite import Database
 
 _load_identity = lru_cache(maxsize=8)(Identity)  # loading keys costs as much as sealing
@@ -47,14 +49,17 @@ class Profile(Record):
     def relay(self) -> str | None:
         return self.identity.card.relay
 
-    def require_relay(self) -> str:
-        if self.relay:
-            return self.relay
-        raise RecadoError(
-            "no_relay",
-            "This identity has no relay, so nobody could answer it.",
-            "Use `recado pair`, or give it one with `recado init --relay URL`.",
-        )
+    @property
+    def nostr(self) -> NostrInbox | None:
+        return self.identity.card.nostr
+
+    def require_mailbox(self) -> None:
+        if self.identity.card.mailbox is None:
+            raise RecadoError(
+                "no_relay",
+                "This identity has no relay, so nobody could answer it.",
+                "Use `recado pair`, or give it a mailbox with `recado setup`.",
+            )
 
     def rotate(self, db: Database, now: float, above: int = 0) -> None:
         """Save new keys to seal to, with a serial `above` that. The previous pair stays."""
@@ -67,17 +72,31 @@ class Profile(Record):
         """Refuse a relay on plain http, unless the owner allows those."""
         require_tls(relay, allow_http=self.allow_http)
 
+    def contactable(self, relays: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of some Nostr relays that `require_tls` allows. Raises if it allows none."""
+        allowed = tuple(url for url in relays if self.allow_http or is_private(url))
+        if not allowed:
+            self.require_tls(relays[0])
+        return allowed
+
+    def nostr_relays_to_ask(self, named: tuple[str, ...] | None) -> tuple[str, ...]:
+        """Where to look for someone: on the relays named, on any for @nostr, or else near us."""
+        ours = self.identity.card.nostr_relays
+        others = candidates.beside(ours) if named is None else named or candidates.candidates()
+        return self.contactable(named or tuple(dict.fromkeys([*ours, *others])))
+
     def present(self) -> Me:
         card = self.identity.card
         quote = quote_of(card.fingerprint)
         return Me(
             name=self.name,
             quote=quote,
-            address=address_of(quote, card.relay),
+            address=address_of(quote, card.relay, card.nostr_relays),
             fingerprint=card.fingerprint.hex(),
             x25519=card.x25519.hex(),
             ed25519=card.ed25519.hex(),
             relay=card.relay,
+            nostr=card.nostr_relays,
         )
 
 

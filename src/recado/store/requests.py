@@ -1,4 +1,4 @@
-"""Friend requests that have come in, and the invite links that we have made."""
+"""Friend requests that have come in."""
 
 import time
 from typing import Self
@@ -45,14 +45,3 @@ def delete(db: Database, fingerprint: bytes) -> None:
 
 def delete_expired(db: Database) -> None:
     db.run("DELETE FROM requests WHERE heard_at <= ?", time.time() - limits.REQUEST_LIFETIME)
-
-
-def add_invite(db: Database, secret_hash: bytes, expires_at: float) -> None:
-    db.run("DELETE FROM invites WHERE expires_at < ?", time.time())
-    db.run("INSERT INTO invites VALUES (?, ?)", secret_hash, expires_at)
-
-
-def spend_invite(db: Database, secret_hash: bytes) -> bool:
-    """Use up an invite. False if it is unknown, spent or expired."""
-    sql = "DELETE FROM invites WHERE secret_hash = ? AND expires_at >= ? RETURNING 1"
-    return bool(db.run(sql, secret_hash, time.time()))

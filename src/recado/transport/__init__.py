@@ -1,1 +1,1 @@
-"""How envelopes travel. A route moves sealed bytes and knows no keys."""
+"""How envelopes travel. A route moves sealed bytes, and knows no key that opens them."""

@@ -10,7 +10,7 @@ import aiohttp
 from recado import limits
 from recado.errors import RecadoError, RelayError, quoted
 from recado.protocol import direct
-from recado.protocol.address import place_of
+from recado.protocol.urls import place_of
 
 _KEPT = "Queued mail is kept and retried; do not send it again."
 _MEANINGS = {

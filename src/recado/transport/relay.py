@@ -5,6 +5,7 @@ import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self, TypeVar, cast
 
 import aiohttp
@@ -13,7 +14,8 @@ import msgspec
 from recado import limits
 from recado.errors import Malformed, RelayError
 from recado.protocol import frames, wire
-from recado.transport.relay_errors import refusal, unintelligible, unreachable
+from recado.transport.nostr.pool import NostrPool
+from recado.transport.relay_errors import connecting, refusal, unintelligible, unreachable
 
 T = TypeVar("T")
 Page = list[tuple[int, bytes]]
@@ -191,7 +193,7 @@ class RelayLink:
 
 
 class Relays:
-    """At most one link to each relay, made when it is first needed."""
+    """At most one link to each relay, made when it is first needed. `nostr` has Nostr's."""
 
     def __init__(self) -> None:
         self._links: dict[str, RelayLink] = {}
@@ -201,13 +203,16 @@ class Relays:
             cookie_jar=aiohttp.DummyCookieJar(),
             middlewares=[_refuse_redirects],
         )
+        self.nostr = NostrPool(self.http)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await asyncio.gather(*(link.close() for link in self._links.values()))
+            await asyncio.gather(
+                self.nostr.close(), *(each.close() for each in self._links.values())
+            )
         finally:
             await self.http.close()
 
@@ -220,19 +225,8 @@ class Relays:
         link = self._links.get(url)
         if link and not link.failure:
             return link
-        try:
-            async with asyncio.timeout(limits.CONNECT_TIMEOUT), self._dialling[url]:
-                return await self._dial(url)
-        except TimeoutError:
-            raise unreachable(url, "it does not answer") from None
-        except aiohttp.ClientSSLError:
-            raise unreachable(url, "TLS failed, or its certificate is not trusted") from None
-        except aiohttp.ClientConnectorDNSError:
-            raise unreachable(url, "its name is not found") from None
-        except aiohttp.WSServerHandshakeError as error:
-            raise unreachable(url, f"it answers with HTTP status {error.status}") from None
-        except (aiohttp.ClientError, OSError, UnicodeError):
-            raise unreachable(url, "the connection failed") from None
+        async with connecting(partial(unreachable, url)), self._dialling[url]:
+            return await self._dial(url)
 
     async def _dial(self, url: str) -> RelayLink:
         """Connect, unless another caller did so while we waited for the lock."""

@@ -1,5 +1,12 @@
 """What a relay's refusals mean. The words are ours: nothing a relay writes reaches a model."""
 
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import aiohttp
+
+from recado import limits
 from recado.errors import RelayError
 from recado.protocol.frames import Refused
 
@@ -66,3 +73,21 @@ def unreachable(relay: str, cause: str) -> RelayError:
         f"The relay at {relay} cannot be reached: {cause}.",
         f"Check the URL and that `recado relay` runs there. {_KEPT}",
     )
+
+
+@asynccontextmanager
+async def connecting(failure: Callable[[str], RelayError]) -> AsyncIterator[None]:
+    """Give the block a while to connect. If it fails, raise what `failure` makes of the cause."""
+    try:
+        async with asyncio.timeout(limits.CONNECT_TIMEOUT):
+            yield
+    except TimeoutError:
+        raise failure("it does not answer") from None
+    except aiohttp.ClientSSLError:
+        raise failure("TLS failed, or its certificate is not trusted") from None
+    except aiohttp.ClientConnectorDNSError:
+        raise failure("its name is not found") from None
+    except aiohttp.WSServerHandshakeError as error:
+        raise failure(f"it answers with HTTP status {error.status}") from None
+    except (aiohttp.ClientError, OSError, UnicodeError):
+        raise failure("the connection failed") from None

@@ -12,7 +12,7 @@ from recado import limits
 from recado.contacts import friends, lifecycle, names, requests
 from recado.errors import RecadoError, RelayError
 from recado.gateways.sento import wire
-from recado.protocol.address import parse_place
+from recado.protocol.urls import parse_place
 from recado.results import Friend
 from recado.store import key_values, peers
 from recado.store.home import Home

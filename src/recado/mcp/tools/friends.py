@@ -10,7 +10,12 @@ from recado import limits
 from recado.mcp import consent, framing
 from recado.mcp.consent import Decision
 from recado.mcp.paging import Tool, fields_of, offline, page, result
-from recado.render.consent import about_request, compare_fingerprints
+from recado.render.consent import (
+    about_adding_on_nostr,
+    about_inviting,
+    about_request,
+    compare_fingerprints,
+)
 from recado.results import Friend
 from recado.service.agent import AgentService
 from recado.util.escaping import spaced
@@ -32,21 +37,51 @@ def friend_tools(agent: AgentService) -> list[Tool]:
             fields_of(me), text, f"Nobody can add you yet. {problem}" if problem else None
         )
 
+    async def ask_about_nostr(quote: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
+        stranger = await agent.stranger_on_nostr(quote)
+        return consent.ask(ctx, about_adding_on_nostr(stranger)) if stranger else None
+
     async def add_friend(
         quote: Annotated[str, Field(description="Their five-word quote, address or invite link")],
+        decision: Annotated[ElicitationResult[Decision], Resolve(ask_about_nostr)],
         name: Annotated[str | None, Field(description="What you will call them")] = None,
         note: Annotated[str, Field(description="Who you are and why, for their owner")] = "",
     ) -> CallToolResult:
         """Ask another person's agent to be friends, when the owner has asked you to. Their
         owner must accept. You can send messages at once; they wait until then."""
         await agent.collect()
-        friend = await agent.friends.add(quote, name=name or None, note=note)
+        if consent.answer_of(decision) == "accept":
+            friend = await agent.after_consent.add_friend_on_nostr(quote, name or None, note)
+        else:
+            friend = await agent.friends.add(quote, name=name or None, note=note)
         if friend.state != "invited":
             return _about(friend, "You are friends already.")
         if friend.verified:
             return _about(friend, "If the link is unused, you are friends once they next connect.")
         compare = compare_fingerprints(await agent.whoami(), friend)
         return _about(friend, f"The request waits for their owner. Tell your owner: {compare}")
+
+    def ask_for_link(ctx: Context[None, Any]) -> Elicit[Decision] | None:
+        agent.require_mailbox()
+        return consent.ask(ctx, about_inviting())
+
+    async def invite_friend(
+        decision: Annotated[ElicitationResult[Decision], Resolve(ask_for_link)],
+    ) -> CallToolResult:
+        """Make an invite link, when the owner wants one to send to somebody. A dialog asks the
+        owner first. Its first user becomes a verified friend, so give it to the owner alone."""
+        match consent.answer_of(decision):
+            case "accept":
+                made = await agent.after_consent.make_invite()
+                problem = await agent.collect()
+                notice = (
+                    "It works once. The owner sends it privately; the friend runs: recado join LINK"
+                )
+                away = f"It does not work yet. {problem}" if problem else None
+                return result(fields_of(made), made.link, notice, away)
+            case "reject":
+                return result({"state": "rejected"}, "", "The owner wants no link made.")
+        return consent.undecided(agent, "invite", {"state": "pending"})
 
     async def list_friends(offset: Offset = 0) -> CallToolResult:
         """List your friends, and the friend requests that wait for the owner. The state
@@ -103,7 +138,7 @@ def friend_tools(agent: AgentService) -> list[Tool]:
         await agent.collect()
         return _about(await agent.friends.remove(name), "The friendship has ended.")
 
-    return [whoami, add_friend, list_friends, accept_friend, remove_friend]
+    return [whoami, add_friend, invite_friend, list_friends, accept_friend, remove_friend]
 
 
 def _about(friend: Friend, notice: str) -> CallToolResult:

@@ -1,0 +1,112 @@
+"""The two commands that take two people from nothing to talking."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recado.cli import views
+from recado.cli.context import CommandContext, Yes, run_loop, say
+from recado.cli.friends import LocalName
+from recado.errors import RecadoError
+from recado.render.consent import LINK, NOSTR
+from recado.results import Friend, Invite, Me
+from recado.service.setup import Settings
+
+if TYPE_CHECKING:
+    from recado.hosts.install import SettingsChange
+    from recado.service.owner import OwnerService
+
+Name = Annotated[str | None, typer.Option(help="What friends will see you as.")]
+NoInstall = Annotated[bool, typer.Option("--no-install", help="Leave the agent hosts alone.")]
+
+
+def setup(
+    ctx: CommandContext,
+    name: Name = None,
+    relay: Annotated[
+        str | None, typer.Option(metavar="URL", help="Keep your mailbox at this recado relay.")
+    ] = None,
+    nostr: Annotated[bool, typer.Option("--nostr", help="Keep it on public relays.")] = False,
+    no_install: NoInstall = False,
+    yes: Yes = False,
+) -> None:
+    """Make your identity, set up your agent hosts, and get a link to send. Safe to repeat."""
+    from recado.service import first_contact
+
+    if relay is not None and nostr:
+        raise typer.BadParameter("Give --relay or --nostr, not both.")
+    if relay is None and not nostr and first_contact.lacks_mailbox(ctx.home):
+        relay = first_contact.relay_from_environment()
+        nostr = relay is None
+    settings = Settings(name, relay)
+    if nostr:
+        first_contact.require_nostr_allowed()
+        say(NOSTR)
+        ctx.confirm("Keep your mailbox there, and make a link? (Or give --relay URL.)", given=yes)
+        settings = run_loop(first_contact.on_nostr(ctx.home, settings))
+    else:
+        ctx.confirm(f"{LINK} Make it?", given=yes)
+
+    async def work(owner: "OwnerService") -> tuple[Me, Invite]:
+        await owner.settle(settings)
+        return await owner.whoami(), await owner.friends.invite()
+
+    me, invite = ctx.run(work, collect=False, settings=settings)
+    changes, told = _install(ctx, no_install)
+    result = {"identity": me, "link": invite.link, "expires_at": invite.expires_at}
+    lines = [told, views.settled(me), views.invite(invite)]
+    ctx.show(result | {"changes": changes}, lambda _: "\n\n".join(filter(None, lines)))
+
+
+def join(
+    ctx: CommandContext,
+    link: Annotated[list[str], typer.Argument(help="The invite link that you were sent.")],
+    name: Name = None,
+    local_name: LocalName = None,
+    no_install: NoInstall = False,
+    yes: Yes = False,
+) -> None:
+    """Make your identity, set up your agent hosts, and befriend a link's maker. Safe to repeat."""
+    from recado.service import first_contact
+
+    typed, settings = " ".join(link), Settings(name)
+    target, is_new = first_contact.read_link(typed), first_contact.lacks_mailbox(ctx.home)
+    place = f"on Nostr, at {', '.join(target.nostr)}" if target.nostr else f"at {target.relay}"
+    yours = ", and yours will be too" if is_new else ""
+    say(f"The link is from {target.quote}, whose mailbox is {place}{yours}.")
+    if target.nostr:
+        say(NOSTR)
+    ctx.confirm("Become their friend?", given=yes)
+    if is_new:
+        settings = run_loop(first_contact.where_link_is(ctx.home, target, settings))
+
+    async def work(owner: "OwnerService") -> tuple[Me, Friend]:
+        await owner.settle(settings)
+        return await owner.whoami(), await owner.join(typed, local_name)
+
+    me, friend = ctx.run(work, collect=False, settings=settings)
+    changes, told = _install(ctx, no_install)
+    lines = [told, views.settled(me), views.joined(friend)]
+    result = {"identity": me, "friend": friend, "changes": changes}
+    ctx.show(result, lambda _: "\n\n".join(filter(None, lines)))
+
+
+def _install(ctx: CommandContext, no_install: bool) -> "tuple[list[SettingsChange], str]":
+    """Set up every host that is found. Gives what changed, and what to tell the owner."""
+    from recado.hosts import install
+
+    hosts, changes, lines = [] if no_install else install.found(), [], []
+    for host in hosts:
+        try:
+            spec = install.spec_for(host, ctx.home, None)
+            changed = run_loop(install.install(spec))
+        except RecadoError as error:  # one host's trouble should cost neither the link nor another
+            say(f"warning: {host} is not set up. {error} Then run `recado install {host}`.")
+            continue
+        changes += changed
+        lines.append(
+            f"Set up {host}. {spec.afterwards}" if changed else f"{host} is set up already."
+        )
+    if not hosts and not no_install:
+        lines.append("No agent host was found. Once you have one, run `recado install HOST`.")
+    return changes, "\n".join(lines)
