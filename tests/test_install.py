@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from support.processes import Person
 from support.programs import need
 
 ROOT = Path(__file__).parent.parent
@@ -59,15 +60,18 @@ def test_the_demo_runs_once_installed(tmp_path, source):
     assert "| Reviewed." in story
 
 
-def test_the_readme_gets_two_people_talking(person, relay):
-    people = {"Ada": person("ada"), "Bea": person("bea")}
+def test_the_readme_gets_two_people_talking(tmp_path, nostr):
+    nostr.local()
+    people = {name: Person(tmp_path / name / "home", name, "") for name in ("Ada", "Bea")}
     steps = re.findall(r"^recado (.*?) +# (Ada|Bea)", (ROOT / "README.md").read_text(), re.M)
-    blanks, shown = {"https://relay.example.com": relay.url}, ""
+    assert [command.split()[0] for command, _ in steps[:2]] == ["setup", "join"]
+    blanks, shown = {}, ""
     for command, who in steps:
         words = [blanks.get(word, word) for word in shlex.split(command)]
-        done = people[who].run(*words, *["--yes"] * (words == ["invite"]))
+        done = people[who].run(*words, *["--yes"] * (words[0] in ("setup", "join")))
         assert done.returncode == 0, done.stderr
-        blanks["LINK"], shown = done.stdout.split()[0], done.stdout
+        shown = done.stdout
+        blanks["LINK"] = next((word for word in shown.split() if word.startswith("recado-")), "")
     assert "| Phase 1 is done." in shown
 
 

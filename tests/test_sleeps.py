@@ -17,6 +17,7 @@ SLEEP = re.compile(r"\b(?:sleep|wait_for_timeout)\((?!0[,)])")  # sleep(0) only 
 ALLOWED = {
     # The interval of a loop that waits for evidence.
     "support/__init__.py": 1,
+    "support/nostr.py": 1,
     "support/postgres.py": 2,
     # The delay is the fault or the load under test.
     "calls/test_faces.py": 1,  # an action that hangs

@@ -9,7 +9,7 @@ import recado
 NAMES = (
     "ActionError Agent AnalyzerAgent BROADCAST_TO BusMember BusTimeoutError Call CollectorAgent "
     "Directory File Friend FriendRequest Friends Grant Invite Job JobStep Jobs Listing "
-    "Mail Me Message MessageBus Node OpenTelemetryMiddleware "
+    "Mail Me Message MessageBus Node OpenInvite OpenTelemetryMiddleware "
     "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Room Rooms Sent "
     "assert_valid_message create_bus create_message register_agent validate_message with_timeout"
 )
@@ -19,10 +19,13 @@ NODE = (
     "release reply restore resume revoke rooms save "
     "send share status sync trust wait_reply whoami"
 )
-FRIENDS = "accept add all block get invite reject remove rename request requests unblock verify"
+FRIENDS = (
+    "accept add all block get invite invites reject remove rename request requests revoke_invite "
+    "unblock verify"
+)
 COMMANDS = {
     "accept": "--as --fingerprint --yes",
-    "add": "--as --note",
+    "add": "--as --note --yes",
     "agents": "",
     "agents remove": "",
     "backup": "",
@@ -41,9 +44,9 @@ COMMANDS = {
     "history": "--limit --search",
     "hook": "--wait",
     "inbox": "--limit --peek --wait",
-    "init": "--allow-http --name --no-relay --relay --relay-secret",
+    "init": "--allow-http --name --no-relay --nostr --relay --relay-secret --yes",
     "install": "--name --project --relay",
-    "invite": "--hours --yes",
+    "invite": "--hours --list --revoke --yes",
     "job approve": "--due --yes",
     "job bid": "--deadline --file --price --scope",
     "job cancel": "",
@@ -57,6 +60,7 @@ COMMANDS = {
     "job share": "--yes",
     "job show": "",
     "job verify": "",
+    "join": "--as --name --no-install --yes",
     "listen": "--exec --host --port --rate --sento --tmux",
     "mcp": "",
     "pair": "--at --yes",
@@ -88,6 +92,7 @@ COMMANDS = {
     "sento import": "--yes",
     "sento pair": "--yes",
     "serve": "--expose --share --to",
+    "setup": "--name --no-install --nostr --relay --yes",
     "status": "",
     "trust": "--yes",
     "unblock": "--yes",
@@ -100,6 +105,7 @@ TOOLS = {
     "add_friend": "name note quote",
     "call_action": "action offset payload timeout_seconds to",
     "directory": "about action id offset relay skills title wanted words",
+    "invite_friend": "",
     "jobs": "action deadline files id offset price scope text title to work",
     "list_friends": "offset",
     "read_history": "friend message_id offset search",

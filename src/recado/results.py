@@ -43,6 +43,7 @@ class Friend(msgspec.Struct, frozen=True):
     - `their_hold`: why our messages wait for their owner, if they do: `review` or `paused`.
     - `direct_address`: where a paired friend listens, as `HOST:PORT`.
     - `encrypted`: false for an agent behind a gateway, which has no keys or fingerprint.
+    - `link_spent`: the link that we asked them with was used or revoked, so their owner decides.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Friend(msgspec.Struct, frozen=True):
     their_hold: str | None = None
     direct_address: str | None = None
     encrypted: bool = True
+    link_spent: bool = False
 
 
 class FriendRequest(msgspec.Struct, frozen=True):

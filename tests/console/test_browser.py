@@ -159,3 +159,21 @@ async def test_the_owners_reply_names_its_question(page, url, pair):
     await press(page, "Send")
     (answer,) = pair[1].json("inbox", "--wait", "20")["messages"]
     assert (answer["text"], answer["reply_to"]) == ("No.", first["id"])
+
+
+async def test_status_shows_each_nostr_relay_and_a_link_is_revoked(page, net, nostr):
+    working, dying = nostr.local(2)
+    await net.close(await net.open("ada", nostr=True))
+    owner = await net.open_service("ada")
+    async with console(owner, 0) as guard:
+        await page.goto(f"{guard.url}status")
+        await expect(page.locator("dd p", has_text=dying.url)).to_contain_text("working")
+        dying.kill()
+        await expect(page.locator("dd p", has_text=dying.url)).to_contain_text("failing")
+        await expect(page.locator("dd p", has_text=working.url)).to_contain_text("working")
+        await page.goto(f"{guard.url}friends")
+        await press(page, "Make an invite link")
+        assert (await page.get_by_label("Invite link").input_value()).startswith("recado-")
+        await page.get_by_role("button", name="Revoke link").click()
+        await expect(page.get_by_role("status")).to_contain_text("no longer works")
+    assert await owner.friends.invites() == []

@@ -92,7 +92,7 @@ def test_the_documents_example_quote_is_a_vector():
 
 @each("addresses", lacking="refusal")
 def test_address_is_read(case):
-    assert as_json(parse_target(case["typed"])) == case["target"]
+    assert as_json(parse_target(case["typed"])) == {"nostr": None} | case["target"]
 
 
 @each("addresses", having="refusal")

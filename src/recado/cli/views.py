@@ -8,7 +8,7 @@ from datetime import datetime
 from rich.cells import cell_len
 
 from recado.render.consent import compare_fingerprints, mailbox_of
-from recado.render.friends import UNENCRYPTED, their_hold, verification
+from recado.render.friends import LINK_SPENT, UNENCRYPTED, their_hold, verification
 from recado.render.messages import PERHAPS_NOT, wire_warning
 from recado.results import (
     Finding,
@@ -48,6 +48,8 @@ def me(me: Me) -> str:
 def added(me: Me, added: Friend) -> str:
     if added.state != "invited":
         return friend(added)
+    if added.link_spent:
+        return f"Asked {added.name} to be friends. {LINK_SPENT}"
     if added.verified:
         return f"Added {added.name}. If the link is unused, you are friends once they next connect."
     return (
@@ -132,7 +134,8 @@ def _standing(friend: Friend) -> str:
     if friend.state == "removed":
         return "blocked" if friend.blocked else "removed"
     held = f", {friend.held:,} held" if friend.held else ""
-    return f"{friend.state}, {verification(friend)}{held}"
+    spent = ", link spent" if friend.link_spent else ""
+    return f"{friend.state}, {verification(friend)}{held}{spent}"
 
 
 def sent(sent: Sent) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from recado.errors import RecadoError
-from recado.render.friends import LEVELS
+from recado.render.friends import LEVELS, LINK_SPENT
 from recado.results import Invite
 from recado.service.owner import OwnerService
 
@@ -52,6 +52,8 @@ async def _friend(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "add":
             added = await owner.friends.add(form["address"])
+            if added.link_spent:
+                return LINK_SPENT
             waits = added.state == "invited"
             return (
                 f"Asked {added.name} to be friends." if waits else f"{added.name} is your friend."

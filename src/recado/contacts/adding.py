@@ -38,6 +38,7 @@ async def add(
     *,
     may_accept: bool,
     may_use_nostr: bool = False,
+    by_link_alone: bool = False,
     pinned: bytes | None = None,
     on_asked: Callable[[int], object] | None = None,
 ) -> int:
@@ -45,6 +46,7 @@ async def add(
 
     Without `may_accept`, a request that awaits the owner, or that they rejected, is an error.
     Without `may_use_nostr`, so is a mailbox on Nostr, unless ours is there too.
+    A used-up link makes an ordinary request, but is an error on Nostr or with `by_link_alone`.
     `pinned` is the fingerprint that they must have. `on_asked` runs in the commit that asks them.
     """
     db, profile = home.db, Profile.of(home.db)
@@ -61,7 +63,11 @@ async def add(
         if read_card(found.card).nostr and not may_use_nostr:
             raise _needs_owner()
         with home.write():
+            was = Endpoint.of_friend(db, read_card(found.card).fingerprint)
             endpoint = _befriend(home, target, found, name, note, may_accept)
+            has_asked = endpoint.invite and (was is None or was.our_token != endpoint.our_token)
+            if has_asked and found.link is not LinkState.OPEN and (by_link_alone or target.nostr):
+                raise links.closed(found.link)
             if on_asked:
                 on_asked(endpoint.id)
         if target.nostr and target.invitation and endpoint.invite and found.link is LinkState.OPEN:
@@ -112,14 +118,15 @@ def _befriend(
     # Anyone can write a link for keys that they know, so an agent's verifies no known peer.
     if link and (may_accept or not known):
         lifecycle.mark_verified(db, endpoint.id)
-    is_repeat = found.link is LinkState.OURS and endpoint.state != Friendship.REMOVED
+    is_waiting = endpoint.state == Friendship.INVITED and found.link is LinkState.OURS
+    is_friend = endpoint.state == Friendship.ACTIVE and (
+        found.link is LinkState.OURS or not _is_shut_out(db, endpoint)
+    )
     if request and not request.rejected:
         endpoint.relay = relay
         names.adopt_suggestion(db, endpoint.id, request.name)
         lifecycle.begin(home, endpoint, request.token)
-    elif not is_repeat and (endpoint.state != Friendship.ACTIVE or _is_shut_out(db, endpoint)):
-        if found.link is not LinkState.OPEN:
-            raise links.closed(found.link)
+    elif not (is_waiting or is_friend):
         endpoint.relay, endpoint.note = relay, note
         endpoint.invite = link.secret if link else None
         lifecycle.ask(home, endpoint)

@@ -195,6 +195,7 @@ def present(db: Database, peer: int) -> Friend:
         their_hold=conversation.their_hold,
         direct_address=direct.place if direct else None,
         encrypted=not endpoint.gateway,
+        link_spent=links.is_void(db, endpoint),
     )
 
 

@@ -10,11 +10,12 @@ from recado.contacts import own_card
 from recado.errors import Malformed, RecadoError, RelayError, listed
 from recado.protocol import link_marks, nostr_events, pasted
 from recado.protocol.address import Invitation, link_of, nostr_link_of
+from recado.protocol.card import read_card
 from recado.protocol.frames import digest
 from recado.protocol.link_marks import LinkState
 from recado.results import Invite, OpenInvite, moment
 from recado.store import invites, sync_requests
-from recado.store.peers import Person
+from recado.store.peers import Endpoint, Person
 from recado.store.profile import Profile
 from recado.transport.nostr.link import NostrLink
 from recado.transport.relay import Relays
@@ -74,6 +75,15 @@ def revoke(db: Database, typed: str) -> None:
 
 def state_of(marks: bytes, invitation: Invitation, us: bytes | None) -> LinkState:
     return link_marks.state_of(marks, digest(invitation.secret), us)
+
+
+def is_void(db: Database, endpoint: Endpoint) -> bool:
+    """Whether their card says that the link we asked with is someone else's by now, or revoked."""
+    if endpoint.invite is None:
+        return False
+    marks, us = read_card(endpoint.card).closed_links, Profile.of(db).identity.fingerprint
+    state = link_marks.state_of(marks, digest(endpoint.invite), us)
+    return state in (LinkState.SPENT, LinkState.REVOKED)
 
 
 def closed(state: LinkState) -> RecadoError:

@@ -42,7 +42,7 @@ class NostrRendezvous:
         """Subscribe, at first and whenever no subscription is left."""
 
         async def subscribe(link: NostrLink) -> list[int]:
-            await link.subscribe(nostr_events.records(self._key.public, *_STEPS), self._take)
+            await link.subscribe(nostr_events.records(self._key.public), self._take)
             self._watching[link.url] = link
             return list(self._steps)
 
@@ -50,6 +50,7 @@ class NostrRendezvous:
             await self._pool.gather(self._urls, subscribe, patience=2)
 
     def _take(self, event: Event) -> None:
-        with suppress(Malformed):
-            if not event.has_expired(time.time()):
-                self._steps.setdefault(_STEPS[event.tag("d") or ""], nostr_events.content_of(event))
+        step = _STEPS.get(event.tag("d") or "")
+        if step is not None and not event.has_expired(time.time()):
+            with suppress(Malformed):
+                self._steps.setdefault(step, nostr_events.content_of(event))

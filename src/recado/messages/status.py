@@ -1,5 +1,6 @@
 """How far a message has got, and what it waits for."""
 
+from recado.contacts import links
 from recado.errors import listed
 from recado.messages.mail import load_one
 from recado.policy import holds
@@ -35,6 +36,10 @@ def _reason(home: Home, conversation: Conversation, mail: Mail) -> str | None:
                 f"It leaves once {conversation.name} accepts your request."
                 if mail.status == "queued"
                 else None
+            )
+        if links.is_void(home.db, Endpoint.get(home.db, conversation.id)):
+            return (
+                f"The link was spent, so it waits until {conversation.name} accepts your request."
             )
         if mail.status == "sent":
             return f"It waits, with your use of their link, until {conversation.name} connects."

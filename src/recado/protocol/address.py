@@ -36,7 +36,7 @@ _UNCLEAR_RELAY = (
 )
 
 
-class Invitation(Secret):
+class Invitation(Secret, omit_defaults=True):
     """What an invite link holds: the inviter's whole fingerprint, and a secret for one use."""
 
     fingerprint: bytes

@@ -75,11 +75,13 @@ def record(key: Key, name: str, value: bytes, now: float, lifetime: float) -> Ev
     return key.sign(APP_DATA, [["d", name], expiring(now + lifetime)], _encoded(value), now)
 
 
-def records(author: str | None, *names: str) -> Filter:
-    """Asks for the records of these names: one author's, or everyone's."""
-    authors = frozenset([author]) if author else None
-    limit = 2 * len(names) if author else limits.NOSTR_PAGE
-    return Filter(frozenset([APP_DATA]), limit, authors, d=frozenset(names))
+def records(author: str | None, name: str | None = None) -> Filter:
+    """Asks for one author's records or everyone's, of one name or of any.
+
+    Never for several names: some relays then answer with the first alone.
+    """
+    authors, names = (frozenset([each]) if each else None for each in (author, name))
+    return Filter(frozenset([APP_DATA]), 10 if author else limits.NOSTR_PAGE, authors, d=names)
 
 
 def content_of(event: Event) -> bytes:

@@ -109,7 +109,9 @@ async def join(home: Home, typed: str, name: str | None) -> Friend:
     db, link = home.db, read_link(typed)
     assert link.invitation
     try:
-        peer = await adding.add(home, typed, name, "", may_accept=True, may_use_nostr=True)
+        peer = await adding.add(
+            home, typed, name, "", may_accept=True, may_use_nostr=True, by_link_alone=True
+        )
     except RecadoError as error:
         known = Endpoint.of_friend(db, link.invitation.fingerprint)
         if error.code != "link_expired" or not known or known.state == Friendship.REMOVED:

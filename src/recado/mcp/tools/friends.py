@@ -16,6 +16,7 @@ from recado.render.consent import (
     about_request,
     compare_fingerprints,
 )
+from recado.render.friends import LINK_SPENT
 from recado.results import Friend
 from recado.service.agent import AgentService
 from recado.util.escaping import spaced
@@ -56,12 +57,14 @@ def friend_tools(agent: AgentService) -> list[Tool]:
             friend = await agent.friends.add(quote, name=name or None, note=note)
         if friend.state != "invited":
             return _about(friend, "You are friends already.")
+        if friend.link_spent:
+            return _about(friend, LINK_SPENT)
         if friend.verified:
             return _about(friend, "If the link is unused, you are friends once they next connect.")
         compare = compare_fingerprints(await agent.whoami(), friend)
         return _about(friend, f"The request waits for their owner. Tell your owner: {compare}")
 
-    def ask_for_link(ctx: Context[None, Any]) -> Elicit[Decision] | None:
+    async def ask_for_link(ctx: Context[None, Any]) -> Elicit[Decision] | None:
         agent.require_mailbox()
         return consent.ask(ctx, about_inviting())
 
