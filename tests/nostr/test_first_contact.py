@@ -160,11 +160,12 @@ def test_the_setting_forbids_nostr_altogether(nostr, relay, someone):
     bea.env["RECADO_NOSTR_RELAYS"] = " OFF "
     for words in (["setup", "--yes"], ["init", "--nostr"], ["join", made["link"], "--yes"]):
         assert bea.error(*words)["code"] == "nostr_off"
-    address = bea.json("init", "--relay", relay.url)["address"]
+    bea.json("init", "--relay", relay.url)
     assert bea.error("add", made["link"])["code"] == "nostr_off"
-    ada.json("add", address)
+    ada.json("add", bea.json("invite", "--yes")["link"])
     (request,) = bea.json("requests")
     assert bea.error("accept", request["id"], "--yes")["code"] == "nostr_off"
+    assert len(bea.json("invite", "--list")) == 1
 
 
 async def test_an_agent_reaches_nostr_and_links_only_through_the_owners_dialog(nostr, person):

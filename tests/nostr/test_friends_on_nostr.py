@@ -12,9 +12,16 @@ from support.nodes import becomes, befriend, home_of, offer, reaches, texts
 from support.refusals import refused
 
 from recado import Node, RecadoError, create_bus, limits, register_agent
+from recado.contacts import lifecycle
+from recado.delivery.open import open_or_drop
+from recado.delivery.seal import seal_next
 from recado.direct import rendezvous
+from recado.protocol.delivery import AckWanted
 from recado.service import first_contact, setup
+from recado.service.runtime import registry
 from recado.service.setup import Settings
+from recado.store import channels
+from recado.store.peers import Endpoint
 
 KINDS = [(True, True), (True, False), (False, True)]
 across_kinds = pytest.mark.parametrize("kinds", KINDS, ids=["nostr", "to-relay", "from-relay"])
@@ -329,3 +336,49 @@ async def test_the_directory_says_that_it_needs_a_recado_relay(net):
             await attempt
     (found,) = await ada.directory.search(relay=net.relay.url)
     assert found.title == "Translations"
+
+
+@pytest.mark.parametrize("by", ["address", "link"])
+async def test_a_request_stays_withdrawn_whichever_is_opened_first(net, by, tmp_path):
+    ada, bea = await net.open("ada", nostr=True), await net.open("bea", nostr=True)
+    typed = (await ada.friends.invite()).link if by == "link" else (await ada.whoami()).address
+    await ada.sync()
+    await net.close(ada)
+    await bea.friends.add(typed, name="ada")
+    with closing(setup.open_home(tmp_path / "bea", None, registry())) as home:
+        await net.close(bea)
+        with home.write():
+            channels.apply(home.db, 1, AckWanted())
+            request = seal_next(home, 1)
+            lifecycle.end(home, Endpoint.get(home.db, 1), "", tell_them=True)
+            goodbye = seal_next(home, 1)
+    with closing(setup.open_home(tmp_path / "ada", None, registry())) as home:
+        for batch in (goodbye, request):
+            open_or_drop(home, batch.deposit.envelope)
+    ada = await net.open("ada")
+    await ada.sync()
+    assert (await ada.friends.requests(), await ada.friends.all()) == ([], [])
+
+
+async def test_an_agent_on_nostr_contacts_no_relay_that_its_owner_has_not_chosen(
+    net, nostr, relays
+):
+    ada = await net.open("ada", nostr=True)
+    nostr.local(1)
+    cyd = await net.open("cyd", nostr=True)
+    nostr.offer([relay.url for relay in relays])
+    await net.close(await net.open("bea", nostr=True))
+    await asyncio.gather(ada.sync(), cyd.sync())
+    bea = await net.open("bea", role="agent")
+    with refused("owner_only"):
+        await bea.friends.add((await cyd.whoami()).address)
+    assert (await bea.friends.add((await ada.whoami()).address)).state == "invited"
+
+
+async def test_adding_a_friend_who_is_merely_away_changes_nothing(net, tmp_path):
+    ada, bea = await two(net)
+    address = (await bea.whoami()).address
+    await net.close(bea)
+    await ada.send("bea", "anyone there?")
+    await eventually(lambda: value(tmp_path / "ada", "SELECT resends FROM channels"))
+    assert (await ada.friends.add(address)).state == "active"

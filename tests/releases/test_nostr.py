@@ -1,5 +1,6 @@
 """What a release does when it meets Nostr, and what today's code does when it meets a release."""
 
+from support import eventually
 from support.nodes import texts
 from support.release import TODAY
 
@@ -26,6 +27,14 @@ async def test_no_friend_on_a_release_is_left_behind_or_asked_in_vain(
     assert bea.json("whoami")["relay"] == relay.url
     cyd.json("init", "--nostr")
     assert cyd.error("add", (await old.whoami()).address)["code"] == "upgrade_needed"
+
+    bea.json("join", cyd.json("invite", "--yes")["link"], "--yes", "--no-install")
+    bea.json("room", "create", "team")
+    bea.json("room", "invite", "team", "ada")
+    await eventually(old.rooms.all)
+    await old.rooms.join("team")
+    await eventually(lambda: len(bea.json("room", "list")[0]["members"]) == 2)
+    assert bea.error("room", "invite", "team", "cyd")["code"] == "upgrade_needed"
 
 
 async def test_todays_process_takes_over_delivery_from_a_release_that_has_the_home_open(

@@ -9,7 +9,7 @@ from recado.cli.context import CommandContext, Yes, run_loop, say
 from recado.cli.friends import LocalName
 from recado.errors import RecadoError
 from recado.render.consent import LINK, NOSTR
-from recado.results import Friend, Invite, Me
+from recado.results import Friend, Invite, Me, moment
 from recado.service.setup import Settings
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ def join(
 
     typed, settings = " ".join(link), Settings(name)
     target, is_new = first_contact.read_link(typed), first_contact.lacks_mailbox(ctx.home)
+    assert target.invitation
     place = f"on Nostr, at {', '.join(target.nostr)}" if target.nostr else f"at {target.relay}"
     yours = ", and yours will be too" if is_new else ""
     say(f"The link is from {target.quote}, whose mailbox is {place}{yours}.")
@@ -86,7 +87,7 @@ def join(
 
     me, friend = ctx.run(work, collect=False, settings=settings)
     changes, told = _install(ctx, no_install)
-    lines = [told, views.settled(me), views.joined(friend)]
+    lines = [told, views.settled(me), views.joined(friend, moment(target.invitation.expires_at))]
     result = {"identity": me, "friend": friend, "changes": changes}
     ctx.show(result, lambda _: "\n\n".join(filter(None, lines)))
 

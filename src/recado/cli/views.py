@@ -75,10 +75,13 @@ def settled(me: Me) -> str:
     return f"You are {me.name} ({me.quote}). Your mailbox is {place}."
 
 
-def joined(friend: Friend) -> str:
+def joined(friend: Friend, expires_at: datetime) -> str:
     write = f'recado send {shlex.quote(friend.name)} "Hello"'
     if friend.state == "invited":
-        return f"{friend.name} is your verified friend once they next connect. Write now: {write}"
+        return (
+            f"{friend.name} is your verified friend once they next connect; after "
+            f"{when(expires_at)} they have to accept you. You can write now: {write}"
+        )
     return f"{friend.name} is your verified friend. Write with: {write}"
 
 

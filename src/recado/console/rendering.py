@@ -11,7 +11,7 @@ from markupsafe import Markup
 from rich.filesize import decimal
 from yarl import URL
 
-from recado.render.consent import NO_KEYS, NOSTR, mailbox_of
+from recado.render.consent import LINK, NO_KEYS, NOSTR, mailbox_of
 from recado.render.friends import LEVELS, UNENCRYPTED, their_hold
 from recado.render.messages import reference
 from recado.util.escaping import spaced, visible
@@ -78,6 +78,7 @@ _templates.globals |= {
     "their_hold": their_hold,
     "LEVELS": LEVELS,
     "UNENCRYPTED": UNENCRYPTED,
+    "LINK": LINK,
     "NO_KEYS": NO_KEYS,
     "NOSTR": NOSTR,
     "mailbox_of": mailbox_of,

@@ -10,7 +10,7 @@ from recado import limits
 from recado.contacts import lifecycle, links, names, own_card, requests
 from recado.contacts.card_lookup import find_card
 from recado.errors import RecadoError
-from recado.protocol.address import Target, parse_target
+from recado.protocol.address import Invitation, Target, parse_target
 from recado.protocol.card import read_card
 from recado.protocol.link_marks import LinkState
 from recado.store import channels
@@ -18,9 +18,12 @@ from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
 from recado.store.requests import RequestRow
+from recado.transport.nostr import candidates
 from recado.transport.relay import Relays
 from recado.util.sqlite import Database
 from recado.util.text import check_text
+
+_LONG_SILENCE = 8  # unanswered resends, which take over half an hour
 
 
 class Found(NamedTuple):
@@ -45,22 +48,23 @@ async def add(
     """Ask, or accept if they have asked us, and give their id.
 
     Without `may_accept`, a request that awaits the owner, or that they rejected, is an error.
-    Without `may_use_nostr`, so is a mailbox on Nostr, unless ours is there too.
+    Without `may_use_nostr`, so is a mailbox on Nostr that `needs_consent`.
     A used-up link makes an ordinary request, but is an error on Nostr or with `by_link_alone`.
     `pinned` is the fingerprint that they must have. `on_asked` runs in the commit that asks them.
     """
     db, profile = home.db, Profile.of(home.db)
     target, us = parse_target(typed), profile.identity.fingerprint
     _check_note(note)
-    may_use_nostr = may_use_nostr or profile.nostr is not None
-    target = _placed(profile, target, may_use_nostr)
+    if needs_consent(profile, target) and not may_use_nostr:
+        raise _needs_owner()
+    target = _placed(profile, target)
     if not may_accept:  # before their relay is contacted
         for earlier in RequestRow.remembered(db):
             if requests.present(earlier).quote == target.quote:
                 raise _owners_decision(earlier)
     async with Relays() as relays:
         found = await look_up(relays, target, us, pinned)
-        if read_card(found.card).nostr and not may_use_nostr:
+        if read_card(found.card).nostr and not (may_use_nostr or profile.nostr):
             raise _needs_owner()
         with home.write():
             was = Endpoint.of_friend(db, read_card(found.card).fingerprint)
@@ -73,6 +77,15 @@ async def add(
         if target.nostr and target.invitation and endpoint.invite and found.link is LinkState.OPEN:
             await links.claim(relays, target.nostr, target.invitation, us)
     return endpoint.id
+
+
+def needs_consent(profile: Profile, target: Target) -> bool:
+    """Whether looking them up would contact a Nostr relay that the owner has not chosen to use."""
+    if target.nostr is None:
+        return False
+    candidates.require_allowed()
+    chosen = profile.nostr_relays_to_ask(None) if profile.nostr else ()
+    return not set(target.nostr or candidates.candidates()) <= set(chosen)
 
 
 async def look_up(
@@ -120,7 +133,7 @@ def _befriend(
         lifecycle.mark_verified(db, endpoint.id)
     is_waiting = endpoint.state == Friendship.INVITED and found.link is LinkState.OURS
     is_friend = endpoint.state == Friendship.ACTIVE and (
-        found.link is LinkState.OURS or not _is_shut_out(db, endpoint)
+        found.link is LinkState.OURS or not _is_shut_out(db, endpoint, link, may_accept)
     )
     if request and not request.rejected:
         endpoint.relay = relay
@@ -133,7 +146,7 @@ def _befriend(
     return endpoint
 
 
-def _placed(profile: Profile, target: Target, may_use_nostr: bool) -> Target:
+def _placed(profile: Profile, target: Target) -> Target:
     """The target with the relays to look them up at, once it is clear that there is any point."""
     profile.require_mailbox()
     if target.quote == profile.present().quote:
@@ -143,8 +156,6 @@ def _placed(profile: Profile, target: Target, may_use_nostr: bool) -> Target:
     if relay := target.relay or (profile.relay if target.nostr is None else None):
         profile.require_tls(relay)
         return replace(target, relay=relay)
-    if not may_use_nostr:
-        raise _needs_owner()
     return replace(target, nostr=profile.nostr_relays_to_ask(target.nostr))
 
 
@@ -166,10 +177,10 @@ def _check_note(note: str) -> None:
     check_text(note)
 
 
-def _is_shut_out(db: Database, endpoint: Endpoint) -> bool:
-    """Whether they may have ended it. On Nostr, the only sign is that no receipt comes."""
+def _is_shut_out(db: Database, endpoint: Endpoint, link: Invitation | None, is_owner: bool) -> bool:
+    """Whether they may have ended it. On Nostr the only sign is silence, so the owner judges."""
     if endpoint.nostr:
-        return channels.get(db, endpoint.id).resends > 0
+        return is_owner and channels.get(db, endpoint.id).resends >= (1 if link else _LONG_SILENCE)
     problem = channels.problem(db, endpoint.id)
     return problem is not None and problem.code == "unknown_token"
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from recado import limits
-from recado.contacts import adding, lifecycle, links, names, own_card, requests, resolve
+from recado.contacts import adding, lifecycle, links, names, requests, resolve
 from recado.errors import RecadoError
 from recado.protocol.address import address_of
-from recado.protocol.card import Card, read_card
+from recado.protocol.card import read_card
 from recado.protocol.quote import check_fingerprint
 from recado.results import Friend, FriendRequest, Invite, OpenInvite, moment
 from recado.store import channels, conversations, inbox
@@ -14,9 +14,7 @@ from recado.store import requests as stored_requests
 from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, GatewayContact, Person
-from recado.store.profile import Profile
 from recado.store.requests import RequestRow
-from recado.transport.nostr import candidates
 from recado.util.sqlite import Database
 
 
@@ -81,7 +79,7 @@ class Friends:
             if fingerprint is not None:
                 check_fingerprint(fingerprint, request.fingerprint)
             if not request.gateway:
-                _require_reachable(db, read_card(request.card))
+                requests.require_reachable(db, read_card(request.card))
             if name is not None:
                 name = names.free_choice(db, name, Person.with_fingerprint(db, request.fingerprint))
             peer = requests.admit(self._home, request, verified=bool(fingerprint), name=name)
@@ -207,13 +205,3 @@ def _route(endpoint: Endpoint, direct: DirectAddress | None) -> str | None:
     if endpoint.nostr:
         return "nostr"
     return "relay" if endpoint.relay else None
-
-
-def _require_reachable(db: Database, card: Card) -> None:
-    """Refuse a friend whom the owner's settings, or their release, would cut off."""
-    own_card.require_able_to_answer(db, card)
-    if card.relay:
-        Profile.of(db).require_tls(card.relay)
-    elif card.nostr:
-        candidates.require_allowed()
-        Profile.of(db).contactable(card.nostr.relays)

@@ -4,18 +4,21 @@ import secrets
 import time
 
 from recado import limits
-from recado.contacts import lifecycle, links, names
+from recado.contacts import lifecycle, links, names, own_card
 from recado.errors import Malformed, RecadoError
 from recado.protocol import pasted, wire
 from recado.protocol.batch import Batch, Introduction, Item
-from recado.protocol.card import read_card, verify_card
+from recado.protocol.card import Card, read_card, verify_card
+from recado.protocol.frames import digest
 from recado.protocol.quote import quote_in, quote_of
 from recado.results import FriendRequest
-from recado.store import arrivals, peers
+from recado.store import arrivals, nostr, peers
 from recado.store import requests as stored
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
+from recado.store.profile import Profile
 from recado.store.requests import RequestRow
+from recado.transport.nostr import candidates
 from recado.util.sqlite import Database
 
 
@@ -83,6 +86,8 @@ def on_request(home: Home, batch: Batch, introduction: Introduction) -> int | No
     known = Endpoint.of_friend(db, batch.sender)
     if known and known.state == Friendship.REMOVED and batch.grant == known.their_token:
         raise Malformed("ended_friendship")
+    if nostr.has_seen(db, _withdrawal_of(batch)):
+        raise Malformed("ended_friendship")
     request = RequestRow(
         id=secrets.token_hex(4),
         fingerprint=batch.sender,
@@ -96,7 +101,10 @@ def on_request(home: Home, batch: Batch, introduction: Introduction) -> int | No
     if carried_kind and carried_kind.in_requests:
         request.carried = wire.encode(introduction.carried)
     secret = introduction.invite
-    has_link = secret is not None and links.spend(db, secret, batch.sender)
+    # A link is not spent on someone whom the owner's settings would not let us answer.
+    has_link = (
+        secret is not None and _may_answer(db, card) and links.spend(db, secret, batch.sender)
+    )
     is_friend = known and known.state == Friendship.ACTIVE and known.their_token == batch.grant
     if is_friend and not has_link and (batch.items or batch.after):
         return endpoint_of(db, request).id  # more mail, written before our acceptance came
@@ -119,6 +127,33 @@ def on_request(home: Home, batch: Batch, introduction: Introduction) -> int | No
 def on_withdrawal(db: Database, batch: Batch) -> None:
     """Drop the request that a stranger's goodbye takes back."""
     request = RequestRow.sent_by(db, batch.sender)
-    if request is None or request.token != batch.grant or request.rejected:
+    is_waiting = request is not None and request.token == batch.grant and not request.rejected
+    if Profile.of(db).nostr:  # where it may come before that request, or before a repeat of it
+        nostr.mark_seen(db, [_withdrawal_of(batch)])
+    elif not is_waiting:
         raise Malformed("ended_friendship")
-    stored.delete(db, batch.sender)
+    if is_waiting:
+        stored.delete(db, batch.sender)
+
+
+def require_reachable(db: Database, card: Card) -> None:
+    """Refuse a friend whom the owner's settings, or their release, would cut off."""
+    own_card.require_able_to_answer(db, card)
+    if card.relay:
+        Profile.of(db).require_tls(card.relay)
+    elif card.nostr:
+        candidates.require_allowed()
+        Profile.of(db).contactable(card.nostr.relays)
+
+
+def _may_answer(db: Database, card: Card) -> bool:
+    try:
+        if card.nostr:
+            require_reachable(db, card)
+    except RecadoError:
+        return False
+    return True
+
+
+def _withdrawal_of(batch: Batch) -> bytes:
+    return digest(b"withdrawn" + batch.sender + batch.grant)

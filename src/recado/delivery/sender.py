@@ -183,6 +183,10 @@ class Sender:
             with suppress(Malformed), self._lease.write():
                 verify_card(card, endpoint.fingerprint)
                 lifecycle.adopt_card(self._db, Endpoint.get(self._db, endpoint.id), card)
+        if (
+            endpoint.state != Friendship.ACTIVE
+        ):  # the bare request gets there even if its link is void
+            return None
         return False if outbox.is_small(self._db, endpoint.id, limits.NOSTR_RESEND_BYTES) else None
 
     def _mailbox_of(self, endpoint: Endpoint) -> Mailbox:

@@ -49,8 +49,8 @@ def check_size(db: Database, size: int, readers: Iterable[int] | None = None) ->
         )
 
 
-def are_taken_by(db: Database, readers: Iterable[int]) -> bool:
-    return all(PIECES in read_card(Endpoint.get(db, peer).card).caps for peer in readers)
+def are_taken_by(db: Database, peer: int) -> bool:
+    return PIECES in read_card(Endpoint.get(db, peer).card).caps
 
 
 def post(home: Home, file: bytes, peer: int) -> None:

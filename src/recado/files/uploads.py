@@ -181,7 +181,8 @@ def _post_pieces(home: Home, upload: Upload, readers: list[int]) -> bool:
     db = home.db
     total = db.value("SELECT total(size) FROM uploads WHERE message = ?", upload.message)
     is_small = total <= limits.PIECES_BYTES + _SEALING_BYTES
-    if not (is_small and Profile.of(db).nostr and pieces.are_taken_by(db, readers)):
+    readers = [peer for peer in readers if pieces.are_taken_by(db, peer)]
+    if not (is_small and readers and Profile.of(db).nostr):
         return False
     if not encryption.sent(home.path, upload.id).exists():  # a backup holds no files
         return False

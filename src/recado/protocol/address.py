@@ -29,6 +29,7 @@ _AT_NOSTR = re.compile(
     r"(?::(?!\d+(?![\w.]))([\w.:/\[\]+%~-]{1,1000})|(?![\w/-]|[.:]\w))",
     re.ASCII | re.IGNORECASE,
 )
+_LAST_SECOND = 2**37  # since 1970; any calendar can show it
 _COPY_AGAIN = "Copy it again, from `recado:` to the end of the relay's name."
 _UNCLEAR_RELAY = (
     "The relay after the @ is split by a space or a line break, or runs into the next word. "
@@ -134,7 +135,7 @@ def _links_in(text: str) -> tuple[list[Target], str]:
         if not relay:
             raise _bad_link()
         fingerprint, secret, expires_at = _LINK.unpack(base64.b32decode(digits, casefold=True))
-        invitation = Invitation(fingerprint, secret, int.from_bytes(expires_at))
+        invitation = Invitation(fingerprint, secret, _seconds(expires_at))
         targets.append(Target(quote_of(fingerprint), relay, invitation))
     left = " ; ".join([*rest, text[at:]])
     if pasted.has_link(left):
@@ -189,10 +190,12 @@ def _nostr_target(checked: bytes) -> Target:
     is_sound = all(urls) and len(urls) <= limits.NOSTR_RELAYS_IN_CARD
     if not is_sound or zlib.crc32(packed).to_bytes(4) != checked[-4:]:
         raise ValueError
-    invitation = Invitation(
-        fingerprint, secret, int.from_bytes(expires_at), publisher, name.strip()
-    )
+    invitation = Invitation(fingerprint, secret, _seconds(expires_at), publisher, name.strip())
     return Target(quote_of(fingerprint), None, invitation, tuple(dict.fromkeys(filter(None, urls))))
+
+
+def _seconds(packed: bytes) -> int:
+    return min(int.from_bytes(packed), _LAST_SECOND)
 
 
 def _joined(nostr: Sequence[str]) -> str:

@@ -15,7 +15,10 @@ NOSTR = (
     "often anyone who asks them, can record when you and your friends get mail, how much, and "
     "which of it belongs to one friendship, and the relays see your IP address."
 )
-LINK = "Whoever uses the link first becomes your friend."
+LINK = (
+    "Whoever uses the link first becomes your friend, and your mail then goes to their mailbox, "
+    "which may be on Nostr's public relays."
+)
 NO_KEYS = f"This agent is behind a gateway ({UNENCRYPTED}). It has no keys to compare."
 
 
@@ -36,8 +39,8 @@ def mailbox_of(request: FriendRequest) -> str:
     return f"Their relay is {request.relay}."
 
 
-def about_adding_on_nostr(quote: str) -> str:
-    return f"Your agent wants to ask {quote} to be friends. Their mailbox is on Nostr. {NOSTR}"
+def about_adding_on_nostr(address: str) -> str:
+    return f"Your agent wants to ask {address} to be friends. Their mailbox is on Nostr. {NOSTR}"
 
 
 def about_inviting() -> str:

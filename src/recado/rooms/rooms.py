@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from recado import limits
-from recado.contacts import names, resolve
+from recado.contacts import names, own_card, resolve
 from recado.errors import RecadoError, listed, quoted
 from recado.policy.roles import Role
 from recado.protocol import pasted, wire
+from recado.protocol.card import NOSTR, read_card
 from recado.protocol.quote import quote_in
 from recado.results import Room
 from recado.rooms import membership
@@ -16,7 +17,7 @@ from recado.rooms.membership import OUTSIDE, Membership, Standing
 from recado.rooms.wire import INVITE, JOIN, Join, RoomInvitation
 from recado.store import conversations, outbox
 from recado.store.home import Home
-from recado.store.peers import Friendship, Person, RoomMember, RoomRecord
+from recado.store.peers import Endpoint, Friendship, Person, RoomMember, RoomRecord
 from recado.store.profile import Profile
 from recado.util.sqlite import Database
 
@@ -53,6 +54,7 @@ class Rooms:
                 if len(members) >= limits.MEMBERS:
                     message = f"A room holds {limits.MEMBERS} members."
                     raise RecadoError("room_full", message, "Remove one first.")
+                _require_all_can_write(db, ours, invitee)
                 record = RoomRecord.get(db, ours.id)
                 invitation = RoomInvitation(
                     record.wire_id, record.name[1:], [m.name for m in members]
@@ -187,6 +189,15 @@ def present(db: Database, ours: Membership) -> Room:
         if fingerprint in others or (fingerprint == me and ours.state == Standing.ACTIVE)
     }
     return Room(name, everyone[ours.owner], list(fingerprints), state, fingerprints)
+
+
+def _require_all_can_write(db: Database, ours: Membership, invitee: Person) -> None:
+    """Refuse to bring together a mailbox on Nostr and a release that cannot write to one."""
+    cards = {name: read_card(member.card) for name, member in _members(db, ours).items()}
+    cards[invitee.name] = read_card(Endpoint.get(db, invitee.id).card)
+    behind = [name for name, card in cards.items() if NOSTR not in card.caps]
+    if behind and (Profile.of(db).nostr or any(card.nostr for card in cards.values())):
+        raise own_card.needs_upgrade(behind)
 
 
 def _members(db: Database, ours: Membership) -> dict[str, RoomMember]:

@@ -17,14 +17,13 @@ from recado.policy import holds, turn_limit
 from recado.policy.pending import waiting_for_owner
 from recado.policy.roles import AgentRole
 from recado.protocol import pasted
-from recado.protocol.address import parse_target
+from recado.protocol.address import address_of, parse_target
 from recado.results import Friend, FriendRequest, Invite, Job, Listing, Mail, Room
 from recado.service.base import Exchange, Service
 from recado.service.operations import OPERATIONS, Effect, effects_of, is_open_to_agents
 from recado.service.runtime import Runtime
 from recado.store import conversations, messages
 from recado.store.profile import Profile
-from recado.transport.nostr import candidates
 
 __all__ = ["AgentService", "Draft", "Effect", "Exchange", "Taken", "effects_of"]
 
@@ -58,13 +57,12 @@ class AgentService(Service):
             raise RecadoError("unknown_request", "That is not an id.", f"Use {request.id}.")
         return request
 
-    async def stranger_on_nostr(self, target: str) -> str | None:
-        """Their quote, if adding them takes the owner's leave to use public relays."""
-        found = parse_target(target)
-        if found.nostr is None or (await self.whoami()).nostr:
+    def stranger_on_nostr(self, target: str) -> str | None:
+        """Their address, if adding them takes the owner's leave to use those public relays."""
+        found, profile = parse_target(target), Profile.of(self._db)
+        if not adding.needs_consent(profile, found):
             return None
-        candidates.require_allowed()
-        return found.quote
+        return address_of(found.quote, None, profile.nostr_relays_to_ask(found.nostr))
 
     def require_mailbox(self) -> None:
         Profile.of(self._db).require_mailbox()

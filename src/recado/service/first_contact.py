@@ -12,7 +12,7 @@ from recado.protocol.link_marks import LinkState
 from recado.protocol.urls import require_tls
 from recado.results import Friend
 from recado.service.setup import DEFAULT_RELAY, Settings, open_home, relay_from_environment
-from recado.store import outbox
+from recado.store import nostr, outbox
 from recado.store.home import Home
 from recado.store.paths import was_used
 from recado.store.peers import Endpoint, Friendship, Person
@@ -42,6 +42,8 @@ def lacks_mailbox(path: Path) -> bool:
     if not was_used(path):
         return True
     with closing(open_home(path, None)) as home:
+        if nostr.inbox(home.db):  # which a process of the first release leaves out of the card
+            return False
         ours = Profile.of(home.db)
         is_unused = ours.relay == DEFAULT_RELAY and not ours.bearer
         return ours.identity.card.mailbox is None or (is_unused and not Endpoint.current(home.db))

@@ -37,6 +37,6 @@ def closed_ones(db: Database) -> dict[bytes, bytes | None]:
 def listened_to(db: Database) -> list[bytes]:
     """The links under which mail may come: open ones, and those whose user may not know yet."""
     sql = """SELECT secret_hash FROM closed_invites JOIN peers ON fingerprint = used_by
-             WHERE state = 'active' AND closed_at > ?"""
+             JOIN channels USING (id) WHERE state = 'active' AND delivered = 0 AND closed_at > ?"""
     used = db.run(sql, time.time() - limits.REQUEST_LIFETIME)
     return [*open_ones(db), *(secret_hash for (secret_hash,) in used)]

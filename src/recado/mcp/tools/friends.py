@@ -39,7 +39,7 @@ def friend_tools(agent: AgentService) -> list[Tool]:
         )
 
     async def ask_about_nostr(quote: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
-        stranger = await agent.stranger_on_nostr(quote)
+        stranger = agent.stranger_on_nostr(quote)
         return consent.ask(ctx, about_adding_on_nostr(stranger)) if stranger else None
 
     async def add_friend(
