@@ -16,7 +16,8 @@ _MEANINGS = {
 
 
 def refusal(relay: str, reason: str) -> RelayError:
-    code, meaning = _MEANINGS.get(reason.partition(":")[0], ("relay_refused", "refuses our events"))
+    prefix = reason.removeprefix("ERROR: ").partition(":")[0]  # strfry puts that before a CLOSED's
+    code, meaning = _MEANINGS.get(prefix, ("relay_refused", "refuses our events"))
     return RelayError(code, f"The Nostr relay at {relay} {meaning}.", _OTHERS)
 
 

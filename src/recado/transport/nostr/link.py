@@ -24,6 +24,7 @@ _TRIES = 5  # of an event that is refused as too fast
 _FRAME_UNIT = 16 * limits.KIB  # a longer frame counts as several
 _BURST = 4  # seconds' worth of frames that are read without a pause
 _CHALLENGE_CHARS = 1000
+_LOGIN_PATIENCE = 1  # seconds
 _BEHIND = limits.CALL_TIMEOUT  # for which progress on other requests excuses a missing answer
 _decode = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -117,7 +118,11 @@ class NostrLink:
             challenge, self._challenge = self._challenge, None
             if challenge is not None and not self.is_logged_in:
                 event = nostr_events.login(self.key, self.url, challenge, time.time())
-                self.is_logged_in = await self._send_event("AUTH", event) is None
+                try:
+                    async with asyncio.timeout(_LOGIN_PATIENCE):
+                        self.is_logged_in = await self._send_event("AUTH", event) is None
+                except TimeoutError:  # some never answer a login; what we ask next will tell
+                    self.is_logged_in = True
         return self.is_logged_in
 
     async def close(self) -> None:
