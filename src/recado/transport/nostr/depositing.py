@@ -26,17 +26,23 @@ async def deposit(
         await _publish(link, key, inbox, cut(1), cost=1)
         return
     await pool.ask_limits(link.url)
-    if pool.takes_large[link.url]:
+    if is_guess := pool.takes_large[link.url]:
         try:
             await _publish(link, key, inbox, cut(fragments.MOST_BLOCKS), cost=1)
             return
         except RelayError as error:
             if error.code != "relay_refused":  # relays have no word for "too large"
                 raise
-            link = await pool.link(link.url)
-    # A relay that wants small events is given as many bytes a minute as any other.
-    await _publish(link, key, inbox, cut(1), cost=1 / fragments.MOST_BLOCKS)
-    pool.takes_large[link.url] = False
+        # At once, since another large event could cost the link that the small ones are on.
+        pool.takes_large[link.url] = False
+    try:
+        # A relay that wants small events is given as many bytes a minute as any other.
+        link = await pool.link(link.url)
+        await _publish(link, key, inbox, cut(1), cost=1 / fragments.MOST_BLOCKS)
+    except RelayError as error:
+        if is_guess and error.code == "relay_refused":  # so it was not for their size
+            pool.takes_large[link.url] = True
+        raise
 
 
 async def _publish(

@@ -26,6 +26,7 @@ _BURST = 4  # seconds' worth of frames that are read without a pause
 _CHALLENGE_CHARS = 1000
 _LOGIN_PATIENCE = 1  # seconds
 _BEHIND = limits.CALL_TIMEOUT  # for which progress on other requests excuses a missing answer
+_EXPECTED = aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.PING, aiohttp.WSMsgType.PONG
 _decode = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -173,16 +174,21 @@ class NostrLink:
         throttle = RateLimit(_BURST * limits.NOSTR_FRAMES_PER_SECOND, _BURST)
         try:
             async for frame in self._socket:
-                if frame.type is not aiohttp.WSMsgType.TEXT or self.failure:
-                    break
+                if frame.type not in _EXPECTED or self.failure:
+                    return
                 units = 1 + len(frame.data) // _FRAME_UNIT
                 while pause := throttle.spend(None, time.monotonic(), units):
                     await asyncio.sleep(pause + 0.01)
-                with suppress(
-                    ValueError, RecursionError
-                ):  # what we cannot read, we did not ask for
-                    self._route(_decode(frame.data))
+                if frame.type is aiohttp.WSMsgType.TEXT:
+                    with suppress(ValueError, RecursionError):  # we did not ask for that
+                        self._route(_decode(frame.data))
+                elif frame.type is aiohttp.WSMsgType.PING:
+                    await self._socket.pong(frame.data)
                 await asyncio.sleep(0)  # a full buffer gives frames without ever yielding
+            if self._socket.close_code == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
+                self._fail(refusal(self.url, ""))
+        except (OSError, aiohttp.ClientError):  # of a pong
+            pass
         finally:
             self._fail(unreachable(self.url, "the connection was lost"))
 

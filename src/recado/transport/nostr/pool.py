@@ -195,7 +195,10 @@ class NostrPool:
         try:
             async with connecting(lambda cause: unreachable(url, cause)):
                 socket = await self._http.ws_connect(
-                    url, heartbeat=2 * limits.HEARTBEAT, max_msg_size=limits.NOSTR_FRAME_BYTES
+                    url,
+                    heartbeat=2 * limits.HEARTBEAT,
+                    max_msg_size=limits.NOSTR_FRAME_BYTES,
+                    autoping=False,  # the link answers, so that a flood of pings is throttled too
                 )
         except RelayError as error:
             self._failures[url] = max(self._failures[url], 1)
