@@ -24,6 +24,7 @@ T = TypeVar("T")
 Work = Callable[[NostrLink], Awaitable[T]]
 
 _LINGER = 1  # seconds that closing gives to copies which are still on their way
+_SLOWEST_COPY = 64 * limits.KIB  # in each CALL_TIMEOUT, once another relay has the envelope
 _LARGE_EVENT = 60_000  # characters
 _INFORMATION_BYTES = 64 * limits.KIB
 
@@ -77,14 +78,18 @@ class NostrPool:
     async def first(self, urls: Iterable[str], work: Work[T], size: int = 0) -> T:
         """Do `work` at each relay, and return as soon as one has done it. The others go on.
 
-        `size` is how many bytes it writes. A relay that lags too far behind is left out.
+        `size` is how many bytes it writes. A relay that lags too far behind is left out, or new
+        mail would wait there behind old copies.
         """
-        pending = {self.start(self._at(url, work, size)) for url in urls}
+        start = self.finish_before_closing if size else self.start
+        pending = {start(self._at(url, work, size)) for url in urls}
         failures: list[RelayError] = []
         while pending:
             done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
             for outcome in (task.result() for task in done):
                 if not isinstance(outcome, RelayError):
+                    for task in pending:
+                        _cancel_after(limits.CALL_TIMEOUT * (1 + size / _SLOWEST_COPY), task)
                     return outcome
                 failures.append(outcome)
         raise none_works(sorted(failures, key=lambda failure: failure.message))
@@ -124,11 +129,12 @@ class NostrPool:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def finish_before_closing(self, work: Coroutine[Any, Any, object]) -> None:
-        """Run a write that nobody waits for, but that closing gives a moment to."""
+    def finish_before_closing(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run a write that closing gives a moment to, since the quickest relay may have lied."""
         task = self.start(work)
         self._writing.add(task)
         task.add_done_callback(self._writing.discard)
+        return task
 
     async def ask_limits(self, url: str) -> None:
         """Read a relay's NIP-11 document, once. Without one, large events are worth a try."""
@@ -165,18 +171,12 @@ class NostrPool:
         if size and self._backlog[url] + size > limits.NOSTR_BACKLOG_BYTES:
             return unreachable(url, "it is too slow")
         self._backlog[url] += size
-        task = asyncio.current_task()
-        assert task
         try:
-            link = await self.link(url)
-            if size:
-                self._writing.add(task)
-            return await work(link)
+            return await work(await self.link(url))
         except RelayError as error:
             return error
         finally:
             self._backlog[url] -= size
-            self._writing.discard(task)
 
     async def _dial(self, url: str) -> None:
         if old := self._links.pop(url, None):
@@ -213,3 +213,8 @@ class NostrPool:
             pause = min(2.0 ** min(self._failures[url] - 3, 10), limits.NOSTR_RETRY_CEILING)
             error.retry_after = pause * random.uniform(0.5, 1)
             self._resting[url] = time.monotonic() + error.retry_after, error
+
+
+def _cancel_after(seconds: float, task: asyncio.Task[Any]) -> None:
+    timer = asyncio.get_running_loop().call_later(seconds, task.cancel)
+    task.add_done_callback(lambda _: timer.cancel())
