@@ -117,6 +117,11 @@ class Reassembly:
             self._make_room()
         return name in self._complete
 
+    def has(self, author: str, fragment: Fragment, source: Source) -> bool:
+        """Whether that relay has already given that event."""
+        assembly = self._assemblies.get(author, {}).get(name_of(author, fragment))
+        return assembly is not None and source in assembly.sources
+
     def complete(self) -> list[Assembly]:
         """Those that are whole, in the order that their senders made them."""
         return sorted(self._complete.values(), key=lambda assembly: assembly.sequence)

@@ -26,6 +26,7 @@ class Intake:
         self.authors: list[str] = []  # the drop keys of friends and links, oldest first
         self.round = 0  # rises when the relays have to be asked for everything again
         self.to_delete: defaultdict[str, dict[Key, set[str]]] = defaultdict(dict)  # by relay
+        self.news_at: dict[str, float] = {}  # when each relay last brought something of a friend's
         self._home = home
         self._db = home.db
         self._lease = lease
@@ -61,9 +62,12 @@ class Intake:
             return False
         if not is_new:
             self._delete(author, source)
-        elif self._reassembly.add(author, fragment, source, time.monotonic()):
+            return False
+        if not (is_request or self._reassembly.has(author, fragment, source)):
+            self.news_at[relay] = time.monotonic()
+        if self._reassembly.add(author, fragment, source, time.monotonic()):
             self._home.changes.notify()
-        return is_new
+        return True
 
     def open_due(self, *, hold: float, patience: float) -> float:
         """Open a page of envelopes. Gives the seconds until more are due, or infinity.
@@ -71,10 +75,7 @@ class Intake:
         Each waits `hold` seconds for older ones, and one that shows a gap waits `patience`.
         """
         now, next_at, due = time.monotonic(), math.inf, list[Assembly]()
-        moving, waiting = (
-            set[str](),
-            set[str](),
-        )  # authors with one that is due, and one that is not
+        moving, waiting = set[str](), set[str]()  # authors with one that is due, or is not
         for assembly in self._reassembly.complete():
             if assembly.author in waiting:
                 continue
@@ -109,6 +110,7 @@ class Intake:
                 done.append(assembly)
             newest = {assembly.author: assembly.sequence for assembly in done}
             # A sender has one envelope under way, so what is older and incomplete stays so.
+            newest.pop(self.request_key.public, None)  # but that key has many senders
             for author, sequence in newest.items():
                 done += self._reassembly.abandoned_before(author, sequence)
             nostr.mark_seen(self._db, [assembly.name for assembly in done])

@@ -82,8 +82,9 @@ class NostrReceiver:
         return self._intake.open_due(hold=_SORTING, patience=limits.CALL_TIMEOUT)
 
     def _is_mail_coming(self) -> bool:
-        recently = time.monotonic() - _QUIET
-        return any(each.is_listing and each.news_at > recently for each in self._subscribers)
+        recently, news_at = time.monotonic() - _QUIET, self._intake.news_at
+        listing = (each.url for each in self._subscribers if each.is_listing)
+        return any(news_at.get(url, recently) > recently for url in listing)
 
     def _complete_if_done(self, is_all_opened: bool, has_moved_in: bool) -> float:
         """End the visit, or give the seconds after which that may be due."""

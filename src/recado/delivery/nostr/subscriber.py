@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -39,7 +40,6 @@ class Subscriber:
         self.served = -1  # the last sync request that is done here, or has failed
         self.problem: RecadoError | None = None
         self.is_listing = False  # stored events are coming, the newest first
-        self.news_at = -math.inf  # when it last brought something from a friend
         self._home = home
         self._db = home.db
         self._lease = lease
@@ -47,12 +47,11 @@ class Subscriber:
         self._visits = visits
         self._intake = intake
         secret = nostr.secret(home.db)
-        self._inbox, self._publisher = (
-            nostr_events.inbox_key(secret),
-            nostr_events.publisher_key(secret),
-        )
+        self._inbox = nostr_events.inbox_key(secret)
+        self._publisher = nostr_events.publisher_key(secret)
         self._subscriptions: dict[Filter, str] = {}
         self._request_events = 0
+        self._listed_round = 0
         self._failures = 0
 
     async def run(self) -> None:
@@ -92,12 +91,10 @@ class Subscriber:
         try:
             while not link.failure:
                 if is_wanted():
-                    serving, again, round = (
-                        self._visits.serving,
-                        self._intake.round != round,
-                        self._intake.round,
-                    )
+                    again = self._intake.round != round
+                    serving, round = self._visits.serving, self._intake.round
                     self._report(serving, await self._visit(link, again=again))
+                    self._listed_round = round
                 if self._request_events > limits.NOSTR_REQUEST_EVENTS:
                     await self._unsubscribe(link, [self._requests])  # until the next visit
                 if time.monotonic() >= delete_at:
@@ -157,28 +154,25 @@ class Subscriber:
 
     async def _list(self, link: NostrLink, wanted: Filter) -> None:
         """Subscribe, then page back for as long as pages are full and hold something new."""
-        page = _Page()
-
-        def take(event: Event) -> None:
-            is_request = event.pubkey == self._intake.request_key.public
-            self._request_events += is_request
-            if is_request and self._request_events > limits.NOSTR_REQUEST_EVENTS:
-                return
-            is_new = self._intake.take(self.url, event)
-            page.note(event, is_new)
-            if is_new and not is_request:
-                self.news_at = time.monotonic()
-
-        self._subscriptions[wanted] = await link.subscribe(wanted, take)
-        full, until = _SHORTEST_PAGE, math.inf
+        # What was dropped for want of memory may lie behind pages that hold nothing new.
+        is_thorough, page = self._intake.round > self._listed_round, _Page()
+        self._subscriptions[wanted] = await link.subscribe(wanted, partial(self._take, page))
+        full, until, oldest = _SHORTEST_PAGE, math.inf, math.inf
         for _ in range(0 if wanted == self._requests else limits.NOSTR_PAGES):
-            if page.count < full or not page.has_news:
+            if page.count < full or page.oldest > until:  # the latter, if it ignores `until`
+                return
+            if page.oldest < oldest and not (page.has_news or is_thorough):
                 return
             # Relays differ on whether `until` includes its own second.
-            full, until, page = page.count, min(page.oldest + 1, until - 1), _Page()
-            await link.unsubscribe(
-                await link.subscribe(replace(wanted, until=max(int(until), 0)), take)
-            )
+            full, until, oldest = page.count, min(page.oldest + 1, until - 1), page.oldest
+            older, page = replace(wanted, until=max(int(until), 0)), _Page()
+            await link.unsubscribe(await link.subscribe(older, partial(self._take, page)))
+
+    def _take(self, page: "_Page", event: Event) -> None:
+        is_request = event.pubkey == self._intake.request_key.public
+        self._request_events += is_request
+        if not is_request or self._request_events <= limits.NOSTR_REQUEST_EVENTS:
+            page.note(event, self._intake.take(self.url, event))
 
     async def _unsubscribe(self, link: NostrLink, filters: list[Filter]) -> None:
         names = [self._subscriptions.pop(each) for each in filters if each in self._subscriptions]
