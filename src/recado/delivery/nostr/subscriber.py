@@ -199,7 +199,7 @@ class Subscriber:
         """Ask the relay to delete some of what we have. Nothing depends on its answer."""
         waiting = self._intake.to_delete[self.url]
         for _ in range(_DELETIONS):
-            if link.failure or not waiting:
+            if link.failure or not (waiting and link.pace.has_spare()):
                 return
             key = next(iter(waiting))
             ids = sorted(waiting.pop(key))

@@ -60,8 +60,8 @@ class NostrLink:
         self.is_logged_in = False
         self.has_answered = False
         self.on_failure: Callable[[], None] = lambda: None
+        self.pace = Pace()
         self._socket = socket
-        self._pace = Pace()
         self._window = asyncio.Semaphore(limits.NOSTR_WINDOW)
         self._names = itertools.count(1)
         self._publishing: dict[str, _Request] = {}
@@ -75,15 +75,15 @@ class NostrLink:
         async with self._window:
             for tries_left in reversed(range(_TRIES)):
                 self._require_up()
-                await self._pace.wait(cost)
+                await self.pace.wait(cost)
                 was_logged_in = self.is_logged_in
                 reason = await self._send_event("EVENT", event)
                 if reason is None:
-                    self._pace.on_taken()
+                    self.pace.on_taken()
                     return
                 error = refusal(self.url, reason)
                 if error.code == "rate_limited" and tries_left:
-                    self._pace.on_refused()
+                    self.pace.on_refused()
                 elif not (tries_left and await self._is_mended_by_login(error, was_logged_in)):
                     raise error
 

@@ -30,6 +30,10 @@ class Pace:
                 await asyncio.sleep(max(self._last_at + self._interval - time.monotonic(), 0.001))
             self._credit, self._last_at = self._available() - cost, time.monotonic()
 
+    def has_spare(self) -> bool:
+        """Whether half the burst is left, so that a chore would hold up no mail."""
+        return self._available() >= limits.NOSTR_BURST / 2
+
     def on_taken(self) -> None:
         self._interval = max(self._interval * _RECOVERY, limits.NOSTR_INTERVAL)
 
