@@ -15,6 +15,7 @@ programs:
 
 test: programs .venv/ready
 	@if command -v npm >/dev/null; then $(MAKE) -s tests/typescript/node_modules/ready || true; fi
+	@$(MAKE) -s .venv-nostr-relay/ready || true
 	$(BIN)/pytest -n 3
 
 # Needs Linux.
@@ -49,6 +50,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/bench_bulk.py
 	$(BIN)/python benchmarks/bench_search.py
 	$(BIN)/python benchmarks/bench_console.py
+	$(BIN)/python benchmarks/bench_nostr.py
 
 # Needs PostgreSQL, 10 GiB of disk and a quarter of an hour.
 bench-scale: .venv/ready
@@ -72,6 +74,12 @@ lock:
 .venv-peers/ready: benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet -r benchmarks/requirements.txt
+	@touch $@
+
+# Apart from ours, because it would change how aiohttp runs. Its coincurve has no wheel for 3.14.
+.venv-nostr-relay/ready: tests/nostr/requirements.txt
+	$(PYTHON) -m venv .venv-nostr-relay
+	.venv-nostr-relay/bin/pip install --quiet --only-binary coincurve -r $<
 	@touch $@
 
 tests/%/node_modules/ready: tests/%/package.json

@@ -1,6 +1,6 @@
 """Nostr relays that we did not write, each a process on loopback.
 
-Run as a script, it is `nostr_sdk.LocalRelay`.
+Run as a script, it is `nostr_sdk.LocalRelay`. The other is the program `nostr-relay`.
 """
 
 import asyncio
@@ -9,16 +9,15 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
+
+OTHER = Path(__file__).parents[2] / ".venv-nostr-relay"  # `make test` builds it where it can
 
 
 class NostrProcess:
     def __init__(self, command, port, **how):
-        self.url, self._command, self._port, self._how = (
-            f"ws://127.0.0.1:{port}",
-            command,
-            port,
-            how,
-        )
+        self.url = f"ws://127.0.0.1:{port}"
+        self._command, self._port, self._how = command, port, how
 
     def start(self):
         self.process = subprocess.Popen(
@@ -61,6 +60,17 @@ class NostrRelays:
             command = [sys.executable, "-P", __file__, json.dumps({"port": port, **options})]
             relays.append(NostrProcess(command, port))
         return self._offer(relays)
+
+    def other(self, folder):
+        """`nostr-relay` with the settings that it comes with, but for the port."""
+        (port,) = free_ports(1)
+        (defaults,) = OTHER.glob("lib/*/site-packages/nostr_relay/config.yaml")
+        folder.mkdir()
+        (folder / "config.yaml").write_text(defaults.read_text().replace("6969", str(port)))
+        program = [OTHER / "bin/nostr-relay", "--config", "config.yaml"]
+        # Gunicorn's worker would outlive a kill.
+        relay = NostrProcess([*program, "serve", "--use-uvicorn"], port, cwd=folder)
+        return self._offer([relay])[0]
 
     def offer(self, urls):
         """Make these the only candidates."""
