@@ -13,7 +13,7 @@ from support.refusals import refused
 
 from recado import Node, RecadoError, create_bus, limits, register_agent
 from recado.contacts import lifecycle
-from recado.delivery.open import open_or_drop
+from recado.delivery.open import Early, open_or_drop
 from recado.delivery.seal import seal_next
 from recado.direct import rendezvous
 from recado.protocol.delivery import AckWanted
@@ -382,3 +382,22 @@ async def test_adding_a_friend_who_is_merely_away_changes_nothing(net, tmp_path)
     await ada.send("bea", "anyone there?")
     await eventually(lambda: value(tmp_path / "ada", "SELECT resends FROM channels"))
     assert (await ada.friends.add(address)).state == "active"
+
+
+async def test_a_rooms_first_envelope_waits_for_the_roster_that_it_overtook(net, tmp_path):
+    ada, bea = await two(net)
+    await ada.rooms.create("team")
+    await ada.rooms.invite("team", "bea")
+    await eventually(bea.rooms.all)
+    await net.close(ada)
+    await bea.rooms.join("team")
+    await net.close(bea)
+    ada = await net.open("ada")
+    await eventually(lambda: value(tmp_path / "ada", "SELECT id FROM peers WHERE hall != id"))
+    await net.close(ada)
+    with closing(setup.open_home(tmp_path / "ada", None, registry())) as home, home.write():
+        member = home.db.value("SELECT id FROM peers WHERE hall != id")
+        channels.apply(home.db, member, AckWanted())
+        first = seal_next(home, member).deposit.envelope
+    with closing(setup.open_home(tmp_path / "bea", None, registry())) as home, pytest.raises(Early):
+        open_or_drop(home, first, may_wait=True)

@@ -74,6 +74,8 @@ def open_envelope(home: Home, sealed: bytes, *, may_wait: bool = False) -> None:
             peer = requests.on_request(home, batch, batch.request)
             if peer and (batch.items or batch.after):  # written behind an invite link
                 _on_batch(home, Endpoint.get(db, peer), batch, may_wait)
+        elif may_wait and friend:  # a room's first envelope can overtake the roster that lets us in
+            raise Early
         else:
             raise Malformed("ended_friendship")
 

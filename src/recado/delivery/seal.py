@@ -71,7 +71,9 @@ def seal_next(home: Home, peer: int) -> SealedBatch | None:
     # A member who has never written may not have the roster that gives us a token of our own.
     is_unknown_to_them = endpoint.join_token and state.last_contact is None
     token = endpoint.join_token if is_unknown_to_them else endpoint.their_token
-    deposit = Deposit(sealed, token, endpoint.invite, has_messages=bool(batch.items))
+    deposit = Deposit(
+        sealed, token, endpoint.invite, has_messages=bool(batch.items), is_resend=state.resends > 0
+    )
     return SealedBatch(peer, deposit, state, upto, reported)
 
 

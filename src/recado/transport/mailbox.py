@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from typing import Protocol
 
+from recado import limits
 from recado.errors import RelayError
 from recado.protocol import nostr_events
 from recado.protocol.card import NostrInbox, read_card
@@ -23,6 +24,7 @@ class Deposit(Secret):
     token: bytes | None  # none with a friend request
     link_secret: bytes | None  # of the invite link that a request answers
     has_messages: bool
+    is_resend: bool = False
 
 
 class Mailbox(Protocol):
@@ -90,7 +92,9 @@ class NostrMailbox:
             for key in keys:
                 await depositing.deposit(self._pool, link, key, inbox, deposit.envelope, sequence)
 
-        await self._pool.first(self._inbox.relays, write, len(deposit.envelope))
+        # The quickest relay may be the one that dropped it, and this process may end soon.
+        patience = limits.CONNECT_TIMEOUT if deposit.is_resend else 0
+        await self._pool.first(self._inbox.relays, write, len(deposit.envelope), patience)
 
     async def holds(self, envelope_digest: bytes) -> bool | None:
         return None  # many relays show an event only to its recipient

@@ -13,7 +13,6 @@ from recado.delivery.visits import Visits
 from recado.protocol.address import Target
 from recado.protocol.card import NostrInbox
 from recado.protocol.quote import quote_of
-from recado.store import nostr
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.nostr import RelayHealth
@@ -46,8 +45,6 @@ class NostrReceiver:
 
     async def run(self) -> None:
         """Collect until our mailbox moves."""
-        with self._lease.write_unsynced():
-            nostr.forget_expired(self._db)
         self._intake.update_authors()
         async with asyncio.TaskGroup() as group:
             moving_in = group.create_task(self._move_in())

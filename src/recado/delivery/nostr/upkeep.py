@@ -24,6 +24,8 @@ async def run(home: Home, lease: Lease, is_online: asyncio.Event) -> None:
         if max(ages, default=0) >= limits.NOSTR_PROBE_INTERVAL:
             lease.check()
             await test_and_mend(home)
+            with lease.write_unsynced():
+                nostr.forget_expired(home.db)
         await asyncio.sleep(limits.HOUR)
 
 

@@ -75,11 +75,13 @@ class NostrPool:
                 await self._dial(url)
             return self._links[url]
 
-    async def first(self, urls: Iterable[str], work: Work[T], size: int = 0) -> T:
+    async def first(
+        self, urls: Iterable[str], work: Work[T], size: int = 0, patience: float = 0
+    ) -> T:
         """Do `work` at each relay, and return as soon as one has done it. The others go on.
 
         `size` is how many bytes it writes. A relay that lags too far behind is left out, or new
-        mail would wait there behind old copies.
+        mail would wait there behind old copies. The others are waited for `patience` seconds.
         """
         start = self.finish_before_closing if size else self.start
         pending = {start(self._at(url, work, size)) for url in urls}
@@ -90,6 +92,8 @@ class NostrPool:
                 if not isinstance(outcome, RelayError):
                     for task in pending:
                         _cancel_after(limits.CALL_TIMEOUT * (1 + size / _SLOWEST_COPY), task)
+                    if pending and patience:
+                        await asyncio.wait(pending, timeout=patience)
                     return outcome
                 failures.append(outcome)
         raise none_works(sorted(failures, key=lambda failure: failure.message))
