@@ -9,12 +9,14 @@ from support.nodes import Network, home_of, reaches
 from recado import RecadoError
 from recado.delivery import open
 from recado.policy.roles import Role
-from recado.protocol import envelope, frames
+from recado.protocol import envelope, frames, nostr_events
 from recado.protocol.olm import Ratchet
 from recado.service.runtime import Runtime, registry
 from recado.service.setup import open_home
 from recado.store.peers import Endpoint
 from recado.store.profile import Profile
+
+NOSTR_RELAYS = "wss://relay.example.com", "ws://127.0.0.1:1/a"  # only ever parsed
 
 
 class _Undo(Exception):
@@ -53,6 +55,8 @@ class Scene:
         (self.listing,) = await net.relay.store.search(frames.Search(1, "", [], None, 0), 0)
         self.bea = Profile.of(home_of(bea).db).identity
         await net.stop()
+        inbox = nostr_events.inbox_on(NOSTR_RELAYS, bytes(32))
+        self.bea_on_nostr = self.bea.moved(None, 0, inbox)
 
         self.home = open_home(folder / "ada", None, registry())
         self.runtime, self.db = Runtime(self.home, Role(self.home)), self.home.db
@@ -73,12 +77,14 @@ class Scene:
             yield
             raise _Undo
 
-    async def hear(self, sealed):
+    async def hear(self, sealed, then=None):
         """Ada opens it, and then looks at everything that it could have changed."""
         with self.undone():
             with suppress(RecadoError):
                 open.open_envelope(self.home, sealed)
                 self.opened += 1
+            if then:
+                then()
             runtime = self.runtime
             await runtime.history.latest(None, None, 5)
             await runtime.friends.all(), await runtime.friends.requests()
