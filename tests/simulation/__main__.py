@@ -9,7 +9,7 @@ from simulation import plots, world
 
 def tally(seed):
     try:
-        ended = world.run(plots.storm, seed)
+        ended = world.run(plots.storm_of(seed), seed)
     except Exception as error:
         print(f"seed {seed}: {error!r}", flush=True)
         return Counter(seeds=1, failures=1)
@@ -20,7 +20,7 @@ def tally(seed):
 if __name__ == "__main__":
     match list(map(int, sys.argv[1:])):
         case [seed]:
-            print(*world.run(plots.storm, seed).trace, sep="\n")
+            print(*world.run(plots.storm_of(seed), seed).trace, sep="\n")
         case [first, end]:
             with ProcessPoolExecutor() as pool:
                 total = sum(pool.map(tally, range(first, end), chunksize=5), Counter())

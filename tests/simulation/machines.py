@@ -12,8 +12,8 @@ from recado.relay.options import RelayOptions
 from recado.relay.rules import Quotas
 from recado.relay.sqlite.store import SqliteStore
 from recado.relay.state import RelayState
+from recado.service import setup
 from recado.service.owner import OwnerService
-from recado.service.setup import Settings
 from recado.store import sync_requests
 from recado.util.tasks import background
 from simulation.disk import Disk
@@ -122,13 +122,14 @@ class _MeddlingStore(SqliteStore):
 class Person(Machine):
     """Its first process writes and reads. A second only reads, and may take over delivery."""
 
-    def __init__(self, world, name, relay):
+    def __init__(self, world, name, mailbox):
+        """`mailbox` is a recado relay, or a list of Nostr relays."""
         super().__init__(world, name)
-        self.relay, self.node, self.home, self.friends = relay, None, None, []
+        self.mailbox, self.node, self.home, self.friends = mailbox, None, None, []
 
     async def run(self, slot):
         async with (
-            OwnerService.open(self.path, Settings(self.name, self.relay.url)) as service,
+            OwnerService.open(self.path, self._settings()) as service,
             background(self._read(node := Node(service, None))),
         ):
             if slot == 0:
@@ -148,10 +149,10 @@ class Person(Machine):
                     return task.result()
             await asyncio.sleep(0.5)
 
-    async def send(self, friend, count):
+    async def send(self, friend, count, padding=0):
         async def one(node):
-            message = self.world.truth.write(self.name, friend.name)
-            await node.send(friend.name, str(message))
+            message = self.world.truth.write(self.name, friend.name, padding)
+            await node.send(friend.name, message.words)
             self.world.truth.accepted(message)
 
         async def burst(node):
@@ -167,8 +168,20 @@ class Person(Machine):
 
         await self.do(age)
 
+    async def move(self, mailbox):
+        async def change(_):
+            setup.change(self.home, self._settings())
+
+        self.mailbox = mailbox
+        await self.do(change)
+
     def committed(self, **how):
         self.world.truth.home_committed(self.disk.db, **how)
+
+    def _settings(self):
+        if isinstance(self.mailbox, Relay):
+            return setup.Settings(self.name, self.mailbox.url)
+        return setup.Settings(self.name, nostr=tuple(relay.url for relay in self.mailbox))
 
     async def _read(self, node):
         with suppress(StorageError):

@@ -1,7 +1,9 @@
 """WebSockets that are slow, cut or partitioned, in the place of aiohttp's."""
 
 import asyncio
+from contextlib import asynccontextmanager
 from contextvars import Context
+from types import SimpleNamespace
 
 from aiohttp import WSMessage, WSMsgType
 
@@ -27,9 +29,14 @@ class Socket:
     async def __anext__(self):
         if (data := await self._frames.get()) is None:
             raise StopAsyncIteration
-        return WSMessage(WSMsgType.BINARY, data, None)
+        return WSMessage(WSMsgType.TEXT if isinstance(data, str) else WSMsgType.BINARY, data, None)
 
     async def send_bytes(self, data):
+        self.send(data)
+
+    send_str = send_bytes
+
+    def send(self, data):
         if not self._is_open:
             raise ConnectionResetError
         self._carry(data)
@@ -65,19 +72,34 @@ class Socket:
 class Session:
     """What `aiohttp.ClientSession` gives a process."""
 
-    def __init__(self, relays, chance):
-        self._relays, self._chance = relays, chance
+    def __init__(self, world):
+        self._world, self._chance = world, world.chance
 
     async def ws_connect(self, url, **_):
-        process, relay = PROCESS.get(), self._relays[url.removesuffix(frames.PATH)]
-        partition = max(process.machine.cut_off_until, relay.cut_off_until)
-        await asyncio.sleep(max(partition - asyncio.get_running_loop().time(), 0.005))
-        if process.is_dead or not relay.is_up:
-            raise ConnectionRefusedError
+        process, relay = PROCESS.get(), await self._reach(url.removesuffix(frames.PATH))
         ours, theirs = Socket(process, self._chance), Socket(relay.processes[0], self._chance)
         ours.other, theirs.other = theirs, ours
         relay.accept(theirs)
         return ours
 
+    @asynccontextmanager
+    async def get(self, url, **_):
+        """Only a Nostr relay's NIP-11 document is ever fetched."""
+        relay, body = await self._reach(url.replace("http", "ws", 1)), asyncio.StreamReader()
+        body.feed_data(relay.information.encode())
+        body.feed_eof()
+        yield SimpleNamespace(content=body)
+
     async def close(self):
         pass
+
+    async def _reach(self, url):
+        if url not in self._world.relays:
+            self._world.fail(f"a stranger's relay: {url} was dialled")
+            raise ConnectionRefusedError
+        process, relay = PROCESS.get(), self._world.relays[url]
+        partition = max(process.machine.cut_off_until, relay.cut_off_until)
+        await asyncio.sleep(max(partition - asyncio.get_running_loop().time(), 0.005))
+        if process.is_dead or not relay.is_up:
+            raise ConnectionRefusedError
+        return relay

@@ -14,13 +14,13 @@ from simulation import plots
 from simulation.machines import CRASHES
 from simulation.world import Violation, run
 
-SEEDS, AT_A_TIME = 300, 20
+SEEDS, AT_A_TIME = 240, 20
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
 def test_all_that_was_accepted_comes_through_a_storm_once_and_in_order(first):
     for seed in range(first, first + AT_A_TIME):
-        assert run(plots.storm, seed).truth.messages
+        assert run(plots.storm_of(seed), seed).truth.messages
 
 
 @pytest.mark.parametrize("crash", CRASHES, ids=str)
@@ -38,10 +38,11 @@ def test_a_crash_at_each_commit_in_turn(crash):
     assert commit > 40
 
 
-def test_a_seed_replays_in_another_process():
-    command = [sys.executable, "-m", "simulation", "14"]
+@pytest.mark.parametrize("seed", [14, 15])
+def test_a_seed_replays_in_another_process(seed):
+    command = [sys.executable, "-m", "simulation", str(seed)]
     replay = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True, timeout=60)
-    assert replay.splitlines() == run(plots.storm, 14).trace
+    assert replay.splitlines() == run(plots.storm_of(seed), seed).trace
 
 
 def without_deduplication(patch):

@@ -1,12 +1,16 @@
 """What really happened, seen from outside every machine, and what must hold against it."""
 
+import base64
 from collections import defaultdict
 from dataclasses import dataclass
 
+from recado import limits
+from recado.errors import Malformed
 from recado.messages import text
-from recado.protocol import frames, wire
+from recado.protocol import fragments, frames, wire
 from recado.store import history
 
+_DIGEST = 16  # bytes, as in a fragment
 _RANK = {"queued": 1, "sent": 2, "delivered": 3, "read": 4, "failed": 5}
 _MAIL = f"""SELECT body, outgoing, {history._STATUS} FROM {history._JOINED}
             WHERE kind = 'text' ORDER BY n"""
@@ -17,6 +21,7 @@ class Message:
     number: int
     sender: str
     recipient: str
+    padding: int  # characters, which make an envelope of many fragments
     reached: int = 0  # the furthest status that a synced disk has borne out
     is_accepted: bool = False
     times_read: int = 0
@@ -26,16 +31,22 @@ class Message:
     def __str__(self):
         return f"message {self.number} from {self.sender} to {self.recipient}"
 
+    @property
+    def words(self):
+        return str(self) + "." * self.padding
+
 
 class Truth:
     def __init__(self, fail):
         self._fail = fail
         self.messages = {}  # by body
         self._contents = {}  # of each envelope, by its digest
+        self._blocks_taken = defaultdict(set)  # by Nostr relay and digest
+        self._dealt_with = set()  # the names of the envelopes from Nostr that a synced disk has had
 
-    def write(self, sender, recipient):
-        message = Message(len(self.messages), sender, recipient)
-        self.messages[_body(str(message))] = message
+    def write(self, sender, recipient, padding=0):
+        message = Message(len(self.messages), sender, recipient, padding)
+        self.messages[_body(message.words)] = message
         return message
 
     def accepted(self, message):
@@ -45,14 +56,28 @@ class Truth:
 
     def sealed(self, envelope, batch):
         bodies = [bytes(item.body) for item in batch.items if item.kind == text.TEXT]
-        self._contents[frames.digest(envelope)] = [self.messages[body] for body in bodies]
+        self._contents[frames.digest(envelope)[:_DIGEST]] = [self.messages[body] for body in bodies]
 
     def relay_synced(self, db):
         for (digest,) in db.execute("SELECT digest FROM envelopes"):
-            for message in self._contents[digest]:
-                message.reached = max(message.reached, _RANK["sent"])
+            self._sent(digest[:_DIGEST])
+
+    def nostr_relay_took(self, relay, event):
+        """There `sent` means only that one relay has said OK to all of an envelope."""
+        if fragment := self._fragment_in(event):
+            first, taken = fragment.first_block, self._blocks_taken[relay, fragment.digest]
+            taken.update(range(first, first + fragments.count_blocks(len(fragment.data))))
+            if len(taken) == fragments.count_blocks(fragment.size):
+                self._sent(fragment.digest)
+
+    def deletion_asked(self, event):
+        fragment = self._fragment_in(event)
+        if fragment and fragments.name_of(event["pubkey"], fragment) not in self._dealt_with:
+            self._fail("ahead of the truth: an event is deleted that no disk has dealt with")
 
     def home_committed(self, db, *, is_synced, is_last):
+        if is_synced:
+            self._dealt_with.update(name for (name,) in db.execute("SELECT name FROM nostr_seen"))
         for message, is_outgoing, status in self._mail(db):
             if is_outgoing and status != "queued" and _RANK[status] > message.reached:
                 self._fail(f"ahead of the truth: {message} shows as {status}")
@@ -106,6 +131,18 @@ class Truth:
                 yield f"lost: {message} is {shown} here and {there} there"
             if shown in ("queued", "sent"):
                 yield f"stuck: {message} is still {shown}"
+
+    def _sent(self, digest):
+        for message in self._contents[digest]:
+            message.reached = max(message.reached, _RANK["sent"])
+
+    def _fragment_in(self, event):
+        """None for the filler that a relay is tested with."""
+        try:
+            fragment = fragments.read(base64.b64decode(event["content"]), limits.ENVELOPE_BYTES)
+        except Malformed:
+            return None
+        return fragment if fragment.digest in self._contents else None
 
     def _mail(self, db):
         return [(self.messages[body], *rest) for body, *rest in db.execute(_MAIL)]

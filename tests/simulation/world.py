@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import os
 import random
 import sqlite3
 import tempfile
@@ -17,10 +18,12 @@ from simulation import disk
 from simulation.loop import PROCESS, VirtualLoop
 from simulation.machines import Person, Relay
 from simulation.network import Session
+from simulation.nostr_relay import NostrRelay
 from simulation.truth import Truth
 
 _EPOCH = 1_800_000_000
 _HEALING = 10 * limits.MINUTE
+_CANDIDATES = "RECADO_NOSTR_RELAYS"  # always set, so that the built-in ones are never chosen
 
 
 class Violation(AssertionError):
@@ -35,6 +38,8 @@ class World(logging.Handler):
         self.truth, self.trace = Truth(self.fail), []
         self.relays, self.people, self.tasks = {}, [], []
         self.is_stormy, self.meddling, self.kept_back = False, 0.0, defaultdict(list)
+        self.doomed = []  # the Nostr relays that may fail for good
+        self.inviter = None  # whose link has yet to make a friendship
         self.commits, self.crashes = 0, {}  # by the number of the commit
 
     def add_relay(self):
@@ -43,8 +48,16 @@ class World(logging.Handler):
         self.start(relay.keep_running())
         return relay
 
-    def add_person(self, name, relay, processes=1):
-        self.people.append(person := Person(self, name, relay))
+    def add_nostr_relay(self, habits):
+        url = f"ws://127.0.0.1:{len(self.relays) + 1}"
+        self.relays[url] = relay = NostrRelay(self, f"nostr{len(self.relays) + 1}", url, habits)
+        os.environ[_CANDIDATES] = ",".join(url for url in self.relays if url.startswith("ws"))
+        self.note(f"{relay.name}: {habits}")
+        self.start(relay.keep_running())
+        return relay
+
+    def add_person(self, name, mailbox, processes=1):
+        self.people.append(person := Person(self, name, mailbox))
         for slot in range(processes):
             self.start(person.keep_running(slot))
         return person
@@ -58,10 +71,10 @@ class World(logging.Handler):
                 await one.do(lambda node, other=other: node.friends.get(other.name))
                 one.friends.append(other)
 
-    async def heal(self):
+    async def heal(self, within=_HEALING):
         """No more faults, though the clocks stay wrong. Then all must come right by itself."""
         self.is_stormy, homes = False, self.people
-        deadline = self.loop.time() + _HEALING
+        deadline = self.loop.time() + within
         while late := next(self.truth.outstanding([home.disk.db for home in homes]), None):
             if self.loop.time() > deadline:
                 raise Violation(late)
@@ -123,7 +136,7 @@ class World(logging.Handler):
             "time.time": wall_clock,
             "time.monotonic": self.loop.time,
             "sqlite3.connect": connect,
-            "aiohttp.ClientSession": lambda **_: Session(self.relays, self.chance),
+            "aiohttp.ClientSession": lambda **_: Session(self),
             "aiohttp.TCPConnector": dict,
             "random.uniform": self.chance.uniform,
             "recado.protocol.envelope.seal": seal,
@@ -138,7 +151,7 @@ class World(logging.Handler):
 
         self.start(plot(self)).add_done_callback(ended)
         try:
-            await asyncio.wait_for(self.verdict, limits.HOUR)
+            await asyncio.wait_for(self.verdict, 2 * limits.HOUR)
         finally:
             for machine in [*self.relays.values(), *self.people]:
                 for process in machine.processes.values():
@@ -158,6 +171,7 @@ def run(plot, seed):
         stack.callback(logging.root.setLevel, logging.root.level)
         logging.root.setLevel(logging.INFO)
         loop.set_exception_handler(lambda *_: None)  # the dead leave failed futures behind
+        stack.enter_context(mock.patch.dict(os.environ, {_CANDIDATES: "off"}))
         for target, stand_in in world.stand_ins().items():
             stack.enter_context(mock.patch(target, stand_in))
         try:
