@@ -9,6 +9,7 @@ from recado.contacts import lifecycle, requests
 from recado.errors import Malformed, RecadoError, StorageError
 from recado.protocol import delivery, envelope
 from recado.protocol.batch import Batch
+from recado.protocol.card import verify_card
 from recado.store import arrivals, channels, messages, outbox, ratchets
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
@@ -112,6 +113,9 @@ def _on_batch(home: Home, endpoint: Endpoint, batch: Batch, may_wait: bool) -> N
     # A batch that shows our token is their acceptance, and brings theirs.
     if endpoint.state == Friendship.INVITED or not _is_same(batch.grant, endpoint.their_token):
         lifecycle.begin(home, endpoint, batch.grant)
+    if batch.card:
+        verify_card(batch.card, endpoint.fingerprint)
+        lifecycle.adopt_card(db, endpoint, batch.card)
     asked_for = batch.after if batch.wants_receipt and not follows_gap else None
     items = () if follows_gap else batch.items  # order is kept by taking none ahead of its turn
     new = arrivals.store(db, peer, items) if items else []

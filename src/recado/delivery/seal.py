@@ -139,6 +139,8 @@ def _fill(db: Database, peer: int, state: DeliveryState, batch: Batch) -> tuple[
     batch.got, batch.read = state.last_received, tuple(read.values())
     batch.resend = state.resends_wanted > 0
     batch.wants_receipt = bool(batch.after and not items and state.resends)
+    if batch.wants_receipt:
+        batch.card = Profile.of(db).identity.signed_card
     return upto, list(read)
 
 

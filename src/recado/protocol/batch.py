@@ -50,6 +50,7 @@ class Batch(Secret, omit_defaults=True):
     read: Annotated[tuple[Bytes16, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
     resend: bool = False  # something is missing: send again what has no receipt
     wants_receipt: bool = False  # for `after`, even though this batch holds no message
+    card: bytes | None = None  # with that: ours, since what is missing may have said where we moved
 
 
 def new_id(sent_at: int) -> bytes:

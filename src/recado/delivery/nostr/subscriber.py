@@ -84,6 +84,8 @@ class Subscriber:
         """Answer each sync request, and take what is pushed in between, until the link fails."""
         link.on_failure, round = self._home.changes.notify, -1
         delete_at = time.monotonic() + _DELETE_EVERY
+        login_pause = limits.NOSTR_RETRY_CEILING
+        login_at = time.monotonic() + login_pause
 
         def is_wanted() -> bool:
             return self._visits.serving != self.served or self._intake.round != round
@@ -100,8 +102,14 @@ class Subscriber:
                 if time.monotonic() >= delete_at:
                     delete_at = time.monotonic() + _DELETE_EVERY
                     self._delete(link)
+                # A login that was refused, as for a wrong clock, may be what hides our mail.
+                if time.monotonic() >= login_at:
+                    login_pause = min(2 * login_pause, limits.HOUR)
+                    login_at = time.monotonic() + login_pause
+                    if not link.is_logged_in and await link.log_in(again=True):
+                        await self._subscribe(link, again=True)
                 if not (is_wanted() or link.failure):
-                    await self._home.changes.wait()
+                    await self._home.changes.wait(login_at - time.monotonic())
             raise link.failure.with_traceback(None)
         finally:
             self._delete(link)

@@ -67,6 +67,7 @@ class NostrLink:
         self._publishing: dict[str, _Request] = {}
         self._subscriptions: dict[str, _Subscription] = {}
         self._challenge: str | None = None
+        self._answered: str | None = None
         self._logging_in = asyncio.Lock()
         self._reader = asyncio.create_task(self._read())
 
@@ -113,11 +114,16 @@ class NostrLink:
         await self.unsubscribe(await self.subscribe(wanted, found.append))
         return found
 
-    async def log_in(self) -> bool:
-        """Answer the relay's challenge, if it has made one. Says whether we are logged in."""
+    async def log_in(self, *, again: bool = False) -> bool:
+        """Answer the relay's challenge, once unless `again`. Says whether we are logged in."""
         async with self._logging_in:
-            challenge, self._challenge = self._challenge, None
-            if challenge is not None and not self.is_logged_in:
+            challenge = self._challenge
+            if (
+                challenge is not None
+                and not self.is_logged_in
+                and (again or challenge != self._answered)
+            ):
+                self._answered = challenge
                 event = nostr_events.login(self.key, self.url, challenge, time.time())
                 try:
                     async with asyncio.timeout(_LOGIN_PATIENCE):
