@@ -139,16 +139,18 @@ class Grant(msgspec.Struct, frozen=True):
     schema: dict[str, Any]
 
 
-class File(msgspec.Struct, frozen=True):
+class File(msgspec.Struct, frozen=True, omit_defaults=True):
     """A file that is attached to a message.
 
     - `name`: as its sender gave it, so not safe as a path. Saving makes it safe.
     - `size`, `sha256`: the length in bytes, and the hash in hex, of its content.
+    - `folder`: it is a tar archive of a folder, which saving unpacks.
     """
 
     name: str
     size: int
     sha256: str
+    folder: bool = False
 
 
 class Room(msgspec.Struct, frozen=True):

@@ -16,7 +16,7 @@ from recado.store.registry import Kind, Registry
 TEXT = "text"
 
 
-class Attachment(wire.Secret):
+class Attachment(wire.Secret, omit_defaults=True):
     """A file as its message describes it. The key travels here, and the ciphertext apart."""
 
     id: wire.Bytes16
@@ -25,6 +25,9 @@ class Attachment(wire.Secret):
     size: Annotated[int, Meta(ge=0, le=limits.FILE_BYTES)]
     sha256: wire.Bytes32
     sealed: Annotated[int, Meta(ge=1, le=limits.SEALED_FILE_BYTES)]  # its size once encrypted
+    is_folder: bool = False  # then it is a tar archive, which the first release saves as such
+    is_executable: bool = False
+    within: Annotated[str, Meta(max_length=1000)] = ""  # the subfolder that it belongs in
 
 
 class Text(wire.Secret, omit_defaults=True, gc=False):
@@ -44,7 +47,9 @@ def decode(body: bytes) -> Text:
 
 def describe(files: tuple[Attachment, ...]) -> tuple[File, ...]:
     """Attachments as results, without their keys."""
-    return tuple(File(each.name, each.size, each.sha256.hex()) for each in files) if files else ()
+    if not files:
+        return ()
+    return tuple(File(each.name, each.size, each.sha256.hex(), each.is_folder) for each in files)
 
 
 def _summarize(body: bytes) -> MessageSummary:

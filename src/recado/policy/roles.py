@@ -21,6 +21,7 @@ class Role:
     """The owner's role. Each method is a question that an agent's role may answer otherwise."""
 
     is_owner = True
+    workspace: Workspace | None = None
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -62,11 +63,12 @@ class AgentRole(Role):
     """The role of an MCP server, and of `Node.open(role="agent")`."""
 
     is_owner = False
+    workspace: Workspace
 
     def __init__(self, home: Home) -> None:
         super().__init__(home)
         self._db = home.db
-        self._workspace = Workspace(home)
+        self.workspace = Workspace(home)
 
     def check_send(self, conversation: int) -> None:
         if notice := turn_limit.pause_notice(self._home, conversations.get(self._db, conversation)):
@@ -93,10 +95,10 @@ class AgentRole(Role):
             raise self._withheld(peer)
 
     def attachable(self, typed: AnyPath, to: str) -> Path:
-        return self._workspace.attachable(os.fspath(typed), to)
+        return self.workspace.attachable(os.fspath(typed), to)
 
     def save_folder(self, typed: AnyPath, message_id: str) -> Path:
-        return self._workspace.writable(os.fspath(typed), message_id)
+        return self.workspace.writable(os.fspath(typed), message_id)
 
     def _withheld(self, peer: int) -> RecadoError:
         conversation = conversations.get(self._db, peer)
