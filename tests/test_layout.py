@@ -18,9 +18,10 @@ FEATURE_TABLES = {
     "gateways/sento/": "sento",
     "hosts/": "noticed",
     "market/": "drafts job_steps jobs listings",
-    "rooms/": "guests rooms",
-    "sessions/": "sessions wakes writers",
+    "rooms/": "guest_history guests invitation_mail rooms",
+    "sessions/": "project_readers session_projects sessions wakes writers",
     "util/pairing_slots.py": "pairings",  # the relay has the same table
+    "store/project_readers.py": "project_readers",
     "store/pending.py": "drafts jobs rooms",  # read only, since a hook must not load the features
 }
 # Outside its own package and its commands: limits, a file never to be sent, and who may run it.

@@ -10,14 +10,15 @@ NAMES = (
     "ActionError Agent AnalyzerAgent BROADCAST_TO BusMember BusTimeoutError Call CollectorAgent "
     "Directory File Friend FriendRequest Friends Grant Invite Job JobStep Jobs Listing "
     "Mail Me Message MessageBus Node OpenInvite OpenTelemetryMiddleware "
-    "Orchestrator PROTOCOL_VERSION Page RecadoError RemoteError Room Rooms Sent "
+    "Orchestrator PROTOCOL_VERSION Page Project Projects Questions "
+    "RecadoError RemoteError Room Rooms Sent "
     "assert_valid_message create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
     "actions backup directory expose friends held history inbox jobs "
-    "listen offer_code open pair read "
+    "listen offer_code open pair projects questions read "
     "release reply restore resume revoke rooms save "
-    "send share status sync trust wait_reply whoami"
+    "send share status sync thread trust wait_reply whoami"
 )
 FRIENDS = (
     "accept add all block get invite invites reject remove rename request requests revoke_invite "
@@ -43,7 +44,7 @@ COMMANDS = {
     "held": "--limit",
     "history": "--limit --search",
     "hook": "--wait",
-    "inbox": "--limit --peek --wait",
+    "inbox": "--from --limit --peek --project --wait",
     "init": "--allow-http --name --no-relay --nostr --relay --relay-secret --yes",
     "install": "--name --project --relay",
     "invite": "--hours --list --revoke --yes",
@@ -64,6 +65,10 @@ COMMANDS = {
     "listen": "--exec --host --port --rate --sento --tmux",
     "mcp": "",
     "pair": "--at --yes",
+    "project list": "",
+    "project share": "--only --yes",
+    "project unshare": "",
+    "questions": "",
     "reject": "",
     "relay": (
         "--connections --db --deposit-rate --files-mib --host --keep-days --mailbox-mib --port "
@@ -82,18 +87,20 @@ COMMANDS = {
     "revoke": "--from",
     "room create": "",
     "room hand-over": "--yes",
-    "room invite": "",
+    "room invite": "--history",
     "room join": "--yes",
     "room leave": "",
     "room list": "",
     "room remove": "",
+    "room topic": "",
     "save": "--to",
-    "send": "--file --reply-to --wait",
+    "send": "--ask --file --reply-to --wait",
     "sento import": "--yes",
     "sento pair": "--yes",
     "serve": "--expose --share --to",
     "setup": "--name --no-install --nostr --relay --yes",
     "status": "",
+    "thread": "",
     "trust": "--yes",
     "unblock": "--yes",
     "uninstall": "--project",
@@ -108,12 +115,12 @@ TOOLS = {
     "invite_friend": "",
     "jobs": "action deadline files id offset price scope text title to work",
     "list_friends": "offset",
-    "read_history": "friend message_id offset search",
-    "read_inbox": "limit wait_seconds",
+    "read_history": "friend message_id offset questions search thread",
+    "read_inbox": "friend limit project wait_seconds",
     "remove_friend": "name",
-    "rooms": "action member name",
+    "rooms": "action history member name topic",
     "save_files": "folder message_id",
-    "send_message": "files reply_to text to wait_seconds",
+    "send_message": "ask files reply_to text to wait_seconds",
     "whoami": "",
 }
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from recado.errors import RecadoError
     from recado.market.directory import Directory
     from recado.market.jobs import Jobs
+    from recado.messages.projects import Projects
     from recado.results import (
         Call,
         File,
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
         Me,
         OpenInvite,
         Page,
+        Project,
+        Questions,
         Room,
         Sent,
     )
@@ -75,6 +78,9 @@ __all__ = [
     "OpenTelemetryMiddleware",
     "Orchestrator",
     "Page",
+    "Project",
+    "Projects",
+    "Questions",
     "RecadoError",
     "RemoteError",
     "Room",
@@ -109,6 +115,7 @@ _MODULES = {
     "recado.contacts.friends": ["Friends"],
     "recado.market.directory": ["Directory"],
     "recado.market.jobs": ["Jobs"],
+    "recado.messages.projects": ["Projects"],
     "recado.rooms.rooms": ["Rooms"],
     "recado.results": [
         "Call",
@@ -124,6 +131,8 @@ _MODULES = {
         "Me",
         "OpenInvite",
         "Page",
+        "Project",
+        "Questions",
         "Room",
         "Sent",
     ],

@@ -5,9 +5,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Literal, Self
 
+from msgspec.structs import replace
+
 from recado import limits
 from recado.errors import RecadoError, quoted
-from recado.results import Friend, Grant, Mail, Me, Page, Sent
+from recado.results import Friend, Grant, Mail, Me, Page, Questions, Sent
 from recado.service import backup, first_contact
 from recado.service.agent import AgentService
 from recado.service.offline import locate, was_used
@@ -23,6 +25,7 @@ from recado.service.types import (
     Jobs,
     MessageBus,
     Names,
+    Projects,
     Rooms,
 )
 from recado.util.paths import AnyPath, absolute
@@ -40,6 +43,7 @@ class Node:
     """
 
     friends: Friends
+    projects: Projects
     rooms: Rooms
     directory: Directory
     jobs: Jobs
@@ -48,6 +52,7 @@ class Node:
         self._service = service
         self._bridge = bridge
         self.friends = service.friends
+        self.projects = service.projects
         self.rooms = service.rooms
         self.directory = service.directory
         self.jobs = service.jobs
@@ -63,11 +68,14 @@ class Node:
         bus: MessageBus | None = None,
         role: Literal["owner", "agent"] = "owner",
         nostr: bool = False,
+        project: str | None = None,
     ) -> AsyncIterator[Self]:
         """Open a home for the length of the block. `name` and `relay` apply only if it is new.
 
         So does `nostr`, which puts its mailbox on public relays. Anyone can record there when it
         gets mail, how much, and which mail is of one friendship.
+
+        With `project` it writes as that project, and reads its inbox and the common one.
 
         With `role="agent"` it is bound as the MCP tools are: by review, the turn budget and the
         workspace. What needs the owner then raises `owner_only`.
@@ -84,7 +92,7 @@ class Node:
                 raise RecadoError("owner_only", message, "Ask the owner, who can run: recado setup")
             settings = await first_contact.on_nostr(folder, settings)
         async with AsyncExitStack() as stack:
-            opening = open_runtime(folder, settings, kind.role)
+            opening = open_runtime(folder, settings, kind.role, project)
             service = kind(await stack.enter_async_context(opening))
             bridge = None if bus is None else await stack.enter_async_context(service.joined(bus))
             yield cls(service, bridge)
@@ -99,17 +107,31 @@ class Node:
         return await self._service.whoami()
 
     async def send(
-        self, to: str, text: str = "", *, reply_to: str | None = None, files: Iterable[AnyPath] = ()
+        self,
+        to: str,
+        text: str = "",
+        *,
+        reply_to: str | None = None,
+        files: Iterable[AnyPath] = (),
+        ask: bool = False,
     ) -> Sent:
-        """Send to a friend or a `#room`. Returns once it is on our disk and its files are tried."""
-        sent = await self._service.send(to, text, reply_to, files)
-        return await self._service.wait_first_attempt(sent.id) if files else sent
+        """Send to `friend`, `friend:project`, `me:project` or `#room`. `files` may be folders.
 
-    async def reply(self, mail: Mail, text: str = "", *, files: Iterable[AnyPath] = ()) -> Sent:
+        It returns once that is on our disk and its files are tried. With `ask`, it is an open
+        question on both sides until it has a reply.
+        """
+        sent = await self._service.send(to, text, reply_to, files, ask=ask)
+        if not files:
+            return sent
+        return replace(await self._service.wait_first_attempt(sent.id), warning=sent.warning)
+
+    async def reply(
+        self, mail: Mail, text: str = "", *, files: Iterable[AnyPath] = (), ask: bool = False
+    ) -> Sent:
         """Answer a message where it was written: to its friend, or in its room."""
         is_from_a_friend = mail.direction == "in" and not mail.room
         to = mail.sender if is_from_a_friend else mail.to
-        return await self.send(to, text, reply_to=mail.id, files=files)
+        return await self.send(to, text, reply_to=mail.id, files=files, ask=ask)
 
     async def wait_reply(
         self, message_id: str, *, timeout: float = limits.FACE_TIMEOUT
@@ -132,10 +154,31 @@ class Node:
         """Yield unread mail, oldest first, then new mail as it comes. Each is marked read."""
         return self._service.stream()
 
-    async def read(self, *, limit: int = 100, wait: float = 0, peek: bool = False) -> Page:
-        """Give one page of unread mail. If there is none, wait up to `wait` seconds for some."""
-        page, _ = await self._service.read(_positive(limit), wait, peek=peek)
+    async def read(
+        self,
+        *,
+        limit: int = 100,
+        wait: float = 0,
+        peek: bool = False,
+        friend: str | None = None,
+        project: str | None = None,
+    ) -> Page:
+        """Give one page of unread mail. If there is none, wait up to `wait` seconds for some.
+
+        `friend` keeps it to one conversation, and `project` to one inbox.
+        """
+        page, _ = await self._service.read(
+            _positive(limit), wait, peek=peek, friend=friend, project=project
+        )
         return page
+
+    async def thread(self, message_id: str) -> list[Mail]:
+        """Give the whole exchange that a message is part of, oldest first."""
+        return await self._service.thread(message_id)
+
+    async def questions(self) -> Questions:
+        """Give the questions that have no reply: those put to us, and ours."""
+        return await self._service.questions()
 
     async def history(
         self, friend: str | None = None, *, search: str | None = None, limit: int = 50

@@ -34,6 +34,13 @@ CHUNKS_AT_ONCE = 4  # under way, so that both ends of a transfer keep working
 TRANSFER_STALL = 5  # that an upload may stand still before we stop waiting for it
 MEMBERS = 100  # of a room; a message is sealed once for each
 ROOM_INVITATIONS = 10  # waiting from one friend
+ROOM_HISTORY = 200  # messages that are passed on to a new member, in one transaction
+TOPIC_CHARS = 200  # of a room's topic, which is shown with every listing of it
+
+# Projects and threads
+SHARED_PROJECTS = 50  # with one friend; they are listed beside that friend's name
+QUOTED_CHARS = 120  # of the first line of what a reply answers
+THREAD_MESSAGES = 1000  # the latest of a thread, or the oldest open questions, in one result
 
 # The directory and jobs
 TITLE_CHARS = 120  # of a listing or a job, and of a price

@@ -19,6 +19,7 @@ class Me(msgspec.Struct, frozen=True):
     - `fingerprint`: 64 hex digits that prove the identity.
     - `x25519`, `ed25519`: the public keys that the fingerprint is a hash of.
     - `relay`, `nostr`: the recado relay that has our mailbox, or else the Nostr relays that do.
+    - `project`: the one that this process writes as.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Me(msgspec.Struct, frozen=True):
     ed25519: str
     relay: str | None
     nostr: tuple[str, ...] = ()
+    project: str | None = None
 
 
 class Friend(msgspec.Struct, frozen=True):
@@ -44,6 +46,7 @@ class Friend(msgspec.Struct, frozen=True):
     - `direct_address`: where a paired friend listens, as `HOST:PORT`.
     - `encrypted`: false for an agent behind a gateway, which has no keys or fingerprint.
     - `link_spent`: the link that we asked them with was used or revoked, so their owner decides.
+    - `projects`: those that they share with us, to be addressed as `NAME:PROJECT`.
     """
 
     name: str
@@ -61,6 +64,7 @@ class Friend(msgspec.Struct, frozen=True):
     direct_address: str | None = None
     encrypted: bool = True
     link_spent: bool = False
+    projects: tuple[str, ...] = ()
 
 
 class FriendRequest(msgspec.Struct, frozen=True):
@@ -108,12 +112,14 @@ class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
       reader, or `failed`.
     - `reason`: why it failed, or what it waits for.
     - `members`: in a room, the status for each member. `status` is then the least of these.
+    - `warning`: how it was not sent as written, as for a mention that matches nobody.
     """
 
     id: str
     status: Status
     reason: str | None = None
     members: dict[str, Status] | None = None
+    warning: str | None = None
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -159,6 +165,8 @@ class Room(msgspec.Struct, frozen=True):
     - `owner`: the member who adds and removes the others.
     - `state`: our place in it: `invited`, `joining`, `active`, `left` or `removed`.
     - `fingerprints`: each member's fingerprint, by name.
+    - `addresses`: each member's address, by name, with which they can be added as a friend.
+    - `topic`: its owner's words on what it is for.
     """
 
     name: str
@@ -166,20 +174,27 @@ class Room(msgspec.Struct, frozen=True):
     members: list[str]
     state: str
     fingerprints: dict[str, str]
+    addresses: dict[str, str] = {}
+    topic: str = ""
 
 
 class Mail(msgspec.Struct, frozen=True, gc=False):
     """A message to or from a friend or a room.
 
-    - `sender`, `to`: our names for the two ends; a room is `#name`. In JSON, `sender` is `from`.
+    - `sender`, `to`: our names for the two ends; a room is `#name`, and our project is
+      `me:name`. In JSON, `sender` is `from`.
     - `sent_at`: by its sender's clock.
     - `reply_to`: the id of the message that it answers.
     - `status`: as in `Sent`.
     - `trust`: the trust that we give the friend, as in `Friend`.
-    - `kind`: `text`, or in the history another kind, such as `task` or `result`.
+    - `kind`: `text`, `invitation` to a room, or in the history another kind, such as `task` or `result`.
     - `call`: what a task asked for.
     - `held`: it waits for the owner, and an agent is not shown it.
     - `encrypted`: false for mail with an agent behind a gateway.
+    - `project`: ours that wrote it or that it is for, or None for the common inbox.
+    - `asks`: its sender wants a reply.
+    - `quoted`: the first line of the message that it answers.
+    - `passed_on`: for a room's earlier message that its sender passes on, who they say wrote it.
     """
 
     id: str
@@ -197,6 +212,10 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     call: Call | None = None
     held: bool = False
     encrypted: bool = True
+    project: str | None = None
+    asks: bool = False
+    quoted: str | None = None
+    passed_on: str | None = None
 
     def __repr__(self) -> str:
         return f"<Mail {self.id} from {self.sender}, {len(self.text)} characters>"
@@ -207,11 +226,37 @@ class Page(msgspec.Struct, frozen=True):
 
     - `remaining`: how many unread messages come after this page.
     - `held`: how many more wait for the owner to release them.
+    - `elsewhere`: how many are unread in each project that this reader did not look at.
     """
 
     messages: list[Mail]
     remaining: int
     held: int = 0
+    elsewhere: dict[str, int] = {}
+
+
+class Questions(msgspec.Struct, frozen=True):
+    """The messages that ask for a reply and have none, oldest first."""
+
+    waiting_on_us: list[Mail]
+    waiting_on_them: list[Mail]
+
+
+class Project(msgspec.Struct, frozen=True):
+    """An inbox with a name, for the agents that work in one folder.
+
+    - `folder`: the root of its repository, or None if only RECADO_PROJECT has named it.
+    - `active`: an agent of it is running.
+    - `shared_with`: the friends who may address it.
+    - `only`: those of them whose mail no other project sees.
+    """
+
+    name: str
+    folder: str | None
+    active: bool
+    unread: int
+    shared_with: list[str]
+    only: list[str]
 
 
 def moment(seconds: float) -> datetime:

@@ -3,7 +3,8 @@
 import pytest
 from console.scene import VIEWS, fill
 from playwright.async_api import expect
-from support.nodes import home_of
+from support import eventually
+from support.nodes import home_of, texts
 
 from recado.console.server import console
 from recado.messages import send
@@ -177,3 +178,36 @@ async def test_status_shows_each_nostr_relay_and_a_link_is_revoked(page, net, no
         await page.get_by_role("button", name="Revoke link").click()
         await expect(page.get_by_role("status")).to_contain_text("no longer works")
     assert await owner.friends.invites() == []
+
+
+async def test_projects_questions_threads_and_a_rooms_topic(page, net):
+    ada, bea = await net.friends("ada", "bea")
+    api = await net.open("ada", project="api")
+    await ada.rooms.create("team")
+    asked = await api.send("bea", MARKUP, ask=True)
+    async with console(await net.open_service("ada"), 0) as guard:
+        await page.goto(f"{guard.url}projects")
+        await page.get_by_label("Keep all their mail").check()
+        await press(page, "Share")
+        await expect(page.get_by_text("no other project sees it")).to_be_visible()
+        await page.get_by_role("link", name=MARKUP).click()
+        await texts(bea, 1)
+        await bea.send("ada", "Answered.", reply_to=asked.id)
+        await expect(page.locator("#thread .words")).to_have_text([MARKUP, "Answered."])
+        await page.goto(f"{guard.url}talk?with=bea")
+        await expect(page.locator(".message .kind bdi")).to_have_text(f"“{MARKUP}”")
+        await expect(page.locator("main img")).to_have_count(0)
+
+        await page.goto(f"{guard.url}talk?with=me:api")
+        await page.get_by_label("Your message").fill("From the owner.")
+        await page.get_by_label("Ask").check()
+        await press(page, "Send")
+        await expect(page.locator(".message .words")).to_have_text("From the owner.")
+        await page.goto(f"{guard.url}room?name=team")
+        await page.get_by_label("Topic").fill(MARKUP)
+        await press(page, "Set")
+        await expect(page.locator("dd bdi")).to_have_text(MARKUP)
+        await press(page, "Invite")
+        await expect(page.get_by_role("status")).to_contain_text("Invited")
+    assert [mail.text for mail in (await api.questions()).waiting_on_us] == ["From the owner."]
+    assert (await eventually(bea.rooms.all))[0].topic == MARKUP

@@ -170,3 +170,35 @@ async def test_gemini_may_pass_the_argument_that_it_adds_to_every_tool(owner):
     ada.model.on("who am I", "whoami", wait_for_previous=True)
     await ada.headless("-p", "who am I")
     assert ada.model.heard(ada.json("whoami")["quote"])
+
+
+async def test_claude_and_codex_in_two_projects_are_each_woken_for_their_own(owner, person):
+    api, web = (
+        await owner("ada", "claude", project="api"),
+        await owner("ada", "codex", project="web"),
+    )
+    for each, name in ((api, "api"), (web, "web")):
+        each.model.on("ask bea", "send_message", to="bea", text=f"About {name}?", ask=True)
+        each.model.on("← agent", "read_inbox")
+    api.model.on("tell web", "send_message", to="me:web", text="The schema has changed.")
+    async with friend_of(api, person("bea")) as bea:
+        panes, questions = [], []
+        for each in (api, web):
+            panes.append(await each.open())
+            await panes[-1].enter("ask bea")
+            questions += (await bea.read(wait=60)).messages
+            await panes[-1].shows("ACK")
+        assert [mail.text for mail in questions] == ["About api?", "About web?"]
+        await turn_ended(api.home)
+        await bea.reply(questions[1], "The second answer.")
+        await web.model.hears("The second answer.")
+        await turn_ended(api.home)
+        await bea.reply(questions[0], "The first answer.")  # though web wrote and ran last
+        await api.model.hears("The first answer.")
+    await turn_ended(api.home)
+    await panes[0].enter("tell web")
+    await web.model.hears("← agent me:api: 1 new message")
+    await web.model.hears("The schema has changed.")
+    assert [len(each.model.heard(WAKE)) for each in (api, web)] == [1, 1]
+    assert not api.model.heard("The second answer.") + web.model.heard("The first answer.")
+    assert not api.model.heard("← agent me:")

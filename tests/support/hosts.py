@@ -25,12 +25,12 @@ class Owner(Person):
 
     _has_trusted_hooks = False
 
-    async def start(self, host):
+    async def start(self, host, project="project"):
         assert os.environ.get("HOSTS_SANDBOX"), "run the hosts with `make test-hosts`"
         self.host, self.model = host, await Model().start()
         self.folder = Path(tempfile.mkdtemp())  # short, since hosts put sockets in it
-        self.project = self.folder / "project"
-        for name in ("project", "bin", "tmp", ".claude", ".codex", ".gemini"):
+        self.project = self.folder / project
+        for name in (project, "bin", "tmp", ".claude", ".codex", ".gemini"):
             (self.folder / name).mkdir()
         (claude,) = _PACKAGES.glob("@anthropic-ai/claude-code-*/claude")
         for program in (claude, _PACKAGES / ".bin/codex", _PACKAGES / ".bin/gemini"):
@@ -65,9 +65,12 @@ class Owner(Person):
 
     def _has_server(self):
         """A prompt that comes before the MCP server is up goes without its tools."""
-        for process in psutil.process_iter(["cmdline", "open_files"]):
+        for process in psutil.process_iter(["cmdline", "open_files", "cwd"]):
             files = [file.path for file in process.info["open_files"] or ()]
-            if "mcp" in (process.info["cmdline"] or ()) and str(self.home / "home.db") in files:
+            is_ours = (
+                process.info["cwd"] == str(self.project) and str(self.home / "home.db") in files
+            )
+            if is_ours and "mcp" in (process.info["cmdline"] or ()):
                 return True
         return False
 

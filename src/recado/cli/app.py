@@ -21,6 +21,7 @@ from recado.cli import (
     mail,
     market,
     pairing,
+    projects,
     relay,
     review,
     rooms,
@@ -66,6 +67,8 @@ app.add_typer(gateways.sento, name="sento", rich_help_panel="Friends")
 app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
 register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
 register(app, "Mail", mail.inbox, mail.save, mail.status, mail.history)
+register(app, "Mail", mail.thread, mail.questions)
+app.add_typer(projects.project, name="project", rich_help_panel="Mail")
 app.add_typer(rooms.room, name="room", rich_help_panel="Mail")
 app.add_typer(market.directory, name="directory", rich_help_panel="Hiring")
 app.add_typer(market.job, name="job", rich_help_panel="Hiring")

@@ -58,8 +58,8 @@ def mcp(ctx: CommandContext) -> None:
 
     async def work() -> None:
         async with (
-            open_runtime(ctx.home, Settings(), AgentService.role) as runtime,
-            beside_mcp.running(runtime.home) as on_thread,
+            open_runtime(ctx.home, Settings(), AgentService.role, by_folder=True) as runtime,
+            beside_mcp.running(runtime.home, runtime.role.project) as on_thread,
         ):
             await serve(AgentService(runtime), on_thread)
 

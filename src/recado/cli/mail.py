@@ -28,17 +28,22 @@ Limit = Annotated[int, typer.Option(min=1, max=limits.ROWS, metavar="N", help="A
 
 def send(
     ctx: CommandContext,
-    to: Annotated[str, typer.Argument(help="A friend, or '#room' in quotes.")],
+    to: Annotated[
+        str, typer.Argument(help="A friend, FRIEND:PROJECT, me:PROJECT, or '#room' in quotes.")
+    ],
     text: Annotated[
         str | None, typer.Argument(help="The message, or - to read it from stdin.")
     ] = None,
     reply_to: Annotated[
         str | None, typer.Option(metavar="ID", help="The message that this answers.")
     ] = None,
-    file: Annotated[list[Path] | None, typer.Option(help="A file to send with it.")] = None,
+    file: Annotated[
+        list[Path] | None, typer.Option(help="A file or a folder to send with it.")
+    ] = None,
     wait: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="Wait for the answer, and show it.")
     ] = 0,
+    ask: Annotated[bool, typer.Option("--ask", help="Keep it open until it has a reply.")] = False,
 ) -> None:
     """Send a message. It is kept until your friend has it."""
     text = text if text is not None else "" if file else "-"
@@ -50,7 +55,7 @@ def send(
     async def work(owner: "OwnerService") -> None:
         with _bars() as progress:
             done = await owner.exchange(
-                to, words, reply_to, file or (), wait=wait, progress=progress
+                to, words, reply_to, file or (), wait=wait, ask=ask, progress=progress
             )
         if done.problem:
             say(f"warning: It is kept, so do not send it again. Then: {done.problem}")
@@ -61,7 +66,10 @@ def send(
         with _handing_over(ctx, done.answer):
             shown = msgspec.to_builtins(done.sent) | answer
             ctx.show(
-                shown, lambda _: views.answered(done.sent, done.answer.messages, done.is_reply)
+                shown,
+                lambda _: views.answered(
+                    done.sent, done.answer.messages, done.is_reply, done.last_seen
+                ),
             )
 
     ctx.run(work)
@@ -115,11 +123,18 @@ def inbox(
     ] = 0,
     limit: Limit = 50,
     peek: Annotated[bool, typer.Option("--peek", help="Leave it unread.")] = False,
+    friend: Annotated[
+        str | None,
+        typer.Option("--from", metavar="NAME", help="Only from this friend, or '#room'."),
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this project's.")
+    ] = None,
 ) -> None:
     """Show unread mail, and mark it read."""
 
     async def work(owner: "OwnerService") -> None:
-        page, taken = await owner.read(limit, wait, peek=peek)
+        page, taken = await owner.read(limit, wait, peek=peek, friend=friend, project=project)
         with nullcontext() if peek else _handing_over(ctx, taken):
             ctx.show(page, views.page)
 
@@ -157,3 +172,14 @@ def history(
     """Show the latest messages, both ways. Nothing is marked read."""
     messages = ctx.run(lambda owner: owner.history(name, search, limit))
     ctx.show({"messages": messages}, lambda _: views.messages(messages) or "No messages.")
+
+
+def thread(ctx: CommandContext, id: Annotated[str, typer.Argument(help="A message's id.")]) -> None:
+    """Show the whole exchange that a message is part of. Nothing is marked read."""
+    messages = ctx.run(lambda owner: owner.thread(id))
+    ctx.show({"messages": messages}, lambda _: views.messages(messages))
+
+
+def questions(ctx: CommandContext) -> None:
+    """Show the questions that have no reply: those put to you, and yours."""
+    ctx.show(ctx.run(lambda owner: owner.questions()), views.questions)

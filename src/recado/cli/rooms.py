@@ -8,6 +8,7 @@ from recado.cli.context import CommandContext, FriendName, Yes, with_context
 from recado.cli.views import table
 from recado.render.consent import about_handing_over, about_joining
 from recado.results import Room
+from recado.util.escaping import one_line
 
 if TYPE_CHECKING:
     from recado.service.owner import OwnerService
@@ -32,10 +33,31 @@ def create(ctx: CommandContext, name: RoomName) -> None:
 
 @room.command()
 @with_context
-def invite(ctx: CommandContext, name: RoomName, friend: FriendName) -> None:
+def invite(
+    ctx: CommandContext,
+    name: RoomName,
+    friend: FriendName,
+    history: Annotated[
+        int, typer.Option(metavar="N", help="Pass on the last N messages. The members are told.")
+    ] = 0,
+) -> None:
     """Invite a friend to a room of yours."""
-    shown = ctx.run(lambda owner: owner.rooms.invite(name, friend))
+    shown = ctx.run(lambda owner: owner.rooms.invite(name, friend, history=history))
     ctx.show(shown, lambda _: f"Invited. They join with `recado room join {shown.name}`.")
+
+
+@room.command()
+@with_context
+def topic(
+    ctx: CommandContext,
+    name: RoomName,
+    text: Annotated[str | None, typer.Argument(help="The new topic. '' clears it.")] = None,
+) -> None:
+    """Show a room's topic, or set that of a room of yours."""
+    if text is None:
+        ctx.show(ctx.run(lambda owner: owner.rooms.get(name)), _one)
+    else:
+        ctx.show(ctx.run(lambda owner: owner.rooms.set_topic(name, text)), _one)
 
 
 @room.command()
@@ -86,12 +108,15 @@ def list_rooms(ctx: CommandContext) -> None:
 
 
 def _one(shown: Room) -> str:
-    return _many([shown])
+    addresses = table(list(shown.addresses.items()))
+    return "\n\n".join(filter(None, [_many([shown]), addresses]))
 
 
 def _many(rooms: list[Room]) -> str:
     if not rooms:
         return "No rooms yet. Make one with `recado room create NAME`."
-    rows = [(f"#{r.name}", r.state, r.owner, ", ".join(r.members)) for r in rooms]
+    rows = [
+        (f"#{r.name}", r.state, r.owner, ", ".join(r.members), one_line(r.topic)) for r in rooms
+    ]
     steps = (_NEXT[r.state].format(r.name) for r in rooms if r.state in _NEXT)
-    return "\n".join([table([("ROOM", "STATE", "OWNER", "MEMBERS"), *rows]), *steps])
+    return "\n".join([table([("ROOM", "STATE", "OWNER", "MEMBERS", "TOPIC"), *rows]), *steps])

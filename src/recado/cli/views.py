@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from recado.render.consent import compare_fingerprints, mailbox_of
 from recado.render.friends import LINK_SPENT, UNENCRYPTED, their_hold, verification
-from recado.render.messages import PERHAPS_NOT, wire_warning
+from recado.render.messages import PERHAPS_NOT, is_from_own_project, no_reply_yet, wire_warning
 from recado.results import (
     Finding,
     Friend,
@@ -20,6 +20,7 @@ from recado.results import (
     Me,
     OpenInvite,
     Page,
+    Questions,
     Sent,
 )
 from recado.util.escaping import fenced, one_line, spaced, visible
@@ -120,7 +121,8 @@ def friends(friends: list[Friend]) -> str:
     rows = [
         (f.name, _standing(f), f.trust, _route(f), when(f.last_contact), f.address) for f in friends
     ]
-    theirs = filter(None, (their_hold(f) for f in friends))
+    theirs = [*filter(None, (their_hold(f) for f in friends))]
+    theirs += [f"{f.name} shares: {', '.join(f.projects)}." for f in friends if f.projects]
     return "\n".join(
         [table([("NAME", "STATE", "TRUST", "ROUTE", "LAST CONTACT", "ADDRESS"), *rows]), *theirs]
     )
@@ -143,12 +145,13 @@ def _standing(friend: Friend) -> str:
 
 def sent(sent: Sent) -> str:
     line = f"{sent.id} {sent.status}. {sent.reason or _MEANING.get(sent.status, '')}"
+    line += f"\n{sent.warning}" if sent.warning else ""
     return f"{line}\n{table(list(sent.members.items()))}" if sent.members else line
 
 
-def answered(question: Sent, answer: list[Mail], is_reply: bool) -> str:
+def answered(question: Sent, answer: list[Mail], is_reply: bool, last_seen: datetime | None) -> str:
     if not answer:
-        return f"{sent(question)}\nNo answer yet. Run `recado inbox` later."
+        return f"{sent(question)}\n{no_reply_yet(last_seen)} Run `recado inbox` later."
     lines = [sent(question), messages(answer)]
     return "\n\n".join(lines if is_reply else [*lines, PERHAPS_NOT])
 
@@ -157,6 +160,12 @@ def page(page: Page) -> str:
     more = f"\n\n{page.remaining:,} more unread." if page.remaining else ""
     more += f"\n\n{page.held:,} held for the owner: see `recado held`." if page.held else ""
     return (messages(page.messages) or "No unread mail.") + more
+
+
+def questions(found: Questions) -> str:
+    parts = {"Waiting on you:": found.waiting_on_us, "Waiting on them:": found.waiting_on_them}
+    shown = (f"{title}\n\n{messages(part)}" for title, part in parts.items() if part)
+    return "\n\n".join(shown) or "No question is open."
 
 
 def messages(messages: list[Mail]) -> str:
@@ -170,6 +179,11 @@ def _message(mail: Mail) -> str:
         who = f"← {mail.sender} in #{mail.room}" if mail.room else f"← {mail.sender}"
     head = [
         who,
+        f"to {mail.to}"
+        if is_from_own_project(mail)
+        else mail.project and f"project {mail.project}",
+        mail.passed_on and f"passed on, as written by {mail.passed_on}",
+        "asks" if mail.asks else None,
         None if mail.kind == "text" else mail.kind,
         "held" if mail.held else None,
         wire_warning(mail),
@@ -177,8 +191,12 @@ def _message(mail: Mail) -> str:
         mail.id,
         f"in reply to {mail.reply_to}" if mail.reply_to else None,
     ]
-    files = [f"file, {file.size:,} bytes: {one_line(file.name)}" for file in mail.files]
-    return "\n".join(["  ".join(filter(None, head)), fenced(mail.text), *files])
+    quoted = [f"> {one_line(mail.quoted)}"] if mail.quoted else []
+    files = [
+        f"{'folder' if file.folder else 'file'}, {file.size:,} bytes: {one_line(file.name)}"
+        for file in mail.files
+    ]
+    return "\n".join(["  ".join(filter(None, head)), *quoted, fenced(mail.text), *files])
 
 
 def value(value: object) -> str:

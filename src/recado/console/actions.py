@@ -23,6 +23,10 @@ class Outcome:
     typed: Form = field(default_factory=Form)
 
 
+def number(typed: str) -> int:
+    return int(typed) if typed.isdecimal() and len(typed) < 10 else 0
+
+
 async def take(owner: OwnerService, form: Form) -> Outcome:
     subject, _, verb = form["do"].partition(".")
     if form["do"] == "friend.invite":
@@ -85,8 +89,10 @@ async def _link(owner: OwnerService, verb: str, form: Form) -> str:
 async def _talk(owner: OwnerService, verb: str, form: Form) -> str:
     match verb:
         case "send":
-            await owner.write_in_person(form["id"], form["text"], form["reply_to"] or None)
-            return ""
+            sent = await owner.write_in_person(
+                form["id"], form["text"], form["reply_to"] or None, ask=bool(form["ask"])
+            )
+            return sent.warning or ""
         case "release":
             await owner.release(form["id"])
             return "Released. Your agent can see it now."
@@ -100,8 +106,25 @@ async def _room(owner: OwnerService, verb: str, form: Form) -> str:
         case "join":
             room = await owner.rooms.join(form["id"])
             return f"You are in #{room.name} once {room.owner} next connects."
+        case "topic":
+            await owner.rooms.set_topic(form["id"], form["topic"])
+            return "The topic is set."
+        case "invite":
+            await owner.rooms.invite(form["id"], form["friend"], history=number(form["history"]))
+            return "Invited."
         case "leave":
             return f"You are out of #{(await owner.rooms.leave(form['id'])).name}."
+    raise _no_such_action()
+
+
+async def _project(owner: OwnerService, verb: str, form: Form) -> str:
+    match verb:
+        case "share":
+            await owner.projects.share(form["id"], form["friend"], only=bool(form["only"]))
+            return "Shared."
+        case "unshare":
+            await owner.projects.unshare(form["id"], form["friend"])
+            return "It is no longer shared with them."
     raise _no_such_action()
 
 
@@ -149,6 +172,7 @@ _SUBJECTS = {
     "link": _link,
     "talk": _talk,
     "room": _room,
+    "project": _project,
     "listing": _listing,
     "job": _job,
 }

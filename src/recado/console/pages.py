@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from recado import limits
-from recado.console.actions import Form
+from recado.console.actions import Form, number
 from recado.errors import RecadoError
 from recado.render.consent import PUBLIC
-from recado.results import Mail
+from recado.results import Friend, Mail
 from recado.service.owner import OwnerService
 
 Content = dict[str, Any]
@@ -38,6 +38,7 @@ async def needs(owner: OwnerService, query: Form) -> Content:
         "drafts": owner.drafts(),
         "public": PUBLIC,
         "jobs": [job for job in jobs if job.due],  # looking may have expired one
+        "unattended": owner.unattended(),
         "has_friends": bool(owner.overview.conversations(1)),
     }
 
@@ -66,6 +67,28 @@ async def talk(owner: OwnerService, query: Form) -> Content:
 async def message(owner: OwnerService, query: Form) -> Content:
     mail = owner.message(query["id"])
     return {"mail": mail, "fate": await owner.status(query["id"])}
+
+
+async def thread(owner: OwnerService, query: Form) -> Content:
+    return {"messages": await owner.thread(query["id"])}
+
+
+async def projects(owner: OwnerService, query: Form) -> Content:
+    return {
+        "projects": await owner.projects.all(),
+        "questions": await owner.questions(),
+        "friends": await _present_friends(owner),
+    }
+
+
+async def room(owner: OwnerService, query: Form) -> Content:
+    found, friends = await owner.rooms.get(query["name"]), await _present_friends(owner)
+    outside = [each for each in friends if each.fingerprint not in found.fingerprints.values()]
+    return {"room": found, "friends": outside}
+
+
+async def _present_friends(owner: OwnerService) -> list[Friend]:
+    return [friend for friend in await owner.friends.all() if friend.state != "removed"]
 
 
 async def friends(owner: OwnerService, query: Form) -> Content:
@@ -109,15 +132,24 @@ async def status(owner: OwnerService, query: Form) -> Content:
     return {"connection": owner.overview.connectivity(), "backlogs": owner.overview.backlogs()}
 
 
-def number(typed: str) -> int:
-    return int(typed) if typed.isdecimal() and len(typed) < 10 else 0
-
-
 def _waits(mail: Mail) -> bool:
     return mail.direction == "out" and mail.status in ("queued", "failed")
 
 
 PAGES: dict[str, Callable[[OwnerService, Form], Awaitable[Content]]] = {
     page.__name__: page
-    for page in (needs, talk, message, friends, friend, jobs, job, directory, status)
+    for page in (
+        needs,
+        talk,
+        message,
+        thread,
+        projects,
+        room,
+        friends,
+        friend,
+        jobs,
+        job,
+        directory,
+        status,
+    )
 }

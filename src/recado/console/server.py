@@ -76,7 +76,7 @@ class _Views:
 
     async def _download(self, request: web.Request, form: Form) -> web.StreamResponse:
         """Send a file. It takes a POST, since its sender is told that we have it."""
-        async with self._owner.opened_file(form["id"], pages.number(form["index"])) as path:
+        async with self._owner.opened_file(form["id"], actions.number(form["index"])) as path:
             disposition = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"
             response = web.StreamResponse(headers={"Content-Disposition": disposition})
             response.content_type = "application/octet-stream"

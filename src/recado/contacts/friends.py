@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from recado import limits
-from recado.contacts import adding, lifecycle, links, names, requests, resolve
+from recado.contacts import adding, lifecycle, links, names, requests, resolve, shared_projects
 from recado.errors import RecadoError
 from recado.protocol.address import address_of
 from recado.protocol.card import read_card
@@ -21,11 +23,19 @@ from recado.util.sqlite import Database
 class Friends:
     """`node.friends`. A friend is named by local name, quote or address, in any letter case."""
 
-    def __init__(self, home: Home, *, may_accept: bool, check_send: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        *,
+        may_accept: bool,
+        check_send: Callable[[int], None],
+        barred: Callable[[], list[int]],
+    ) -> None:
         self._home = home
         self._db = home.db
         self._may_accept = may_accept
         self._check_send = check_send  # a request's note is a message too
+        self._barred = barred
 
     async def add(self, target: str, *, name: str | None = None, note: str = "") -> Friend:
         """Ask someone by quote, address or invite link. If they have asked, the owner accepts."""
@@ -38,7 +48,7 @@ class Friends:
             may_use_nostr=self._may_accept,
             on_asked=self._check_send,
         )
-        return present(self._db, peer)
+        return self._present(peer)
 
     async def invite(self, *, lifetime: float = limits.INVITE_LIFETIME) -> Invite:
         """Make a link whose first user becomes a verified friend, with no further question."""
@@ -83,7 +93,7 @@ class Friends:
             if name is not None:
                 name = names.free_choice(db, name, Person.with_fingerprint(db, request.fingerprint))
             peer = requests.admit(self._home, request, verified=bool(fingerprint), name=name)
-        return present(db, peer)
+        return self._present(peer)
 
     async def reject(self, request_id: str) -> Friend:
         """Turn a request down. Its sender is not told, which would mean contacting their relay."""
@@ -107,21 +117,21 @@ class Friends:
             person = resolve.person(self._db, friend)
             check_fingerprint(fingerprint, person.fingerprint)
             lifecycle.mark_verified(self._db, person.id)
-        return present(self._db, person.id)
+        return self._present(person.id)
 
     async def rename(self, friend: str, name: str) -> Friend:
         """Change what we call a friend. They are not told."""
         with self._home.write():
             person = resolve.person(self._db, friend)
             names.rename(self._db, person.id, names.free_choice(self._db, name, person))
-        return present(self._db, person.id)
+        return self._present(person.id)
 
     async def remove(self, friend: str) -> Friend:
         """End a friendship, and tell them. The history stays."""
         with self._home.write():
             person = resolve.person(self._db, friend)
             self._end(person)
-        return present(self._db, person.id)
+        return self._present(person.id)
 
     async def block(self, friend: str) -> Friend:
         """Remove a friend, or turn down a request by its id, and drop all that they send later."""
@@ -131,7 +141,7 @@ class Friends:
             person.save(self._db)
             self._end(person)
             stored_requests.delete(self._db, person.fingerprint)
-        return present(self._db, person.id)
+        return self._present(person.id)
 
     async def unblock(self, friend: str) -> Friend:
         """Let someone who was blocked ask again."""
@@ -139,15 +149,19 @@ class Friends:
             person = resolve.person(self._db, friend)
             person.blocked = False
             person.save(self._db)
-        return present(self._db, person.id)
+        return self._present(person.id)
 
     async def get(self, friend: str) -> Friend:
         """Give one friend, present or past."""
-        return present(self._db, resolve.person(self._db, friend).id)
+        return self._present(resolve.person(self._db, friend).id)
 
     async def all(self) -> list[Friend]:
         """List all friends by name, with past ones last."""
-        return [present(self._db, person.id) for person in Person.everyone(self._db)]
+        return [self._present(person.id) for person in Person.everyone(self._db)]
+
+    def _present(self, peer: int) -> Friend:
+        shown = present(self._db, peer)
+        return replace(shown, held=0) if shown.held and peer in self._barred() else shown
 
     def _end(self, person: Person) -> None:
         if person.state != Friendship.REMOVED:
@@ -168,8 +182,8 @@ def present(db: Database, peer: int) -> Friend:
     """A friend as a result: the person, their endpoint, and the state of the conversation."""
     person, endpoint = Person.get(db, peer), Endpoint.get(db, peer)
     conversation, last_contact = conversations.get(db, peer), channels.get(db, peer).last_contact
-    has_ended = endpoint.state == Friendship.REMOVED
-    is_paused = conversation.paused_at and endpoint.state == Friendship.ACTIVE
+    has_ended = conversation.state == Friendship.REMOVED
+    is_paused = conversation.paused_at and conversation.state == Friendship.ACTIVE
     direct = DirectAddress.find(db, peer)
     if has_ended or not (direct and direct.key_id):
         direct = None
@@ -183,7 +197,7 @@ def present(db: Database, peer: int) -> Friend:
         quote=person.quote,
         address=address,
         fingerprint=endpoint.fingerprint.hex() if endpoint.card else "",
-        state="paused" if is_paused else str(endpoint.state),
+        state="paused" if is_paused else str(conversation.state),
         verified=bool(person.verified),
         blocked=bool(person.blocked),
         trust=person.trust,
@@ -194,6 +208,7 @@ def present(db: Database, peer: int) -> Friend:
         direct_address=direct.place if direct else None,
         encrypted=not endpoint.gateway,
         link_spent=links.is_void(db, endpoint),
+        projects=shared_projects.theirs(db, peer),
     )
 
 

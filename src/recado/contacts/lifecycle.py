@@ -160,6 +160,8 @@ def _on_hello(home: Home, peer: int, arrivals: Arrivals) -> None:
             verify_card(hello.card, endpoint.fingerprint)
             adopt_card(home.db, endpoint, hello.card)
             names.adopt_suggestion(home.db, peer, hello.name)
+    for callback in home.registry.on_hello:
+        callback(home, peer)
 
 
 def _change(db: Database, endpoint: Endpoint, change: Change) -> None:

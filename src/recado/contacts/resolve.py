@@ -7,7 +7,7 @@ from recado.contacts import names
 from recado.errors import RecadoError, listed
 from recado.protocol import pasted
 from recado.protocol.quote import as_quote, quote_in
-from recado.store import conversations
+from recado.store import conversations, peers, projects
 from recado.store.conversations import Conversation
 from recado.store.peers import Friendship, Person, RoomRecord
 from recado.util.sqlite import Database
@@ -107,16 +107,52 @@ def unknown_room(db: Database, typed: str) -> RecadoError:
     return RecadoError("unknown_room", message, "List your rooms and invitations, or create it.")
 
 
+def project(db: Database, typed: str) -> int:
+    """One of our own projects by its name, with or without `me:`."""
+    name = typed.strip()[: pasted.LONGEST_NAME]
+    found = projects.id_of(db, projects.spelt(split_project(name)[1] or name))
+    if found is None:
+        known = listed(each.name for each in projects.every(db))
+        raise RecadoError(
+            "unknown_project",
+            f"You have no project {pasted.shown(typed)}. "
+            + (f"You have: {known}." if known else "You have none yet."),
+            "A project exists once an agent has been started in its folder.",
+        )
+    return found
+
+
+def split_project(typed: str) -> tuple[str, str | None]:
+    """Part FRIEND:PROJECT. The colon of an address, or after a bare name, parts nothing."""
+    if ":" not in typed or len(typed) > pasted.LONGEST_NAME or pasted.is_room(typed):
+        return typed, None
+    who, _, name = typed.partition(":")
+    if "@" in who.lstrip(" *_`'\"<@") or "@" in name or not projects.spelt(name):
+        return typed, None
+    return who, projects.spelt(name)
+
+
+def own_conversation(db: Database, typed: str) -> Conversation | None:
+    """That with one of our own projects, if the text is `me:PROJECT`."""
+    who, name = split_project(typed)
+    if name is None or f"{projects.spelt(who)}:" != projects.OWN:
+        return None
+    return conversations.get(db, peers.of_project(db, project(db, name)))
+
+
 def conversation(db: Database, typed: str) -> Conversation:
-    """That with a friend or, with a # before the name, that of a room."""
-    found = room(db, typed) if pasted.is_room(typed) else person(db, typed)
+    """That with a friend, with a project of ours or, with a # before the name, that of a room."""
+    if own := own_conversation(db, typed):
+        return own
+    found = room(db, typed) if pasted.is_room(typed) else person(db, split_project(typed)[0])
     return conversations.get(db, found.id)
 
 
 def open_conversation(db: Database, typed: str) -> Conversation:
     """One that we can write in."""
     if not pasted.is_room(typed):
-        return conversations.get(db, friend(db, typed).id)
+        own = own_conversation(db, typed)
+        return own or conversations.get(db, friend(db, split_project(typed)[0]).id)
     found = room(db, typed)
     if found.state != Friendship.ACTIVE:
         message = f"You are not a member of {found.name}."

@@ -11,11 +11,9 @@ from recado.delivery import direct_receiver, receiver
 from recado.delivery.sender import Sender
 from recado.delivery.visits import Visits
 from recado.errors import StorageError
-from recado.store import nostr
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.leases import DELIVERY, Lease, LeaseLost
-from recado.store.peers import Endpoint
 from recado.transport.relay import Relays
 
 log = logging.getLogger(__name__)
@@ -31,7 +29,8 @@ async def run_when_leader(home: Home) -> None:
     try:
         while True:
             home.require_in_place()
-            await home.changes.until(partial(lease.acquire, partial(_must_take_over, home, lease)))
+            # The first release moves no mail on Nostr, and puts none in a project's inbox.
+            await home.changes.until(partial(lease.acquire, lease.is_held_by_first_release))
             try:
                 # In a task of its own, as `supervise` explains.
                 (fault,) = await asyncio.gather(_work(home, lease), return_exceptions=True)
@@ -42,15 +41,6 @@ async def run_when_leader(home: Home) -> None:
     finally:
         with suppress(StorageError):  # then the lease runs out instead
             lease.release()
-
-
-def _must_take_over(home: Home, lease: Lease) -> bool:
-    """Whether the worker is a process of the first release, which cannot move mail on Nostr."""
-    if not lease.is_held_by_first_release():
-        return False
-    return bool(nostr.inbox(home.db)) or any(
-        each.nostr for each in Endpoint.at_relay(home.db, None)
-    )
 
 
 async def _work(home: Home, lease: Lease) -> None:

@@ -13,7 +13,7 @@ from recado.files.encryption import Advance
 from recado.files.uploads import FILE, FileReport
 from recado.messages.text import Attachment
 from recado.protocol import wire
-from recado.store import messages, outbox
+from recado.store import conversations, messages, outbox
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.peers import Endpoint, Friendship
@@ -35,7 +35,10 @@ class _WithFiles(wire.Secret):
 
 def attached_to(home: Home, n: int) -> Attached:
     message = messages.load(home.db, n)
-    sender = None if message.is_outgoing else Endpoint.get(home.db, message.peer)
+    is_ours = (
+        message.is_outgoing or conversations.get(home.db, message.peer).own_project is not None
+    )
+    sender = None if is_ours else Endpoint.get(home.db, message.peer)
     kind = home.registry.kinds.get(message.kind)
     if not (kind and kind.is_mail):
         return Attached(sender, ())

@@ -166,7 +166,9 @@ async def _attend(home: Home, lease: Lease, relays: Relays, upload: Upload) -> N
             db.run("DELETE FROM uploads WHERE id = ?", upload.id)
             _update_status(db, upload.message, None)
             empty_receipted(db)
-        path.unlink(missing_ok=True)
+        written_in = messages.conversation_of_ours(db, upload.message)
+        if is_over or not (written_in and conversations.get(db, written_in).is_room):
+            path.unlink(missing_ok=True)  # a room's stays until it is swept, for later members
     elif relay:
         await _upload(home, lease, await relays.link(relay), upload)
     else:

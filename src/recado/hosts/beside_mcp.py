@@ -3,16 +3,25 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 
-from recado.hosts import desktop
+from recado.hosts import desktop, detect
 from recado.hosts.wakers.codex_queue import CodexThreads
+from recado.sessions.sessions import folder_key
+from recado.store import project_readers, projects
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
+from recado.util.paths import known_working_folder
 from recado.util.tasks import background
 
 
 @asynccontextmanager
-async def running(home: Home) -> AsyncIterator[Callable[[str], None]]:
+async def running(home: Home, project: int) -> AsyncIterator[Callable[[str], None]]:
     """Gives the function that the server calls with the thread that a request names."""
-    with closing(CodexThreads(home)) as threads:
+    # The variable may be set in the server's entry alone, where the host's hooks do not see it.
+    host = detect.our_host() if projects.name_from_environment() else None
+    where = (host.pid, folder_key(known_working_folder())) if host else ()
+    with (
+        project_readers.present(home, project, *where),
+        closing(CodexThreads(home, project)) as threads,
+    ):
         async with background(supervised(home.path, "threads", threads.run), desktop.run(home)):
             yield threads.note

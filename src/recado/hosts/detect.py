@@ -29,9 +29,10 @@ def host_of(process: psutil.Process) -> str | None:
     return next((word for word in words[: 2 if is_script else 1] if word in _HOSTS), None)
 
 
-def our_host(name: str) -> psutil.Process | None:
-    """Find the process of that host which started this one."""
-    return next((parent for parent in psutil.Process().parents() if host_of(parent) == name), None)
+def our_host(*names: str) -> psutil.Process | None:
+    """Find the process of one of these hosts, or of any, which started this one."""
+    parents = psutil.Process().parents()
+    return next((parent for parent in parents if host_of(parent) in (names or _HOSTS)), None)
 
 
 def is_headless(process: psutil.Process) -> bool:

@@ -5,14 +5,17 @@ import os
 import re
 import sys
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from recado.errors import RecadoError, unexpected
 from recado.hosts import notices
 from recado.sessions import sessions, wake_ups
-from recado.store import conversations
+from recado.store import conversations, handed, projects
 from recado.store.home import Home
 from recado.store.paths import DATABASE, locate
+from recado.store.projects import COMMON
+from recado.util.paths import known_working_folder
 
 UNATTENDED = "RECADO_UNATTENDED"  # set for whatever `recado listen --exec` starts
 
@@ -65,11 +68,17 @@ def _answer(home: Home, host: str, event: dict[str, Any]) -> dict[str, Any]:
         else:
             sessions.end(home, session)
         return {}
+    has_read = name in _TOOL and re.search(r"recado_+read_inbox$", str(event.get("tool_name")))
     if event.get("agent_id"):  # a subagent has a task of its own
+        if has_read:
+            handed.taken_by_subagent(home.db, sessions.project_of(home, session) or COMMON, session)
         return {}
     answer: dict[str, Any] = {}
     with home.write():
         _record(home, host, event)
+        if has_read:
+            handed.taken_by_agent(home.db, sessions.project_of(home, session) or COMMON)
+        _put_back_what_subagents_read(home, session)
         # At the start nobody has asked the agent anything, so the prompt's hook tells it.
         if name in _PROMPT + _TOOL + _STOP and (wake := wake_ups.claim(home, session)):
             if name in _STOP:
@@ -79,6 +88,8 @@ def _answer(home: Home, host: str, event: dict[str, Any]) -> dict[str, Any]:
                 answer = {"hookSpecificOutput": context}
         elif name in _STOP:
             sessions.touch(home, session, host, busy=False)
+        elif name == "SessionStart" and (reminder := wake_ups.reminder(home, session)):
+            answer = {"hookSpecificOutput": {"hookEventName": name, "additionalContext": reminder}}
     is_seen = notices.are_untold(home, "host") and _is_attended(host)
     if is_seen and (notice := notices.take(home, "host")):
         answer["systemMessage"] = f"recado: {notice}"
@@ -93,20 +104,38 @@ def _record(home: Home, host: str, event: dict[str, Any]) -> None:
         sessions.start(home, session, host)
     else:
         sessions.touch(home, session, host, busy=True)
-    if host == "codex" and (is_new or name == "SessionStart"):
-        from recado.hosts import detect
-
-        if codex := detect.our_host(host):
-            sessions.set_process(home, session, codex.pid)
+    has_started = name == "SessionStart" and event.get("source") != "compact"
+    if has_started or sessions.project_of(home, session) is None:  # a `cd` in it changes nothing
+        _place(home, host, event)
     if name in _PROMPT and _is_owners(str(event.get("prompt", ""))):
         if conversations.has_turns(home.db) and _is_attended(host):
             from recado.policy import turn_limit  # slow to load, and seldom needed
 
-            turn_limit.on_owners_word(home.db)
+            turn_limit.on_owners_prompt(home.db, sessions.project_of(home, session) or COMMON)
     elif re.search(r"recado_+send_message$", str(event.get("tool_name"))):
         id = re.search(r"\b[0-9a-f]{32}\b", json.dumps(event.get("tool_response")))
         if id:
             sessions.record_writer(home, session, bytes.fromhex(id[0]))
+
+
+def _place(home: Home, host: str, event: dict[str, Any]) -> None:
+    """Note a session's process and project, by the folder that its MCP server is started in too."""
+    from recado.hosts import detect
+
+    session = event["session_id"]
+    if process := detect.our_host(host):
+        sessions.set_process(home, session, process.pid)
+    started_in = os.environ.get(f"{host.upper()}_PROJECT_DIR") or event.get("cwd")
+    folder = Path(str(started_in)) if started_in else known_working_folder()
+    project = projects.enter(home.db, projects.name_from_environment(), folder)
+    sessions.set_project(home, session, project, folder)
+
+
+def _put_back_what_subagents_read(home: Home, session: str) -> None:
+    for n, sender in handed.missed_by(home.db, session):
+        from recado.policy import holds  # slow to load, and seldom needed
+
+        holds.put_back(home.db, sender, n)
 
 
 def _is_owners(prompt: str) -> bool:

@@ -1,7 +1,7 @@
 """Telling the owner what waits for them, once in each place: in their host, and on the desktop."""
 
-from recado.policy.pending import waiting_for_owner
-from recado.render.pending import Notice, notices
+from recado.policy.pending import unattended, waiting_for_owner
+from recado.render.pending import Notice, notices, unattended_notices
 from recado.store.home import Home
 
 
@@ -23,7 +23,10 @@ def take(home: Home, place: str) -> str | None:
 
 
 def _current(home: Home) -> list[Notice]:
-    return list(notices(waiting_for_owner(home.db), home.command))
+    return [
+        *notices(waiting_for_owner(home.db), home.command),
+        *unattended_notices(unattended(home), home.command),
+    ]
 
 
 def _untold(home: Home, place: str, current: list[Notice]) -> list[str]:

@@ -12,7 +12,7 @@ from recado.policy import holds
 from recado.protocol import pasted, receipt, wire
 from recado.protocol.card import read_card, verify_signature
 from recado.protocol.receipt import Party
-from recado.store import arrivals, messages
+from recado.store import arrivals, messages, projects
 from recado.store.arrivals import Arrivals
 from recado.store.history import MessageSummary
 from recado.store.home import Home
@@ -146,6 +146,8 @@ def on_step(home: Home, peer: int, new: Arrivals) -> None:
         if not job or job.peer != peer or not _is_sound(db, job, step):
             arrivals.refuse(db, [n])
             continue
+        if project := projects.of_our_latest(db, job.step_rows(db)):
+            projects.assign(db, n, project)
         state = job.add_step(db, n)
         is_their_turn = state.waiting_for == job_states.other(job.side)
         holds.admit(db, peer, [(n, is_their_turn and step.act != "say")])

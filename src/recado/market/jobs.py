@@ -19,7 +19,7 @@ from recado.policy.roles import Role
 from recado.protocol import wire
 from recado.protocol.quote import quote_in
 from recado.results import Job
-from recado.store import outbox
+from recado.store import outbox, projects
 from recado.store.home import Home
 from recado.store.peers import Friendship, Person
 from recado.store.profile import Profile
@@ -161,7 +161,10 @@ class Jobs:
         for row in JobRow.all(self._db):
             self._expire_if_lapsed(row)
         with self._db.snapshot():
-            return list(map(self._present_visible, JobRow.all(self._db)))
+            barred = self._role.barred()
+            return [
+                self._present_visible(row) for row in JobRow.all(self._db) if row.peer not in barred
+            ]
 
     async def receipt(self, job: str) -> dict[str, Any]:
         """Give a completed job's receipt as JSON, with the terms that its hash stands for."""
@@ -172,7 +175,9 @@ class Jobs:
 
     def _present_visible(self, row: JobRow) -> Job:
         job = presenting.present(self._db, row, row.state(self._db))
-        may_read = self._role.may_read(row.step_rows(self._db))
+        may_read = row.peer not in self._role.barred() and self._role.may_read(
+            row.step_rows(self._db)
+        )
         return job if may_read else presenting.without_words(job)
 
     def _load(self, job: str) -> tuple[JobRow, JobState]:
@@ -218,6 +223,7 @@ class Jobs:
     def _send(self, row: JobRow, act: str, **content: Any) -> Job:
         """Take a step that needs no signature. For an agent, it is a turn."""
         n, state = _post_step(self._home, row, act, **content)
+        projects.assign(self._db, n, self._role.project)  # the next step comes back there
         self._role.count_send(row.peer, n)
         return presenting.present(self._db, row, state)
 

@@ -14,7 +14,7 @@ from recado.errors import RecadoError, quoted
 # to each tool that has no arguments.
 _HOSTS_OWN = {"wait_for_previous", "random_string"}
 # Optional arguments that take text, but for which "null" could never be a value.
-_NEVER_WORDS = {"reply_to", "relay", "id"}
+_NEVER_WORDS = {"reply_to", "relay", "id", "thread", "project"}
 _BEFORE_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 

@@ -14,7 +14,16 @@ from recado.messages import damage, text
 from recado.messages.inbox import Fits, Inbox, Taken
 from recado.messages.send import member_handles
 from recado.protocol import pasted
-from recado.store import conversations, history, messages, outbox, process_locks, waits
+from recado.store import (
+    conversations,
+    history,
+    messages,
+    outbox,
+    peers,
+    process_locks,
+    projects,
+    waits,
+)
 from recado.store import inbox as stored_inbox
 from recado.store.conversations import Conversation
 from recado.store.home import Home
@@ -36,6 +45,7 @@ class Wait:
         self._inbox = inbox
         self._conversation = conversation
         self._id = id
+        self._opened_after = messages.newest(home.db)
         self._looked_upto = 0
         self._replies: list[int] = []
         self._unmarked: list[int] = []
@@ -61,6 +71,8 @@ class Wait:
 
     def _asked(self, question: bytes) -> set[int]:
         """Whom the question was put to. In a room, those whom it mentions, or else everyone."""
+        if self._conversation.own_project is not None:
+            return {self._conversation.id}
         everyone, mentioned = set(), set()
         for n in outbox.copies_of(self._db, question):
             for copy in messages.load_intact(self._db, [n]):
@@ -78,7 +90,11 @@ class Wait:
             if peer in asked and (content := self._content(n)):
                 if content.reply_to == question:
                     self._replies.append(n)
-                elif content.reply_to is None and self._is_to_us(content, asked):
+                elif (
+                    content.reply_to is None
+                    and not content.is_invitation
+                    and self._is_to_us(content, asked)
+                ):
                     self._unmarked.append(n)
             self._looked_upto = n
 
@@ -97,15 +113,20 @@ class Wait:
         """The unread ones or, if other readers have taken them all, the last."""
         if not self._replies:
             return []
-        unread = stored_inbox.unread_among(self._db, self._replies)
-        held = stored_inbox.held_among(self._db, self._replies)
-        return sorted(unread) or [n for n in self._replies if n not in held][-1:]
+        replies = self._inbox.may_take(self._replies, is_any_inbox=True)
+        unread = stored_inbox.unread_among(self._db, replies)
+        return sorted(unread) or sorted(replies - stored_inbox.held_among(self._db, replies))[-1:]
 
     def _possible_answers(self) -> list[int]:
         if not self._unmarked or _has_other_waits(self._home, self._id, self._conversation.id):
             return []
         after = waits.alone_after(self._db, self._id)
-        return sorted(n for n in stored_inbox.unread_among(self._db, self._unmarked) if n > after)
+        ours = {n for n in self._inbox.may_take(self._unmarked) if n > after}
+        # Another reader, such as a subagent, may have been quicker at what came while we waited.
+        missed = {n for n in ours if n > self._opened_after} - stored_inbox.held_among(
+            self._db, ours
+        )
+        return sorted(stored_inbox.unread_among(self._db, ours) | missed)
 
 
 @contextmanager
@@ -120,13 +141,17 @@ def waiting_after(home: Home, inbox: Inbox, n: int) -> Iterator[Wait]:
     """Open a wait for the question in that row, which was sent earlier."""
     db = home.db
     question = messages.load(db, n)
-    if not question.is_outgoing or question.kind != text.TEXT:
+    conversation = conversations.get(db, question.peer)
+    is_between_own = conversation.own_project is not None
+    if not (question.is_outgoing or is_between_own) or question.kind != text.TEXT:
         message = "Only a text message of your own can be waited on."
         raise RecadoError("not_a_question", message, "Give the id that `send` returned.")
     # What has come since may as well be about whatever we wrote later.
     has_written_since = outbox.rows_after(db, question.peer, n, [text.TEXT], limit=1)
     after = messages.newest(db) if has_written_since else n
-    with _opened(home, inbox, conversations.get(db, question.peer), after) as wait:
+    if is_between_own:
+        conversation = conversations.get(db, peers.of_project(db, projects.of_message(db, n)))
+    with _opened(home, inbox, conversation, after) as wait:
         yield wait
 
 

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from recado import limits
 from recado.contacts import resolve
 from recado.errors import RecadoError
-from recado.messages import damage, mail
+from recado.messages import damage, mail, text
 from recado.policy.roles import Role
 from recado.protocol import pasted
-from recado.results import Mail
+from recado.results import Mail, Questions
+from recado.store import conversations, inbox, messages, questions
 from recado.store import history as stored
-from recado.store import inbox, messages
 from recado.store.history import Hidden
 from recado.store.home import Home
+from recado.store.questions import OpenQuestions
 from recado.util import fulltext
 from recado.util.text import check_text
 
@@ -38,7 +39,8 @@ class History:
         with self._db.snapshot():
             for n in _rows_named(self._home, message_id, self._role.hidden()):
                 return n
-        if _rows_named(self._home, message_id, None):
+        senders = (stored.peer_of(self._db, n) for n in _rows_named(self._home, message_id, None))
+        if set(senders).difference(self._role.barred()):
             raise _held()
         raise unknown_message(message_id)
 
@@ -79,6 +81,28 @@ class History:
                 self._db, kinds, self._role.hidden(), conversation, query, limit, skip
             )
         )
+
+    async def thread(self, message_id: str) -> list[Mail]:
+        """The exchange that a message is part of, oldest first."""
+        await text.thread_earlier_mail(self._home)
+        db, n, kinds = self._db, self.row_of(message_id), self._home.registry.history_kinds
+        conversation = conversations.get(
+            db, conversations.speaker(db, stored.peer_of(db, n)).conversation
+        )
+        most = limits.THREAD_MESSAGES
+        return self._load(
+            lambda: stored.thread_of(db, conversation, n, kinds, self._role.hidden(), most)
+        )
+
+    async def questions(self) -> Questions:
+        await text.thread_earlier_mail(self._home)
+        return Questions(
+            self._load(lambda: self.open_questions().on_us),
+            self._load(lambda: self.open_questions().on_them),
+        )
+
+    def open_questions(self) -> OpenQuestions:
+        return questions.open_for(self._db, self._role.selection(), limits.THREAD_MESSAGES)
 
     def _load(self, find: Callable[[], list[int]]) -> list[Mail]:
         """Find rows and read them at one moment, so that none can be held in between."""

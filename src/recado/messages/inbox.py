@@ -17,10 +17,11 @@ from recado.policy import holds
 from recado.policy.roles import Role
 from recado.protocol.delivery import AckWanted
 from recado.results import Mail, Page
-from recado.store import channels, history, leases, peers
+from recado.store import channels, handed, history, leases, peers, projects
 from recado.store import inbox as stored
 from recado.store.home import Home
 from recado.store.peers import Friendship
+from recado.store.projects import Selection
 
 # A commit for each message would hold a fast loop to the speed of the disk's sync. So a loop that
 # has proved fast is given messages from a prefetch buffer, and those that it took share one commit.
@@ -53,10 +54,14 @@ class Taken:
         db = self._home.db
         with self._home.write():
             for entry in self._entries:
-                n, peer = entry.n, entry.peer
-                if not stored.unread_among(db, [n]) and not stored.held_among(db, [n]):
-                    holds.admit(db, peer, [(n, False)])
-                stored.remove_unreported(db, peer, [n])
+                holds.put_back(db, entry.peer, entry.n)
+                stored.remove_unreported(db, entry.peer, [entry.n])
+
+    def note_handed(self, project: int) -> None:
+        """Note the replies among it, in case it was a subagent that asked for its parent's mail."""
+        if replies := [entry.n for entry in self._entries if entry.mail.reply_to]:
+            with suppress(StorageError), self._home.write_unsynced():
+                handed.add(self._home.db, replies, project)
 
     def mark_read(self) -> None:
         """For mail that was only peeked at, and has reached the agent another way."""
@@ -68,6 +73,7 @@ class Inbox:
     def __init__(self, home: Home, role: Role) -> None:
         self._home = home
         self._db = home.db
+        self._role = role
         # A prefetched message could be held by the time it is given, so an agent gets none.
         self._may_prefetch = role.is_owner
         self._prefetch_lease = leases.Lease(home, leases.PREFETCH)  # keeps other readers waiting
@@ -83,19 +89,33 @@ class Inbox:
         *,
         peek: bool = False,
         conversation: int | None = None,
+        project: int | None = None,
         fits: Fits | None = None,
     ) -> tuple[Page, Taken]:
         """The oldest messages, for as long as each `fits`. Cancelling this leaves them unread."""
         self.end_prefetch()
+        selection = self._role.selection()._replace(conversation=conversation)
+        if project is not None:
+            selection = selection._replace(inboxes=(project,))
         if peek:
-            look = partial(self._oldest, limit, conversation, fits, is_peek=True)
+            look = partial(self._oldest, limit, selection, fits, is_peek=True)
         else:
-            look = partial(self._take, limit, conversation, fits)
+            look = partial(self._take, limit, selection, fits)
             is_busy = self._prefetch_lease.is_held_elsewhere
             await self._home.changes.until(lambda: not is_busy(), limits.LEASE)
         taken = Taken(self._home, await self._until(look, wait))
-        remaining = self.count() - (len(taken.messages) if peek else 0)
-        return Page(taken.messages, remaining, stored.count_held(self._db)), taken
+        remaining = stored.count_selected(self._db, selection) - (
+            len(taken.messages) if peek else 0
+        )
+        held = stored.count_selected(self._db, selection._replace(inboxes=None), is_held=True)
+        return Page(taken.messages, remaining, held, self._elsewhere(selection)), taken
+
+    def may_take(self, rows: list[int], *, is_any_inbox: bool = False) -> set[int]:
+        """Those of these that are in an inbox which we read, or which we could ask for."""
+        selection = self._role.selection()
+        return stored.selected_among(
+            self._db, rows, selection._replace(inboxes=None) if is_any_inbox else selection
+        )
 
     def take_rows(self, rows: list[int], fits: Fits | None) -> Taken:
         """Give these for as long as each `fits`, even if another reader has. None that is held."""
@@ -109,6 +129,7 @@ class Inbox:
                     break
                 entries.append(InboxEntry(n, history.peer_of(self._db, n), mail))
             _mark_read(self._home, entries)
+            handed.remove(self._db, [entry.n for entry in entries])
         return Taken(self._home, entries, read_by_others)
 
     async def stream(self) -> AsyncIterator[Mail]:
@@ -121,13 +142,15 @@ class Inbox:
             else:
                 await asyncio.sleep(0)  # a backlog must not starve delivery
                 spare = _PREFETCH if self._may_prefetch and streak >= _FAST_STREAK else 0
-                (entry,) = await self._until(partial(self._take, 1, None, None, spare))
+                (entry,) = await self._until(
+                    partial(self._take, 1, self._role.selection(), None, spare)
+                )
             given_at = time.monotonic()
             yield entry.mail
             streak = streak + 1 if time.monotonic() - given_at < _FAST else streak // 2
 
     def count(self) -> int:
-        return stored.count_unread(self._db) - len(self._given)
+        return stored.count_selected(self._db, self._role.selection()) - len(self._given)
 
     def end_prefetch(self) -> None:
         """Record what was given from the buffer, and let go of the rest."""
@@ -139,6 +162,16 @@ class Inbox:
             self._timer.cancel()
             self._given, self._timer = [], None
 
+    def _elsewhere(self, selection: Selection) -> dict[str, int]:
+        if selection.inboxes is None:
+            return {}
+        counts = stored.count_by_inbox(self._db, selection._replace(inboxes=None))
+        return {
+            projects.name_of(self._db, id): count
+            for id, count in counts.items()
+            if id not in selection.inboxes
+        }
+
     async def _until(
         self, look: Callable[[], list[InboxEntry]], timeout: float = float("inf")
     ) -> list[InboxEntry]:
@@ -147,17 +180,17 @@ class Inbox:
         return await self._home.changes.until(careful_look, timeout)
 
     def _take(
-        self, limit: int, conversation: int | None, fits: Fits | None, spare: int = 0
+        self, limit: int, selection: Selection, fits: Fits | None, spare: int = 0
     ) -> list[InboxEntry]:
         """Mark up to `limit` messages read and give them, and prefetch up to `spare` more."""
         self.end_prefetch()
-        is_empty = not stored.oldest_unread(self._db, 1, conversation)
+        is_empty = not stored.oldest_unread(self._db, 1, selection)
         if is_empty or self._prefetch_lease.is_held_elsewhere():
             return []
         with self._home.write():
             if self._prefetch_lease.is_held_elsewhere():
                 return []
-            found = self._oldest(limit + spare, conversation, fits)
+            found = self._oldest(limit + spare, selection, fits)
             _mark_read(self._home, found[:limit])
             if found[limit:]:
                 self._prefetch_lease.renew()
@@ -172,12 +205,12 @@ class Inbox:
             self.end_prefetch()
 
     def _oldest(
-        self, limit: int, conversation: int | None, fits: Fits | None, *, is_peek: bool = False
+        self, limit: int, selection: Selection, fits: Fits | None, *, is_peek: bool = False
     ) -> list[InboxEntry]:
         senders: dict[int, int] = {}
         room = limits.READ_BYTES
         with self._db.snapshot():
-            for n, sender, size in stored.oldest_unread(self._db, limit, conversation):
+            for n, sender, size in stored.oldest_unread(self._db, limit, selection):
                 room -= size
                 if room < 0:
                     break

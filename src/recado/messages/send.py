@@ -1,4 +1,4 @@
-"""Queueing text for a friend or a room."""
+"""Queueing text for a friend, a room, or another of our own projects."""
 
 from collections import defaultdict
 from collections.abc import Awaitable
@@ -6,17 +6,23 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from recado.contacts import names, resolve
-from recado.errors import RecadoError, StorageError
+from recado.contacts import names, resolve, shared_projects
+from recado.errors import RecadoError, StorageError, listed
+from recado.messages import threads
 from recado.messages.history import parse_id, unknown_message
 from recado.messages.text import TEXT, Attachment, Text
+from recado.policy import holds
 from recado.policy.roles import Role
 from recado.protocol import pasted, wire
 from recado.protocol.batch import Item
 from recado.protocol.wire import Secret
-from recado.store import conversations, history, outbox
+from recado.store import conversations, history, outbox, peers
+from recado.store import messages as stored
 from recado.store.conversations import Conversation
 from recado.store.home import Home
+from recado.store.profile import our_name
+from recado.store.projects import COMMON
+from recado.store.questions import US
 from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 from recado.util.text import check_text
@@ -29,13 +35,19 @@ class OutgoingMessage(Secret, gc=False):
 
 
 def compose(
-    to: str, text: str, reply_to: str | None, files: tuple[Attachment, ...] = ()
+    to: str,
+    text: str,
+    reply_to: str | None,
+    files: tuple[Attachment, ...] = (),
+    *,
+    asks: bool = False,
 ) -> OutgoingMessage:
     """Check a message, and give it its id."""
     check_text(text)
     if not text and not files:
         raise RecadoError("empty_text", "The message is empty.", "Give the text to send.")
-    content = Text(text, parse_id(reply_to) if reply_to else None, files)
+    content = Text(text, parse_id(reply_to) if reply_to else None, files, asks=asks)
+    content.project = resolve.split_project(to)[1]
     return OutgoingMessage(to, outbox.compose(TEXT, content), content)
 
 
@@ -58,14 +70,36 @@ class MessageSender:
 
     def endpoints(self, conversation: Conversation) -> list[int]:
         """Those that a message in this conversation goes to."""
+        if conversation.own_project is not None:
+            return []
         is_room = conversation.is_room
         return list(member_handles(self._db, conversation.id)) if is_room else [conversation.id]
 
     def writable(self, to: str) -> Conversation:
         """The conversation with that friend or room, if we may write in it now."""
         conversation = resolve.open_conversation(self._db, to)
+        if conversation.own_project == self._role.project:
+            message = f"{conversation.name} is the project that you are writing from."
+            raise RecadoError("own_project", message, "Write to another of the owner's projects.")
         self._role.check_send(conversation.id)
         return conversation
+
+    def warning(self, message: OutgoingMessage) -> str | None:
+        """What its writer should know of a message that was queued, if anything."""
+        db, content = self._db, message.content
+        if not (
+            content.project or (pasted.is_room(message.to) and pasted.has_mention(content.text))
+        ):
+            return None
+        conversation = resolve.conversation(db, message.to)
+        if conversation.is_room:
+            return _about_mentions(db, conversation, content.text)
+        if conversation.own_project is None and content.project not in shared_projects.theirs(
+            db, conversation.id
+        ):
+            unshared = f"{conversation.name} has not shared {content.project} with you"
+            return f"{unshared}, so it may go to their common inbox."
+        return None
 
     def _commit(self, messages: list[OutgoingMessage]) -> list[Exception | None]:
         outcomes: list[Exception | None] = []
@@ -93,35 +127,70 @@ class MessageSender:
         if conversation.gateway:
             gateway = self._home.registry.gateways[conversation.gateway]
             gateway.check_text(self._home, conversation.id, content.text)
-        if content.reply_to and not history.has_message(self._db, conversation, content.reply_to):
-            raise unknown_message(content.reply_to.hex())
+        if content.reply_to:
+            parent = history.parent(self._db, conversation, content.reply_to)
+            if parent is None or (not parent.is_outgoing and parent.peer in self._role.barred()):
+                raise unknown_message(content.reply_to.hex())
 
     def _enqueue(self, conversation: Conversation, messages: list[OutgoingMessage]) -> None:
-        db, items = self._db, [message.item for message in messages]
-        if conversation.is_room:
-            last = outbox.store(db, conversation.id, items)  # the copies that the history shows
-            copies = _copies_for_members(db, conversation.id, messages)
-            for member, theirs in copies.items():
+        db, items, project = self._db, [message.item for message in messages], self._role.project
+        writer = US
+        if conversation.own_project is not None:  # it needs no envelope, and is there at once
+            writer, project = peers.of_project(db, project), conversation.own_project
+            stored.insert(db, writer, items, is_outgoing=False, project=project)
+            last = stored.newest(db)
+            # What is written to no project answers the owner's own command, and wakes no agent.
+            holds.admit(
+                db, writer, [(last - back, project == COMMON) for back in range(len(items))]
+            )
+        elif conversation.is_room:
+            last = outbox.store(
+                db, conversation.id, items, project
+            )  # the copies that the history shows
+            for member, theirs in _copies_for_members(db, conversation, messages).items():
                 outbox.enqueue(db, member, theirs)
         else:
-            last = outbox.enqueue(db, conversation.id, items)
+            last = outbox.enqueue(db, conversation.id, items, project)
+        for n, message in enumerate(messages, last - len(items) + 1):
+            if message.content.reply_to or message.content.asks:
+                threads.place_ours(
+                    db, n, conversation, message.item.id, message.content.links, project, writer
+                )
         self._role.count_send(conversation.id, last)
 
 
 def _copies_for_members(
-    db: Database, room_id: int, messages: list[OutgoingMessage]
+    db: Database, room: Conversation, messages: list[OutgoingMessage]
 ) -> dict[int, list[Item]]:
-    """Each member's copies. One that does not mention them is marked quiet, and wakes nobody."""
-    handles = member_handles(db, room_id)
+    """Each member's copies. One that neither mentions nor answers them is quiet: it wakes nobody.
+
+    A question is put to those whom it wakes, or to all if it wakes none.
+    """
+    handles = member_handles(db, room.id)
     copies: dict[int, list[Item]] = {member: [] for member in handles}
     mentioned_in = partial(pasted.mentions, known=set().union(*handles.values()))
     for message in messages:
         item, content = message.item, message.content
-        quiet = replace(item, body=wire.encode(replace(content, quiet=True)))
         mentioned = mentioned_in(content.text)
-        for member, theirs in handles.items():
-            copies[member].append(item if mentioned & theirs else quiet)
+        woken = {member for member, theirs in handles.items() if mentioned & theirs}
+        if content.reply_to and (parent := history.parent(db, room, content.reply_to)):
+            woken |= {parent.peer} & handles.keys()
+        aside = replace(content, quiet=True, asks=content.asks and not woken)
+        quiet = replace(item, body=wire.encode(aside))
+        for member in handles:
+            copies[member].append(item if member in woken else quiet)
     return copies
+
+
+def _about_mentions(db: Database, room: Conversation, text: str) -> str | None:
+    members = conversations.recipients_in(db, room.id)
+    known = {"all", names.key_of(our_name(db))}.union(*member_handles(db, room.id).values())
+    if not (unknown := pasted.unknown_mentions(text, known)):
+        return None
+    return (
+        f"No member is called {listed((f'@{names.tidied(name)}' for name in unknown), 5)}, so that "
+        f"woke nobody. The others are: {listed(name for *_, name in members) or 'none'}."
+    )
 
 
 def member_handles(db: Database, room_id: int) -> dict[int, set[str]]:

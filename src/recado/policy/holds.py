@@ -64,6 +64,12 @@ def admit(db: Database, peer: int, rows: list[tuple[int, bool]]) -> None:
     _tell_sender(db, peer)
 
 
+def put_back(db: Database, peer: int, n: int) -> None:
+    """Make a message unread again, unless it still is."""
+    if not inbox.unread_among(db, [n]) and not inbox.held_among(db, [n]):
+        admit(db, peer, [(n, False)])
+
+
 def hidden(home: Home) -> Hidden:
     """What an agent's searches of the history leave out."""
     never_held = [kind.name for kind in home.registry.kinds.values() if not kind.is_mail]
@@ -74,6 +80,12 @@ def hidden(home: Home) -> Hidden:
 def release(db: Database, n: int, peer: int) -> None:
     """Let one held message into the inbox."""
     inbox.release(db, n)
+    _tell_sender(db, peer)
+
+
+def take_out(db: Database, n: int, peer: int) -> None:
+    """Drop a message that is unread or held, and that no longer needs reading."""
+    inbox.remove(db, [n])
     _tell_sender(db, peer)
 
 

@@ -4,9 +4,10 @@ import time
 from typing import NamedTuple
 
 from recado import limits
-from recado.store import conversations, inbox, messages
+from recado.store import conversations, inbox, messages, project_readers, projects
 from recado.store import pending as stored
 from recado.store.conversations import Conversation
+from recado.store.home import Home
 from recado.util.sqlite import Database
 
 
@@ -41,3 +42,10 @@ def waiting_for_owner(db: Database) -> Pending:
         listing_drafts=stored.listing_drafts(db),
         damaged=messages.set_aside_since(db, now - limits.DAMAGE_REPORTED),
     )
+
+
+def unattended(home: Home) -> dict[int, str]:
+    """The name of each project that has mail and no agent running, by its oldest unread row."""
+    waiting = inbox.first_for_each_project(home.db)
+    active = project_readers.active_projects(home) if waiting else ()
+    return {n: projects.name_of(home.db, id) for id, n in waiting.items() if id not in active}

@@ -11,9 +11,10 @@ from pathlib import Path
 from recado.errors import RecadoError
 from recado.policy import holds, turn_limit
 from recado.policy.workspace import Workspace
-from recado.store import conversations, inbox
+from recado.store import conversations, inbox, projects
 from recado.store.history import Hidden
 from recado.store.home import Home
+from recado.store.projects import COMMON, Selection
 from recado.util.paths import AnyPath, absolute
 
 
@@ -23,8 +24,19 @@ class Role:
     is_owner = True
     workspace: Workspace | None = None
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, project: int = COMMON, *, is_scoped: bool = False) -> None:
+        """We write as `project`. With `is_scoped` we read only its inbox and the common one."""
+        self.project = project
         self._home = home
+        self._inboxes = (COMMON, project) if is_scoped else None
+
+    def selection(self) -> Selection:
+        """The mail that we read unless we ask for other."""
+        return Selection(self._inboxes)
+
+    def barred(self) -> list[int]:
+        """The peers whose mail is confined to another project than ours."""
+        return []
 
     def check_send(self, conversation: int) -> None:
         """Raise unless we may write in that conversation."""
@@ -65,23 +77,29 @@ class AgentRole(Role):
     is_owner = False
     workspace: Workspace
 
-    def __init__(self, home: Home) -> None:
-        super().__init__(home)
+    def __init__(self, home: Home, project: int = COMMON, *, is_scoped: bool = False) -> None:
+        super().__init__(home, project, is_scoped=is_scoped)
         self._db = home.db
         self.workspace = Workspace(home)
+
+    def selection(self) -> Selection:
+        return Selection(self._inboxes, agent_of=self.project)
+
+    def barred(self) -> list[int]:
+        return projects.barred(self._db, self.project)
 
     def check_send(self, conversation: int) -> None:
         if notice := turn_limit.pause_notice(self._home, conversations.get(self._db, conversation)):
             raise RecadoError("paused", "Nothing was sent.", notice)
 
     def count_send(self, conversation: int, n: int) -> None:
-        turn_limit.count(self._home, conversation, n)
+        turn_limit.count(self._home, conversation, n, self.project)
 
     def hidden(self) -> Hidden:
-        return holds.hidden(self._home)
+        return holds.hidden(self._home)._replace(barred=self.barred(), project=self.project)
 
     def may_hear(self, peer: int) -> bool:
-        return not holds.reason(conversations.speaker(self._db, peer))
+        return not holds.reason(conversations.speaker(self._db, peer)) and peer not in self.barred()
 
     def check_hear(self, peer: int) -> None:
         if not self.may_hear(peer):
@@ -91,7 +109,7 @@ class AgentRole(Role):
         return not inbox.held_among(self._db, rows)
 
     def check_read(self, peer: int, rows: Iterable[int]) -> None:
-        if not self.may_read(rows):
+        if peer in self.barred() or not self.may_read(rows):
             raise self._withheld(peer)
 
     def attachable(self, typed: AnyPath, to: str) -> Path:
@@ -102,6 +120,9 @@ class AgentRole(Role):
 
     def _withheld(self, peer: int) -> RecadoError:
         conversation = conversations.get(self._db, peer)
+        if peer in self.barred():
+            message = f"The owner keeps all that {conversation.name} writes to another project."
+            return RecadoError("other_project", message, "Leave it to that project's agent.")
         if notice := turn_limit.pause_notice(self._home, conversation):
             return RecadoError("paused", "Their words wait for the owner.", notice)
         return RecadoError(

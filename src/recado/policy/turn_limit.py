@@ -15,15 +15,18 @@ from recado.store.home import Home
 from recado.util.sqlite import Database
 
 
-def count(home: Home, conversation_id: int, n: int) -> None:
+def count(home: Home, conversation_id: int, n: int, project: int) -> None:
     """Count the agent's message in row `n`, in the transaction that queues it."""
     db, now = home.db, time.time()
     conversation = conversations.get(db, conversation_id)
     turns, turned_at = conversation.turns, conversation.turned_at
     mail = [kind.name for kind in home.registry.kinds.values() if kind.is_mail]
     if history.incoming_after(db, conversation, conversation.answered_upto, mail, limit=1):
-        turns = 1 if now - turned_at >= limits.QUIET else turns + 1
-        turned_at = now
+        if now - turned_at >= limits.QUIET or not turns:
+            conversations.clear_turns(db, conversation_id)
+            turns = 0
+        turns, turned_at = turns + 1, now
+        conversations.add_turn(db, conversation_id, project)
     conversations.set_turns(db, conversation_id, turns, turned_at, answered_upto=n)
     if turns >= limits.TURNS and not conversation.paused_at:
         with holds.changing(db, conversation_id):
@@ -37,9 +40,14 @@ def resume(db: Database, conversation_id: int) -> None:
         conversations.clear_turns(db, conversation_id)
 
 
-def on_owners_word(db: Database, conversation_id: int | None = None) -> None:
-    """Count afresh, since the owner has written: in one conversation, or to their agent."""
+def on_owners_word(db: Database, conversation_id: int) -> None:
+    """Count a conversation afresh, since the owner has written in it."""
     conversations.clear_turns(db, conversation_id)
+
+
+def on_owners_prompt(db: Database, project: int) -> None:
+    """Forget one project's turns, since the owner has spoken to its agent. Others' still count."""
+    conversations.clear_turns_of(db, project)
 
 
 def pause_notice(home: Home, conversation: Conversation) -> str | None:

@@ -21,7 +21,8 @@ HEADER_BYTES = 9
 # What a client understands beyond the first release's wire.
 NOSTR = "nostr"  # it can write to a mailbox on Nostr
 PIECES = "pieces"  # it takes files inside messages
-CAPS = NOSTR, PIECES
+PROJECTS = "projects"  # it takes a list of projects, and shows what is passed on in a room as such
+CAPS = NOSTR, PIECES, PROJECTS
 
 _SIGNATURE_BYTES = 64
 

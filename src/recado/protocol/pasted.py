@@ -281,15 +281,33 @@ def is_room(typed: str) -> bool:
     return bool(re.match(r"[\W_]*?#", _label(typed.strip()[:LONGEST_NAME])))
 
 
+def has_mention(text: str) -> bool:
+    return _MENTION.search(text) is not None
+
+
 def mentions(text: str, known: Collection[str]) -> set[str]:
     """Find which `known` names a message mentions with an @. They are in NFKC and case-folded."""
-    runs = {
-        found[1]
+    return set(filter(None, _mentioned(text, known).values()))
+
+
+def unknown_mentions(text: str, known: Collection[str]) -> list[str]:
+    """Find what follows each @ that mentions none of them. One in code is taken for code."""
+    prose = " ".join(re.split("`+", text)[::2])
+    runs = (run for run, name in _mentioned(prose, known).items() if name is None)
+    return [
+        word[0] for run in runs if "/" not in run and (word := re.match(r"[^\W\d][\w.-]*", run))
+    ]
+
+
+def _mentioned(text: str, known: Collection[str]) -> dict[str, str | None]:
+    """The name that each run of characters after an @ begins with, if any."""
+    mentioned: dict[str, str | None] = {
+        found[1]: None
         for found in _MENTION.finditer(text)
         if not _is_within_word(text[max(0, found.start() - 1) : found.start()])
     }
-    lengths, mentioned = {len(name) for name in known}, set()
-    for run in runs:
+    lengths = {len(name) for name in known}
+    for run in mentioned:
         spellings = {unicodedata.normalize("NFKC", s).casefold() for s in (run, _unmarked(run))}
         fitting = [
             spelling[:length]
@@ -297,8 +315,7 @@ def mentions(text: str, known: Collection[str]) -> set[str]:
             if spelling[:length] in known
             and not _is_within_word(spelling[length:].lstrip("._~-")[:1])
         ]
-        if fitting:
-            mentioned.add(max(fitting, key=len))
+        mentioned[run] = max(fitting, key=len, default=None)
     return mentioned
 
 

@@ -17,6 +17,8 @@ from recado.protocol.identity import Identity
 _LABEL = b"recado/1 roster\0"
 _SIGNATURE_BYTES = 64
 
+Topic = Annotated[str, Meta(max_length=limits.TOPIC_CHARS)]
+
 
 class Member(wire.Secret):
     """One member's entry in a roster."""
@@ -27,13 +29,14 @@ class Member(wire.Secret):
     lobby: wire.Bytes32  # a delivery token for members whom they do not know of yet
 
 
-class Roster(wire.Secret):
+class Roster(wire.Secret, omit_defaults=True):
     """Who is in a room. Each change makes a new roster, with a higher epoch."""
 
     room: wire.Bytes16
     epoch: wire.Count
     owner: wire.Bytes32  # who signs the next one
     members: Annotated[list[Member], Meta(max_length=limits.MEMBERS)]
+    topic: Topic = ""
 
 
 def sign(me: Identity, roster: Roster) -> bytes:

@@ -101,3 +101,12 @@ def about_approving(job: Job, longest: int | None = None) -> str:
 
 def about_sharing(job: Job) -> str:
     return f"Let {job.worker} show in public that your identity accepted a job of theirs?"
+
+
+def about_sharing_project(project: str, friend: str, *, only: bool) -> str:
+    confined = (
+        " All their mail will go there, and no other project's agent will see any of it."
+        if only
+        else ""
+    )
+    return f"{friend} will learn the name {project}, and can write to it.{confined} Share it?"

@@ -39,3 +39,12 @@ def notices(pending: Pending, command: Callable[[str], str]) -> Iterator[Notice]
         yield notice("listing", drafts, f"Listings that wait for you: {len(drafts)}", "console")
     if rows := pending.damaged:
         yield notice("damaged", rows, f"Messages damaged on this disk: {len(rows)}", "doctor")
+
+
+def unattended_notices(projects: dict[int, str], command: Callable[[str], str]) -> Iterator[Notice]:
+    for n, name in projects.items():
+        read = command(f"inbox --project {shlex.quote(name)}")
+        yield Notice(
+            [f"unattended {n}"],
+            f"Mail waits for {name}, where no agent runs. Start one, or run: {read}",
+        )

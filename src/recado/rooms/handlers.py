@@ -7,7 +7,7 @@ from recado.contacts import names
 from recado.errors import Malformed
 from recado.protocol import roster, wire
 from recado.protocol.roster import Member
-from recado.rooms import membership
+from recado.rooms import invitation_mail, membership, passing_on
 from recado.rooms.membership import OUTSIDE, Membership, Standing
 from recado.rooms.wire import INVITE, JOIN, ROSTER, Join, RoomInvitation, RosterUpdate
 from recado.store import outbox
@@ -39,6 +39,7 @@ def _on_invitation(home: Home, peer: int, arrivals: Arrivals) -> None:
         if (ours is None or ours.state in OUTSIDE) and _has_room_for_invitation(db, friend):
             id = ours.id if ours else _add_room(db, invitation).id
             Membership(id, Standing.INVITED, friend.card, item.body).save(db)
+            invitation_mail.add(db, id, RoomRecord.get(db, id).name, peer, invitation)
 
 
 def _on_withdrawal(home: Home, ours: Membership, friend: Endpoint) -> None:
@@ -70,6 +71,7 @@ def _on_join(home: Home, peer: int, arrivals: Arrivals) -> None:
 def _let_in(home: Home, friend: Endpoint, join: Join) -> bool:
     """Add a friend to the roster, if we invited them, still own the room, and it is not full."""
     db, ours = home.db, Membership.with_wire_id(home.db, join.room)
+    earlier = passing_on.kept(db, ours.id, friend.id) if ours else []
     if not (ours and membership.remove_invitees(db, ours.id, friend.id) and ours.is_ours(db)):
         return False
     others = [m for m in ours.current.members if m.fingerprint != friend.fingerprint]
@@ -79,6 +81,7 @@ def _let_in(home: Home, friend: Endpoint, join: Join) -> bool:
     members = [*others, Member(friend.fingerprint, name, join.key, join.join_token)]
     membership.publish(home, ours, members, ours.owner, [friend.card])
     outbox.post(db, friend.id, ROSTER, membership.with_all_cards(db, ours, ours.proof()[-1:]))
+    passing_on.send(home, ours.id, friend, earlier)
     return True
 
 

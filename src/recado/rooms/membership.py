@@ -19,6 +19,7 @@ from recado.protocol import roster, wire
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.quote import quote_of
 from recado.protocol.roster import Member, Roster
+from recado.rooms import invitation_mail
 from recado.rooms.wire import HANDOVERS, ROSTER, RosterUpdate
 from recado.store import outbox, peers, sync_requests
 from recado.store.home import Home
@@ -129,14 +130,21 @@ def receive(home: Home, ours: Membership, update: RosterUpdate) -> None:
 
 
 def publish(
-    home: Home, ours: Membership, members: list[Member], owner: bytes, new_cards: list[bytes]
+    home: Home,
+    ours: Membership,
+    members: list[Member],
+    owner: bytes,
+    new_cards: list[bytes],
+    topic: str | None = None,
 ) -> None:
     """As the owner: sign the next roster, and send it to all who stay."""
     db, wire_id = home.db, RoomRecord.get(home.db, ours.id).wire_id
     cards = _known_cards(db, ours.id) | {read_card(card).fingerprint: card for card in new_cards}
     # By the clock, so that epochs still rise after the owner's home is restored.
     epoch = max(ours.current.epoch + 1 if ours.roster else 0, int(time.time() * 1000))
-    signed = roster.sign(Profile.of(db).identity, Roster(wire_id, epoch, owner, members))
+    if topic is None:
+        topic = ours.current.topic if ours.roster else ""
+    signed = roster.sign(Profile.of(db).identity, Roster(wire_id, epoch, owner, members, topic))
     ours.adopt(signed, cards[owner])
     were_there = {member.id for member in RoomMember.present_in(db, ours.id)}
     _follow_roster(home, ours, cards)
@@ -169,7 +177,8 @@ def leave(home: Home, ours: Membership, state: Standing) -> None:
     for member in RoomMember.present_in(db, ours.id):
         _part_with(home, ours, member, "You are no longer in the room.")
     _set_state(db, ours.id, Friendship.REMOVED)
-    db.run("DELETE FROM guests WHERE room = ?", ours.id)
+    remove_invitees(db, ours.id, None)
+    invitation_mail.withdraw(db, ours.id)
     sync_requests.request(db)
 
 
@@ -179,8 +188,12 @@ def add_invitee(db: Database, room_id: int, friend: int) -> None:
 
 def remove_invitees(db: Database, room_id: int | None, friend: int | None) -> list[int]:
     """Forget our invitations to a room, to a friend, or both. Gives whom they were to."""
-    sql = "DELETE FROM guests WHERE room = coalesce(?, room) AND peer = coalesce(?, peer)"
-    return [peer for (peer,) in db.run(f"{sql} RETURNING peer", room_id, friend)]
+    theirs = "room = coalesce(?, room) AND peer = coalesce(?, peer)"
+    db.run(f"DELETE FROM guest_history WHERE {theirs}", room_id, friend)
+    return [
+        peer
+        for (peer,) in db.run(f"DELETE FROM guests WHERE {theirs} RETURNING peer", room_id, friend)
+    ]
 
 
 def _known_cards(db: Database, room_id: int) -> dict[bytes, bytes]:

@@ -4,15 +4,18 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from recado import limits
 from recado.contacts import names, own_card, resolve
 from recado.errors import RecadoError, listed, quoted
 from recado.policy.roles import Role
 from recado.protocol import pasted, wire
+from recado.protocol.address import address_of
 from recado.protocol.card import NOSTR, read_card
-from recado.protocol.quote import quote_in
+from recado.protocol.quote import quote_in, quote_of
 from recado.results import Room
-from recado.rooms import membership
+from recado.rooms import invitation_mail, membership, passing_on
 from recado.rooms.membership import OUTSIDE, Membership, Standing
 from recado.rooms.wire import INVITE, JOIN, Join, RoomInvitation
 from recado.store import conversations, outbox
@@ -20,6 +23,7 @@ from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person, RoomMember, RoomRecord
 from recado.store.profile import Profile
 from recado.util.sqlite import Database
+from recado.util.text import check_text
 
 
 class Rooms:
@@ -42,11 +46,21 @@ class Rooms:
             us = membership.new_entry(db, ours, Friendship.ACTIVE)
             us.name = membership.name_among([], us.name)
             membership.publish(self._home, ours, [us], us.fingerprint, [])
-        return present(db, ours)
+        return self._present(ours)
 
-    async def invite(self, room: str, friend: str) -> Room:
-        """Invite a friend. They are in once their owner joins, and this identity next connects."""
-        db = self._db
+    async def invite(self, room: str, friend: str, *, history: int = 0) -> Room:
+        """Invite a friend. They are in once their owner joins, and this identity next connects.
+
+        They then get the last `history` messages with their files, and the members are told so.
+        """
+        db, earlier = self._db, []
+        if not 0 <= history <= limits.ROOM_HISTORY:
+            message = f"From 0 to {limits.ROOM_HISTORY} messages can be passed on."
+            raise RecadoError("bad_limit", message, "Choose a number in between.")
+        if history:
+            with self._owning(room) as ours:
+                resolve.keyed_friend(db, friend)  # before any file is fetched
+            earlier = await passing_on.prepare(self._home, self._role, ours.id, history)
         with self._owning(room) as ours:
             invitee, members = resolve.keyed_friend(db, friend), ours.current.members
             self._role.check_send(invitee.id)
@@ -57,11 +71,28 @@ class Rooms:
                 _require_all_can_write(db, ours, invitee)
                 record = RoomRecord.get(db, ours.id)
                 invitation = RoomInvitation(
-                    record.wire_id, record.name[1:], [m.name for m in members]
+                    record.wire_id,
+                    record.name[1:],
+                    [m.name for m in members],
+                    topic=ours.current.topic,
                 )
                 membership.add_invitee(db, ours.id, invitee.id)
+                passing_on.keep(db, ours.id, invitee.id, earlier)
                 outbox.post(db, invitee.id, INVITE, invitation)
-        return present(db, ours)
+        return self._present(ours)
+
+    async def set_topic(self, room: str, topic: str) -> Room:
+        """Say in a line what a room of ours is for. Empty text clears that."""
+        check_text(topic)
+        if len(line := " ".join(topic.split())) > limits.TOPIC_CHARS:
+            message = (
+                f"A topic holds {limits.TOPIC_CHARS} characters, and this one has {len(line):,}."
+            )
+            raise RecadoError("topic_too_long", message, "The rest can be a message.")
+        with self._owning(room) as ours:
+            self._role.check_send(ours.id)
+            membership.publish(self._home, ours, ours.current.members, ours.owner, [], line)
+        return self._present(ours)
 
     async def join(self, room: str) -> Room:
         """Accept an invitation. All members, present and future, can then write to us there."""
@@ -73,11 +104,12 @@ class Rooms:
                 raise RecadoError("not_invited", message, "Ask its owner for one.")
             if ours.state == Standing.INVITED:
                 ours.state = Standing.JOINING
+                invitation_mail.withdraw(db, ours.id)
                 us = membership.new_entry(db, ours, Friendship.INVITED)
                 ours.save(db)
                 join = Join(RoomRecord.get(db, ours.id).wire_id, us.name, us.key, us.lobby)
                 outbox.post(db, _inviter(db, ours).id, JOIN, join)
-        return present(db, ours)
+        return self._present(ours)
 
     async def leave(self, room: str) -> Room:
         """Leave a room, or turn down its invitation. The history stays."""
@@ -94,7 +126,7 @@ class Rooms:
                 outbox.post(db, _inviter(db, ours).id, INVITE, _withdrawal(db, ours))
             if ours.state != Standing.REMOVED:
                 membership.leave(self._home, ours, Standing.LEFT)
-        return present(db, ours)
+        return self._present(ours)
 
     async def remove(self, room: str, member: str) -> Room:
         """Take a member out of a room of ours, or withdraw their invitation."""
@@ -104,12 +136,12 @@ class Rooms:
             for key in names.keys_for(member):
                 invitee = Person.with_name_key(db, key)
                 if invitee and self._withdraw_invitations(ours, invitee.id):
-                    return present(db, ours)
+                    return self._present(ours)
                 if key in members:  # and so not an invitee whose name is a barer reading
                     break
             leaving = _member(db, ours, member)[1]
             membership.drop_departed(self._home, ours, also=leaving.fingerprint)
-        return present(db, ours)
+        return self._present(ours)
 
     async def hand_over(self, room: str, member: str) -> Room:
         """Make another member the owner, who then decides who is in the room."""
@@ -117,19 +149,25 @@ class Rooms:
             heir = _member(self._db, ours, member)[1]
             self._withdraw_invitations(ours, None)
             membership.publish(self._home, ours, ours.current.members, heir.fingerprint, [])
-        return present(self._db, ours)
+        return self._present(ours)
 
     async def get(self, room: str) -> Room:
         """Give one room or invitation."""
         with self._db.snapshot():
-            return present(self._db, self._named(room))
+            return self._present(self._named(room))
 
     async def all(self) -> list[Room]:
         """List our rooms and invitations, oldest first."""
         with self._db.snapshot():
-            return [
-                present(self._db, each) for each in Membership.all(self._db) if self._sees(each)
-            ]
+            return [self._present(each) for each in Membership.all(self._db) if self._sees(each)]
+
+    def _present(self, ours: Membership) -> Room:
+        """A topic is its owner's words, and is held with their mail."""
+        shown, members = present(self._db, ours), RoomMember.ever_in(self._db, ours.id)
+        is_heard = all(
+            self._role.may_hear(each.id) for each in members if each.fingerprint == ours.owner
+        )
+        return shown if is_heard else replace(shown, topic="")
 
     def _sees(self, ours: Membership) -> bool:
         """Until the owner joins, a room is its inviter's words, and is held with their mail."""
@@ -174,7 +212,9 @@ def present(db: Database, ours: Membership) -> Room:
     if ours.roster is None:
         invitation = wire.decode(ours.invitation or b"", RoomInvitation, "bad_message")
         members = [names.tidied(member) for member in invitation.members]
-        return Room(name, _inviter(db, ours).name, members, state, fingerprints={})
+        return Room(
+            name, _inviter(db, ours).name, members, state, fingerprints={}, topic=invitation.topic
+        )
     me = Profile.of(db).identity.fingerprint
     others = {member.fingerprint: shown for shown, member in _members(db, ours).items()}
     everyone = {
@@ -188,7 +228,27 @@ def present(db: Database, ours: Membership) -> Room:
         for fingerprint, shown in everyone.items()
         if fingerprint in others or (fingerprint == me and ours.state == Standing.ACTIVE)
     }
-    return Room(name, everyone[ours.owner], list(fingerprints), state, fingerprints)
+    cards = {member.fingerprint: member.card for member in RoomMember.present_in(db, ours.id)}
+    cards[me] = Profile.of(db).identity.signed_card
+    addresses = {
+        everyone[each]: _address_on(cards[each])
+        for each in everyone
+        if everyone[each] in fingerprints and each in cards
+    }
+    return Room(
+        name,
+        everyone[ours.owner],
+        list(fingerprints),
+        state,
+        fingerprints,
+        addresses,
+        ours.current.topic,
+    )
+
+
+def _address_on(signed_card: bytes) -> str:
+    card = read_card(signed_card)
+    return address_of(quote_of(card.fingerprint), card.relay, card.nostr_relays)
 
 
 def _require_all_can_write(db: Database, ours: Membership, invitee: Person) -> None:

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from recado import limits
 from recado.protocol.batch import Name
+from recado.protocol.roster import Topic
 from recado.protocol.wire import Bytes16, Bytes32, Secret
 
 INVITE, JOIN, ROSTER = "room_invite", "room_join", "roster"
@@ -22,6 +23,7 @@ class RoomInvitation(Secret, omit_defaults=True):
         default_factory=list
     )
     withdrawn: bool = False
+    topic: Topic = ""
 
 
 class Join(Secret):

@@ -22,6 +22,7 @@ from recado.results import Friend, FriendRequest, Invite, Job, Listing, Mail, Ro
 from recado.service.base import Exchange, Service
 from recado.service.operations import OPERATIONS, Effect, effects_of, is_open_to_agents
 from recado.service.runtime import Runtime
+from recado.sessions import wake_ups
 from recado.store import conversations, messages
 from recado.store.profile import Profile
 
@@ -38,6 +39,7 @@ class AgentService(Service):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self.friends = self._restricted("friends", runtime.friends)
+        self.projects = self._restricted("projects", runtime.projects)
         self.rooms = self._restricted("rooms", runtime.rooms)
         self.directory = self._restricted("directory", runtime.directory)
         self.jobs = self._restricted("jobs", runtime.jobs)
@@ -85,13 +87,21 @@ class AgentService(Service):
         shown = sum(room.state == "invited" for room in await self.rooms.all())
         return max(len(waiting_for_owner(self._db).room_invitations) - shown, 0)
 
+    def questions_notice(self) -> str | None:
+        return wake_ups.questions_line(self._runtime.history.open_questions())
+
+    def note_handed(self, taken: Taken) -> None:
+        taken.note_handed(self._runtime.role.project)
+
     def count_damaged(self) -> int:
         return len(messages.set_aside_since(self._db))
 
     def reasons_blocked(self) -> list[str]:
         """Why mail does not move, on either side, for the agent to pass on."""
         reasons: list[str | None] = []
-        for conversation in conversations.held_or_paused(self._db)[:_REASONS_GIVEN]:
+        barred = self._runtime.role.barred()
+        blocked = [each for each in conversations.held_or_paused(self._db) if each.id not in barred]
+        for conversation in blocked[:_REASONS_GIVEN]:
             if conversation.paused_at:
                 reasons.append(turn_limit.pause_notice(self._home, conversation))
             elif conversation.our_hold:

@@ -5,8 +5,11 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
+
+from msgspec.structs import replace
 
 from recado import limits
 from recado.bus.bus import MessageBus
@@ -21,15 +24,16 @@ from recado.files import attachments, receiving, uploads
 from recado.files.attachments import Paths, Progress
 from recado.messages import answers, send
 from recado.messages.inbox import Fits, Taken
+from recado.messages.send import OutgoingMessage
 from recado.messages.status import status_of
 from recado.policy import turn_limit
 from recado.policy.roles import Role
 from recado.protocol import pasted
-from recado.results import Grant, Mail, Me, Page, Sent
+from recado.results import Grant, Mail, Me, Page, Questions, Sent, moment
 from recado.rooms.rooms import member_named
 from recado.service.runtime import Runtime, open_runtime
 from recado.service.setup import Settings
-from recado.store import conversations, history, outbox, sync_requests
+from recado.store import channels, conversations, history, outbox, projects, sync_requests
 from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.util.paths import AnyPath
@@ -46,6 +50,7 @@ class Exchange(NamedTuple):
     is_reply: bool = False  # the answer names the message, and so is surely about it
     pause_notice: str | None = None  # if an agent's message was the last turn of its budget
     problem: RecadoError | None = None  # that came after the message was queued
+    last_seen: datetime | None = None  # of a friend who was waited for and has not answered
 
 
 class Service:
@@ -56,6 +61,7 @@ class Service:
         self._home = runtime.home
         self._db = runtime.home.db
         self.friends = runtime.friends
+        self.projects = runtime.projects
         self.rooms = runtime.rooms
         self.directory = runtime.directory
         self.jobs = runtime.jobs
@@ -72,7 +78,10 @@ class Service:
         return self._home.command(words)
 
     async def whoami(self) -> Me:
-        return Profile.of(self._db).present()
+        id = self._runtime.role.project
+        return replace(
+            Profile.of(self._db).present(), project=projects.name_of(self._db, id) if id else None
+        )
 
     async def collect(self) -> RecadoError | None:
         """Bring in what waits at our relay. Gives the reason if that could not be done."""
@@ -92,28 +101,36 @@ class Service:
         reply_to: str | None = None,
         files: Paths = (),
         progress: Progress | None = None,
+        *,
+        ask: bool = False,
     ) -> Sent:
         """Queue a message, and return once it and its files are on our disk."""
         sender = self._runtime.sender
         if not files:
-            await sender.submit(message := send.compose(to, text, reply_to))
-            return Sent(message.item.id.hex(), "queued")
+            await sender.submit(message := send.compose(to, text, reply_to, asks=ask))
+            return self._queued(message)
         check_text(text)  # this and the recipient are checked before a large file is encrypted
-        if not sender.writable(to).is_room:
-            resolve.keyed_friend(self._db, to)
+        if (conversation := sender.writable(to)).gateway:
+            resolve.keyed_friend(self._db, conversation.name)
         role = self._runtime.role
         async with attachments.encrypted(self._home, role, files, to, progress) as attached:
-            message = send.compose(to, text, reply_to, attached)
+            message = send.compose(to, text, reply_to, attached, asks=ask)
             with self._home.write():
                 readers = sender.endpoints(sender.writable(to))
-                uploads.begin(self._home, message.item.id, attached, readers)
+                if conversation.own_project is None:
+                    uploads.begin(self._home, message.item.id, attached, readers)
                 sender.queue(message)
-        return Sent(message.item.id.hex(), "queued")
+        return self._queued(message)
+
+    def _queued(self, message: OutgoingMessage) -> Sent:
+        return Sent(message.item.id.hex(), "queued", warning=self._runtime.sender.warning(message))
 
     async def wait_first_attempt(self, message_id: str, progress: Progress | None = None) -> Sent:
         """Wait until a message of ours and its files have been tried, and give its status."""
         n = self._runtime.history.row_of(message_id)
         conversation = conversations.get(self._db, history.peer_of(self._db, n))
+        if conversation.own_project is not None:
+            return status_of(self._home, n)
         await attachments.wait_for_upload(self._home, bytes.fromhex(message_id), progress)
         peer = None if conversation.is_room else conversation.id
         await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT, peer)
@@ -133,6 +150,7 @@ class Service:
         files: Paths,
         *,
         wait: float,
+        ask: bool = False,
         within: float = math.inf,
         fits: Fits | None = None,
         progress: Progress | None = None,
@@ -147,7 +165,7 @@ class Service:
             if wait:
                 opening = answers.waiting_before(self._home, self._runtime.inbox, conversation)
                 waiting = stack.enter_context(opening)
-            sent = await self.send(to, text, reply_to, files, progress)
+            sent = await self.send(to, text, reply_to, files, progress, ask=ask or bool(wait))
             done = Exchange(sent, Taken(self._home, []))
             try:
                 done = done._replace(pause_notice=self._pause_notice(conversation.id))
@@ -159,9 +177,11 @@ class Service:
                     found = await waiting.answer_to(n, min(wait, ends_at - time.monotonic()), fits)
                     done = done._replace(answer=found.taken, is_reply=found.is_reply)
                     done = done._replace(sent=status_of(self._home, n))
+                    seen = channels.get(self._db, conversation.id).last_contact
+                    done = done._replace(last_seen=moment(seen) if seen else None)
             except RecadoError as error:
-                return done._replace(problem=error)
-        return done
+                done = done._replace(problem=error)
+        return done._replace(sent=replace(done.sent, warning=sent.warning))
 
     async def wait_reply(self, message_id: str, timeout: float) -> Mail | None:
         """The answer to a message that was sent earlier, marked read."""
@@ -174,10 +194,21 @@ class Service:
         return status_of(self._home, self._runtime.history.row_of(message_id))
 
     async def read(
-        self, limit: int, wait: float = 0, *, peek: bool = False, fits: Fits | None = None
+        self,
+        limit: int,
+        wait: float = 0,
+        *,
+        peek: bool = False,
+        fits: Fits | None = None,
+        friend: str | None = None,
+        project: str | None = None,
     ) -> tuple[Page, Taken]:
         """A page of unread mail, and the means to put it back if it reaches nobody."""
-        return await self._runtime.inbox.read(limit, wait, peek=peek, fits=fits)
+        conversation = resolve.conversation(self._db, friend).id if friend else None
+        inbox = resolve.project(self._db, project) if project else None
+        return await self._runtime.inbox.read(
+            limit, wait, peek=peek, fits=fits, conversation=conversation, project=inbox
+        )
 
     def stream(self) -> AsyncIterator[Mail]:
         return self._runtime.inbox.stream()
@@ -189,6 +220,12 @@ class Service:
         self, friend: str | None, search: str | None, limit: int, skip: int = 0
     ) -> list[Mail]:
         return await self._runtime.history.latest(friend, search, limit, skip)
+
+    async def thread(self, message_id: str) -> list[Mail]:
+        return await self._runtime.history.thread(message_id)
+
+    async def questions(self) -> Questions:
+        return await self._runtime.history.questions()
 
     def message(self, message_id: str) -> Mail:
         return self._runtime.history.get(message_id)

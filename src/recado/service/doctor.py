@@ -13,7 +13,7 @@ from recado.delivery.nostr import upkeep
 from recado.errors import RecadoError
 from recado.messages import damage
 from recado.policy import holds
-from recado.policy.pending import Pending, waiting_for_owner
+from recado.policy.pending import Pending, unattended, waiting_for_owner
 from recado.protocol.card import verify_card
 from recado.protocol.urls import host_of, is_loopback
 from recado.results import Finding
@@ -61,6 +61,11 @@ async def examine(home: Home) -> list[Finding]:
         findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
     friends = [each for each in Person.everyone(home.db) if each.state != Friendship.REMOVED]
     findings += [*_loops(home.path), *_direct(home, friends), *_friends(home, friends)]
+    for name in unattended(home).values():
+        mend = f"Start one there, or run `recado inbox --project {shlex.quote(name)}`."
+        findings.append(
+            Finding("projects", "note", f"Mail waits for {name}, where no agent runs.", mend)
+        )
     return [*findings, *_pending(waiting_for_owner(home.db))]
 
 

@@ -18,15 +18,17 @@ from recado.market import directory, drafts, job_store
 from recado.market.drafts import Draft
 from recado.messages import mail
 from recado.policy import holds, turn_limit
-from recado.policy.pending import Pending, waiting_for_owner
+from recado.policy.pending import Pending, unattended, waiting_for_owner
 from recado.policy.roles import Role
 from recado.results import Finding, Friend, Grant, Listing, Mail, Sent
 from recado.service import backup, doctor, first_contact, setup
 from recado.service.base import Service
 from recado.service.runtime import Runtime
 from recado.service.status import Overview
-from recado.store import history, inbox
+from recado.store import history, inbox, projects
 from recado.transport.direct import Place
+from recado.util.paths import known_working_folder
+from recado.util.repositories import project_root
 
 
 class OwnerService(Service):
@@ -92,12 +94,28 @@ class OwnerService(Service):
             holds.release(self._db, n, history.peer_of(self._db, n))
         return mail.load_one(self._home, n)
 
-    async def write_in_person(self, to: str, text: str, reply_to: str | None) -> Sent:
+    async def write_in_person(
+        self, to: str, text: str, reply_to: str | None, *, ask: bool = False
+    ) -> Sent:
         """Send what the owner has typed, after which that conversation's turns count afresh."""
-        sent = await self.send(to, text, reply_to)
+        sent = await self.send(to, text, reply_to, ask=ask)
         with self._home.write():
             turn_limit.on_owners_word(self._db, resolve.conversation(self._db, to).id)
         return sent
+
+    def enter_this_folder(self, name: str) -> None:
+        """Make this folder's project, if that would have this name and no project has it yet."""
+        folder, wanted = known_working_folder(), projects.spelt(name)
+        root = folder and project_root(folder)
+        if (
+            root
+            and projects.spelt(root.name) == wanted
+            and projects.id_of(self._db, wanted) is None
+        ):
+            projects.enter(self._db, None, root)
+
+    def unattended(self) -> list[str]:
+        return list(unattended(self._home).values())
 
     def drafts(self) -> list[Draft]:
         """The listings that an agent has written."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from recado import limits
 from recado.calls import task_queue
 from recado.calls.client import CallClient
-from recado.contacts import lifecycle
+from recado.contacts import lifecycle, shared_projects
 from recado.contacts.friends import Friends
 from recado.delivery import worker
 from recado.direct import addresses
@@ -24,20 +24,32 @@ from recado.market.directory import Directory
 from recado.messages import text
 from recado.messages.history import History
 from recado.messages.inbox import Inbox
+from recado.messages.projects import Projects
 from recado.messages.send import MessageSender
 from recado.policy import holds
 from recado.policy.roles import Role
 from recado.rooms import handlers as rooms
 from recado.rooms.rooms import Rooms
 from recado.service.setup import Settings, open_home
-from recado.store import outbox, sync_requests
+from recado.store import outbox, project_readers, projects, sync_requests
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.registry import Registry
-from recado.util.paths import note_working_folder
+from recado.util.paths import known_working_folder, note_working_folder
 from recado.util.tasks import background
 
-FEATURES = lifecycle, text, holds, attachments, rooms, jobs, task_queue, addresses, gateways
+FEATURES = (
+    lifecycle,
+    shared_projects,
+    text,
+    holds,
+    attachments,
+    rooms,
+    jobs,
+    task_queue,
+    addresses,
+    gateways,
+)
 
 
 @cache
@@ -55,10 +67,13 @@ class Runtime:
     def __init__(self, home: Home, role: Role) -> None:
         self.home = home
         self.role = role
-        self.friends = Friends(home, may_accept=role.is_owner, check_send=role.check_send)
+        self.friends = Friends(
+            home, may_accept=role.is_owner, check_send=role.check_send, barred=role.barred
+        )
         self.sender = MessageSender(home, role)
         self.inbox = Inbox(home, role)
         self.history = History(home, role)
+        self.projects = Projects(home, role)
         self.rooms = Rooms(home, role)
         self.directory = Directory(home)
         self.jobs = jobs.Jobs(home, role)
@@ -67,14 +82,28 @@ class Runtime:
 
 @asynccontextmanager
 async def open_runtime(
-    path: Path, settings: Settings | None, role: type[Role]
+    path: Path,
+    settings: Settings | None,
+    role: type[Role],
+    project: str | None = None,
+    *,
+    by_folder: bool = False,
 ) -> AsyncIterator[Runtime]:
-    """Open a home, and move its mail for the length of the block. `settings` may make it."""
+    """Open a home, and move its mail for the length of the block. `settings` may make it.
+
+    We write as `project`, or else as that of RECADO_PROJECT or, with `by_folder`, of this folder.
+    We also read as that project, unless we are the owner and only the variable named it.
+    """
     note_working_folder()
     async with AsyncExitStack() as stack:
         home = open_home(path, settings, registry())
         stack.callback(_close, home)
-        runtime = Runtime(home, role(home))
+        name = projects.name_from_environment() if project is None else project
+        id = projects.enter(home.db, name, known_working_folder() if by_folder else None)
+        is_scoped = by_folder or project is not None or (name is not None and not role.is_owner)
+        if is_scoped and not by_folder:  # a host's server says more of itself
+            stack.enter_context(project_readers.present(home, id))
+        runtime = Runtime(home, role(home, id, is_scoped=is_scoped))
         loops = background(
             supervised(path, "changes", home.changes.watch),
             supervised(path, "delivery", partial(worker.run_when_leader, home), longest_pause=1),

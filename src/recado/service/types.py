@@ -8,6 +8,7 @@ from recado.direct.pairing import Approve
 from recado.market.directory import Directory
 from recado.market.jobs import Jobs
 from recado.messages.inbox import Taken
+from recado.messages.projects import Projects
 from recado.rooms.rooms import Rooms
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Jobs",
     "MessageBus",
     "Names",
+    "Projects",
     "Rooms",
     "Taken",
 ]

@@ -1,10 +1,12 @@
 """The agents that are open on this identity, each in a session of its host."""
 
 import time
+from pathlib import Path
 
 from recado import limits
 from recado.store import inbox, messages
 from recado.store.home import Home
+from recado.util.repositories import project_root
 
 _FORGOTTEN = 7 * limits.DAY  # a host that crashes reports no end
 
@@ -35,6 +37,7 @@ def touch(home: Home, id: str, host: str, *, busy: bool) -> None:
 def end(home: Home, id: str) -> None:
     with home.write():
         home.db.run("DELETE FROM sessions WHERE id = ?", id)
+        home.db.run("DELETE FROM session_projects WHERE session NOT IN (SELECT id FROM sessions)")
         inbox.unannounce(home.db, id)
 
 
@@ -56,6 +59,35 @@ def set_process(home: Home, id: str, pid: int) -> None:
     """Name the host's own process."""
     with home.write():
         home.db.run("UPDATE sessions SET process = ? WHERE id = ?", pid, id)
+
+
+def set_project(home: Home, id: str, project: int, folder: Path | None = None) -> None:
+    """Name a session's project. A server of its host's in that `folder` may know better."""
+    with home.write():
+        sql = "INSERT OR REPLACE INTO session_projects VALUES (?, ?, ?)"
+        home.db.run(sql, id, project, folder_key(folder))
+
+
+def folder_key(folder: Path | None) -> str:
+    """What a server and a hook both make of the folder that their host runs in."""
+    return ascii(folder and project_root(folder))
+
+
+def project_of(home: Home, id: str) -> int | None:
+    """None for a session that an earlier release's hook has recorded."""
+    project: int | None = home.db.value(
+        """SELECT coalesce(reader.project, own.project) FROM session_projects own
+           JOIN sessions ON id = session
+           LEFT JOIN project_readers reader
+               ON (reader.process, reader.folder) = (sessions.process, own.folder)
+           WHERE session = ?""",
+        id,
+    )
+    return project
+
+
+def is_listener(home: Home, id: str) -> bool:
+    return bool(home.db.value("SELECT host = 'listen' FROM sessions WHERE id = ?", id))
 
 
 def exists(home: Home, id: str) -> bool:

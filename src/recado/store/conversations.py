@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 from recado.util.sqlite import Database
 
-_CONVERSATION = """SELECT id, name, hall IS id, state, gateway, turns, turned_at, answered,
-                          paused_at, our_hold, their_hold FROM peers"""
+_STATE = "iif(own_project IS NULL, state, 'active')"
+_CONVERSATION = f"""SELECT id, name, hall IS id, {_STATE}, gateway, turns, turned_at, answered,
+                           paused_at, our_hold, their_hold, own_project FROM peers"""
 # In the view, `talk` is the id of the conversation.
 _SPEAKER = "SELECT id, talk, room, friend, name, trust, paused_at FROM speakers"
 
 
 class Conversation(NamedTuple):
-    """The thread with one friend, or of one room. Its id is that friend's, or that room's."""
+    """That with one friend, room or project of our own. Its id is that peer's."""
 
     id: int
     name: str  # a room's starts with #
@@ -24,6 +25,7 @@ class Conversation(NamedTuple):
     paused_at: float | None
     our_hold: str | None  # why we hold their mail, as we last told them
     their_hold: str | None
+    own_project: int | None
 
 
 class Speaker(NamedTuple):
@@ -48,7 +50,7 @@ def get(db: Database, id: int) -> Conversation:
 def held_or_paused(db: Database) -> list[Conversation]:
     """The open ones that are paused or held on either side, longest paused first."""
     rows = db.run(
-        f"""{_CONVERSATION} WHERE state = 'active' AND coalesce(hall, id) = id
+        f"""{_CONVERSATION} WHERE {_STATE} = 'active' AND coalesce(hall, id) = id
             AND (paused_at OR our_hold != '' OR their_hold != '') ORDER BY paused_at"""
     )
     return [Conversation(*row) for row in rows]
@@ -100,9 +102,23 @@ def has_turns(db: Database) -> bool:
     return bool(db.run("SELECT 1 FROM peers WHERE turns LIMIT 1"))
 
 
-def clear_turns(db: Database, id: int | None = None) -> None:
-    """Of one conversation, or of all."""
-    db.run("UPDATE peers SET turns = 0 WHERE turns AND id = coalesce(?, id)", id)
+def add_turn(db: Database, id: int, project: int) -> None:
+    """Note whose the conversation's latest turn was."""
+    sql = "INSERT INTO project_turns VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET turns = turns + 1"
+    db.run(sql, id, project)
+
+
+def clear_turns(db: Database, id: int) -> None:
+    db.run("UPDATE peers SET turns = 0 WHERE turns AND id = ?", id)
+    db.run("DELETE FROM project_turns WHERE peer = ?", id)
+
+
+def clear_turns_of(db: Database, project: int) -> None:
+    """Keep only the turns that other projects took, in conversations with someone else."""
+    own = "SELECT id FROM peers WHERE own_project = ?1"
+    db.run(f"DELETE FROM project_turns WHERE project = ?1 OR peer IN ({own})", project)
+    others = "SELECT total(turns) FROM project_turns WHERE peer = peers.id"
+    db.run(f"UPDATE peers SET turns = min(turns, CAST(({others}) AS INTEGER)) WHERE turns")
 
 
 def set_our_hold(db: Database, peer: int, why: str | None) -> bool:

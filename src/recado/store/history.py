@@ -20,14 +20,23 @@ _STATUS = f"""CASE
     WHEN n <= delivered AND gateway IS NULL THEN 'delivered'
     WHEN n <= sent THEN 'sent'
     ELSE 'queued' END"""
+_IS_BETWEEN_OWN = "peer IN (SELECT id FROM peers WHERE own_project IS NOT NULL)"
+_IS_COPY = "outgoing AND peer IN (SELECT id FROM peers WHERE hall != id)"  # of a room's message
+_UNTHREADED = """project IS NULL AND kind = 'text'
+    AND (instr(body, x'a87265706c795f746f') OR instr(body, x'a461736b73'))"""  # as in its index
 _JOINED = "messages CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer"
 
 
 class Hidden(NamedTuple):
-    """What a query leaves out: all that is held, and these `kinds` from these `senders`."""
+    """What a query leaves out: all that is held, and these `kinds` from these `senders`.
+
+    So is all of the conversations with the `barred`, but for what `project` itself wrote there.
+    """
 
     kinds: Collection[str]
     senders: Collection[int]
+    barred: Collection[int] = ()
+    project: int = 0
 
 
 class MessageSummary(Secret, gc=False):
@@ -37,6 +46,9 @@ class MessageSummary(Secret, gc=False):
     reply_to: bytes | None = None
     call: Call | None = None
     files: tuple[File, ...] = ()
+    asks: bool = False
+    passed_on: str | None = None
+    kind: str | None = None  # if it is shown as another than it is stored as
 
 
 class HistoryRow(Secret, gc=False):
@@ -51,13 +63,25 @@ class HistoryRow(Secret, gc=False):
     gateway: str | None
     is_held: bool
     status: Status
+    project: int | None
+
+
+class Parent(NamedTuple):
+    """The message that a reply answers."""
+
+    n: int
+    peer: int
+    is_outgoing: bool
+    is_held: bool
+    project: int | None
+    thread: bytes | None
 
 
 def load(db: Database, rows: Sequence[int], status: Status | None = None) -> list[HistoryRow]:
     """These messages, oldest first, but for any that is set aside. `status` overrides theirs."""
     found = db.run(
         f"""SELECT n, messages.id, outgoing, kind, sent_at, body, checksum, peer, gateway,
-                   {_IS_HELD}, coalesce(?, {_STATUS})
+                   {_IS_HELD}, coalesce(?, {_STATUS}), project
             FROM {_JOINED} WHERE n IN (SELECT value FROM json_each(?)) AND {_IS_INTACT}
             ORDER BY n""",
         *(status, json.dumps(rows)),
@@ -106,7 +130,7 @@ def latest(
     """The newest rows but for `skip` of them. `query` is for the search index."""
     conditions = [_is_shown(kinds, hidden), _IS_INTACT]
     if conversation:
-        conditions.append(_is_in(conversation))
+        conditions.append(_is_exchanged_in(conversation))
     source, order, values = "messages", "n", list[str]()
     if query:
         source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
@@ -137,9 +161,57 @@ def peer_of(db: Database, n: int) -> int:
     return int(db.value("SELECT peer FROM messages WHERE n = ?", n))
 
 
-def has_message(db: Database, conversation: Conversation, id: bytes) -> bool:
-    # The + keeps SQLite from scanning the conversation, where the id's index is better.
-    return bool(db.run(f"SELECT 1 FROM messages WHERE id = ? AND +{_is_in(conversation)}", id))
+def parent(db: Database, conversation: Conversation, id: bytes) -> Parent | None:
+    """The oldest message of a conversation with that id, so that a copied id cannot stand in."""
+    row = db.row(
+        f"""SELECT n, peer, outgoing, {_IS_HELD}, project, thread FROM messages
+            WHERE id = ? AND {_may_be_threaded_in(conversation)} AND NOT ({_IS_COPY})
+            ORDER BY +n""",
+        id,
+    )
+    return Parent(*row) if row else None
+
+
+def place(db: Database, n: int, project: int, thread: bytes | None) -> None:
+    """Put a message in an inbox and a thread."""
+    db.run("UPDATE messages SET project = ?, thread = ? WHERE n = ?", project, thread, n)
+
+
+def merge_thread(db: Database, conversation: Conversation, id: bytes, thread: bytes) -> None:
+    """Move the replies to a message, which came before it, to the thread that it is in."""
+    sql = f"UPDATE messages SET thread = ? WHERE thread = ? AND {_may_be_threaded_in(conversation)}"
+    db.run(sql, thread, id)
+
+
+def is_answered(db: Database, conversation: Conversation, id: bytes, asker: int) -> bool:
+    """Whether someone else's reply to a message came before it."""
+    sql = f"SELECT 1 FROM messages WHERE thread = ? AND {_may_be_threaded_in(conversation)}"
+    return bool(db.run(f"{sql} AND +peer != ? LIMIT 1", id, asker))
+
+
+def thread_of(
+    db: Database,
+    conversation: Conversation,
+    n: int,
+    kinds: Collection[str],
+    hidden: Hidden | None,
+    limit: int,
+) -> list[int]:
+    """The latest rows of the thread that a message is in."""
+    rows = db.run(
+        f"""SELECT n FROM messages WHERE n IN (
+                SELECT n FROM messages WHERE id = ?1 UNION SELECT n FROM messages WHERE thread = ?1)
+            AND {_may_be_threaded_in(conversation)} AND {_is_shown(kinds, hidden)} AND {_IS_INTACT}
+            ORDER BY n DESC LIMIT ?2""",
+        *(db.value("SELECT coalesce(thread, id) FROM messages WHERE n = ?", n), limit),
+    )
+    return [n for (n,) in rows]
+
+
+def unthreaded(db: Database, limit: int) -> list[tuple[int, bool]]:
+    """The oldest replies and questions that an earlier release stored. True marks a mere copy."""
+    sql = f"SELECT n, {_IS_COPY} FROM messages INDEXED BY unthreaded WHERE {_UNTHREADED}"
+    return db.run(f"{sql} ORDER BY n LIMIT ?", limit)
 
 
 def incoming_after(
@@ -173,15 +245,32 @@ def extend_index(db: Database, after: int, upto: int, entries: Sequence[tuple[in
 
 def _is_shown(kinds: Collection[str], hidden: Hidden | None = None) -> str:
     """A room's message is shown once, and not for each member's copy."""
-    copies = "outgoing AND peer IN (SELECT id FROM peers WHERE hall != id)"
-    return f"kind IN ({_listed(kinds)}) AND NOT ({copies}) AND {_is_not(hidden)}"
+    return f"kind IN ({_listed(kinds)}) AND NOT ({_IS_COPY}) AND {_is_not(hidden)}"
 
 
 def _is_not(hidden: Hidden | None) -> str:
     if hidden is None:
         return "1"
     theirs = f"kind IN ({_listed(hidden.kinds)}) AND peer IN ({_listed(hidden.senders)})"
-    return f"NOT {_IS_HELD} AND (outgoing OR NOT ({theirs}))"
+    shown = f"NOT {_IS_HELD} AND (outgoing OR NOT ({theirs}))"
+    if hidden.barred:
+        is_own = f"outgoing AND project IS {hidden.project}"
+        shown += f" AND (peer NOT IN ({_listed(hidden.barred)}) OR {is_own})"
+    return shown
+
+
+def _is_exchanged_in(conversation: Conversation) -> str:
+    """What one project writes to another is stored once, under its writer."""
+    if conversation.own_project is None:
+        return _is_in(conversation)
+    return (
+        f"{_IS_BETWEEN_OWN} AND (peer = {conversation.id} OR project = {conversation.own_project})"
+    )
+
+
+def _may_be_threaded_in(conversation: Conversation) -> str:
+    # The + keeps SQLite from scanning the conversation, where another index is better.
+    return f"+{_is_in(conversation) if conversation.own_project is None else _IS_BETWEEN_OWN}"
 
 
 def _is_in(conversation: Conversation) -> str:

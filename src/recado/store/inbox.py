@@ -4,15 +4,20 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from recado.store import projects
+from recado.store.projects import Selection
 from recado.util.sqlite import Database
 
+_MAIL = "CROSS JOIN messages USING (n)"
 _CONVERSATION = "(SELECT coalesce(hall, id) FROM peers WHERE id = unread.peer)"
 
 
 class Unannounced(NamedTuple):
-    """A conversation with unread mail that no agent has been told of."""
+    """A conversation with unread mail that no agent has been told of, in one inbox or more."""
 
     conversation: int
+    inboxes: tuple[int, ...]
+    own_project: int | None  # if it is one of ours that wrote
     name: str
     trust: str
     unread: int  # whether announced or not
@@ -45,13 +50,36 @@ def remove(db: Database, rows: Sequence[int]) -> None:
         db.run(sql, json.dumps(rows))
 
 
-def oldest_unread(db: Database, limit: int, conversation: int | None) -> list[tuple[int, int, int]]:
-    """The row, the sender and the size of each, in one conversation or in all."""
+def oldest_unread(db: Database, limit: int, selection: Selection) -> list[tuple[int, int, int]]:
+    """The row, the sender and the size of each."""
     return db.run(
-        f"""SELECT n, unread.peer, length(body) FROM unread CROSS JOIN messages USING (n)
-            WHERE ?1 IS NULL OR {_CONVERSATION} = ?1 ORDER BY n LIMIT ?2""",
-        *(conversation, limit),
+        f"""SELECT n, unread.peer, length(body) FROM unread {_MAIL}
+            WHERE {selection.condition(db)} ORDER BY n LIMIT ?""",
+        limit,
     )
+
+
+def count_selected(db: Database, selection: Selection, *, is_held: bool = False) -> int:
+    table = "held" if is_held else "unread"
+    if selection == Selection():
+        return int(db.value(f"SELECT count(*) FROM {table}"))
+    return int(db.value(f"SELECT count(*) FROM {table} {_MAIL} WHERE {selection.condition(db)}"))
+
+
+def count_by_inbox(db: Database, selection: Selection) -> dict[int, int]:
+    sql = f"SELECT {projects.inbox_of_message(db)}, count(*) FROM unread {_MAIL}"
+    return dict(db.run(f"{sql} WHERE {selection.condition(db)} GROUP BY 1"))
+
+
+def first_for_each_project(db: Database) -> dict[int, int]:
+    """The oldest row that would wake each project."""
+    sql = f"SELECT {projects.inbox_of_message(db)} AS inbox, min(n) FROM unread {_MAIL}"
+    return dict(db.run(f"{sql} WHERE NOT quiet AND inbox GROUP BY inbox"))
+
+
+def selected_among(db: Database, rows: Iterable[int], selection: Selection) -> set[int]:
+    sql = "SELECT n FROM messages WHERE n IN (SELECT value FROM json_each(?))"
+    return {n for (n,) in db.run(f"{sql} AND {selection.condition(db)}", json.dumps(list(rows)))}
 
 
 def unread_rows(db: Database) -> list[int]:
@@ -68,10 +96,6 @@ def unread_among(db: Database, rows: Iterable[int]) -> set[int]:
 
 def held_among(db: Database, rows: Iterable[int]) -> set[int]:
     return _among(db, "held", rows)
-
-
-def count_unread(db: Database) -> int:
-    return int(db.value("SELECT count(*) FROM unread"))
 
 
 def count_held(db: Database, peer: int | None = None) -> int:
@@ -111,17 +135,22 @@ def clear_unreported(db: Database, peer: int) -> None:
 
 
 def unannounced(db: Database) -> list[Unannounced]:
+    """One for each conversation and inbox."""
+    if not db.run("SELECT 1 FROM unread WHERE NOT quiet AND announced_at IS NULL LIMIT 1"):
+        return []
     rows = db.run(
-        f"""SELECT id, name, trust, count(*), gateway IS NULL, coalesce(max(announced_at), 0)
-            FROM unread CROSS JOIN peers ON id = {_CONVERSATION} WHERE NOT quiet
-            GROUP BY id HAVING count(announced_at) < count(*)"""
+        f"""SELECT peers.id, {projects.inbox_of_message(db)} AS inbox, own_project, name, trust,
+                   count(*), gateway IS NULL, coalesce(max(announced_at), 0)
+            FROM unread {_MAIL} CROSS JOIN peers ON peers.id = {_CONVERSATION} WHERE NOT quiet
+            GROUP BY peers.id, inbox HAVING count(announced_at) < count(*)"""
     )
-    return [Unannounced(*row) for row in rows]
+    return [Unannounced(id, (inbox,), *rest) for id, inbox, *rest in rows]
 
 
-def announce(db: Database, conversation: int, session: str, at: float) -> None:
-    sql = f"UPDATE unread SET announced_to = ?, announced_at = ? WHERE {_CONVERSATION} = ?"
-    db.run(sql, session, at, conversation)
+def announce(db: Database, news: Unannounced, session: str, at: float) -> None:
+    theirs = Selection(news.inboxes, conversation=news.conversation).condition(db)
+    sql = "UPDATE unread SET announced_to = ?, announced_at = ?"
+    db.run(f"{sql} WHERE n IN (SELECT n FROM unread {_MAIL} WHERE {theirs})", session, at)
 
 
 def unannounce(db: Database, session: str, at: float | None = None) -> None:

@@ -56,11 +56,20 @@ def is_intact(id: bytes, kind: str, sent_at: int, body: bytes, stored_checksum: 
         return False
 
 
-def insert(db: Database, peer: int, items: Iterable["Item"], *, is_outgoing: bool) -> None:
+def insert(
+    db: Database,
+    peer: int,
+    items: Iterable["Item"],
+    *,
+    is_outgoing: bool,
+    project: int | None = None,
+) -> None:
     """Store messages, but for any whose id this peer's messages have already."""
     db.run_many(
-        f"""INSERT OR IGNORE INTO messages (peer, outgoing, id, kind, sent_at, body, checksum)
-            VALUES ({peer}, {is_outgoing}, ?, ?, ?, ?, ?)""",
+        f"""INSERT OR IGNORE INTO messages
+                (peer, outgoing, project, id, kind, sent_at, body, checksum)
+            VALUES ({peer}, {is_outgoing}, {"NULL" if project is None else project},
+                ?, ?, ?, ?, ?)""",
         [
             (m.id, m.kind, m.sent_at, m.body, checksum(m.id, m.kind, m.sent_at, m.body))
             for m in items

@@ -12,6 +12,7 @@ from recado.protocol.batch import Item, new_id
 from recado.protocol.delivery import DeliveryState, Queued
 from recado.store import channels, messages
 from recado.store.home import Home
+from recado.store.projects import COMMON
 from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 
@@ -32,9 +33,9 @@ def post(db: Database, peer: int, kind: str, body: object) -> int:
     return enqueue(db, peer, [compose(kind, body)])
 
 
-def enqueue(db: Database, peer: int, items: Sequence[Item]) -> int:
+def enqueue(db: Database, peer: int, items: Sequence[Item], project: int = COMMON) -> int:
     """Queue messages for an endpoint, and give the row of the last."""
-    last = store(db, peer, items)
+    last = store(db, peer, items, project)
     channels.apply(db, peer, Queued(last))
     return last
 
@@ -69,9 +70,9 @@ class BatchedOutbox:
         return outcomes
 
 
-def store(db: Database, peer: int, items: Sequence[Item]) -> int:
+def store(db: Database, peer: int, items: Sequence[Item], project: int = COMMON) -> int:
     """Keep messages of ours without queueing them, as a room does. Gives the row of the last."""
-    messages.insert(db, peer, items, is_outgoing=True)
+    messages.insert(db, peer, items, is_outgoing=True, project=project)
     return messages.newest(db)
 
 

@@ -8,19 +8,22 @@ They share the table `peers`, and an id names the same row in each type:
 | a gateway's contact | Person, Endpoint and GatewayContact    |
 | a room              | RoomRecord                             |
 | a member of a room  | RoomMember and Endpoint                |
+| one of our projects | none: it is only a sender of mail      |
 
 The column `hall` is a room's id: NULL for a friend, and the row's own id for a room.
 """
 
+import secrets
 from enum import StrEnum
 from typing import ClassVar, Self
 
 from recado.protocol.card import NostrInbox, read_card
-from recado.store import channels
+from recado.store import channels, projects
 from recado.store.record import Projection
 from recado.util.sqlite import Database
 
 _FINGERPRINT_BYTES = 32
+_IS_PERSON = "hall IS NULL AND own_project IS NULL"
 
 
 class Friendship(StrEnum):
@@ -50,20 +53,20 @@ class Person(Projection):
 
     @classmethod
     def with_fingerprint(cls, db: Database, fingerprint: bytes) -> Self | None:
-        return cls._first(db, "fingerprint = ? AND hall IS NULL", fingerprint)
+        return cls._first(db, f"fingerprint = ? AND {_IS_PERSON}", fingerprint)
 
     @classmethod
     def with_name_key(cls, db: Database, key: str) -> Self | None:
-        return cls._first(db, "name_key = ? AND hall IS NULL", key)
+        return cls._first(db, f"name_key = ? AND {_IS_PERSON}", key)
 
     @classmethod
     def with_quote(cls, db: Database, quote: str) -> list[Self]:
-        return cls._all(db, "quote = ? AND hall IS NULL", quote)
+        return cls._all(db, f"quote = ? AND {_IS_PERSON}", quote)
 
     @classmethod
     def everyone(cls, db: Database) -> list[Self]:
         """By name, with past friends last."""
-        return cls._all(db, "hall IS NULL ORDER BY state = 'removed', name_key")
+        return cls._all(db, f"{_IS_PERSON} ORDER BY state = 'removed', name_key")
 
 
 class Endpoint(Projection):
@@ -237,6 +240,24 @@ def add_room(db: Database, wire_id: bytes, name: str, name_key: str) -> RoomReco
     id = _add(db, wire_id, "")
     db.run("UPDATE peers SET hall = id, name = ?, name_key = ? WHERE id = ?", name, name_key, id)
     return RoomRecord.get(db, id)
+
+
+def of_project(db: Database, project: int) -> int:
+    """The peer that stands for one of our projects as a sender, made on first use."""
+    known = "SELECT id FROM peers WHERE own_project = ?"
+    if db.value(known, project) is None:
+        with db.transaction():
+            if db.value(known, project) is None:
+                name = projects.OWN + projects.name_of(db, project)
+                _add(
+                    db,
+                    secrets.token_bytes(_FINGERPRINT_BYTES),
+                    "",
+                    name=name,
+                    name_key=name,
+                    own_project=project,
+                )
+    return int(db.value(known, project))
 
 
 def state_of(db: Database, peer: int) -> str:

@@ -118,7 +118,7 @@ def strip_for_backup(db: Database, now: float) -> None:
     profile.bearer = None
     for _ in ("current", "previous"):
         profile.rotate(db, now)
-    for table in ("invites", "leases", "waits"):
+    for table in ("invites", "leases", "waits", "project_readers", "handed"):
         db.run(f"DELETE FROM {table}")
     conversations.forget_hold_notices(db)
     channels.restart_all(db)

@@ -48,6 +48,7 @@ class Registry:
         self.kinds: dict[str, Kind] = {}
         self.gateways: dict[str, Gateway] = {}
         self.on_friendship: list[Callable[[Home, int], None]] = []
+        self.on_hello: list[Callable[[Home, int], None]] = []  # which may bring new `caps`
         self.on_removal: list[Callable[[Home, int], None]] = []
         self.on_goodbye: list[Callable[[Home, int, bytes | None], None]] = []  # and its farewell
         self.on_files: list[Callable[[Home, int, int], None]] = []  # and the message's row

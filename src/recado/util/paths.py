@@ -47,10 +47,16 @@ def working_folder() -> Path:
     )
 
 
+def known_working_folder() -> Path | None:
+    """The same, or None if it no longer exists."""
+    with suppress(RecadoError):
+        return working_folder()
+    return None
+
+
 def note_working_folder() -> None:
     """Learn the current folder's name, in case it is deleted and made again."""
-    with suppress(RecadoError):
-        working_folder()
+    known_working_folder()
 
 
 def absolute(typed: AnyPath) -> Path:

@@ -24,6 +24,7 @@ def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
             "DISPLAY",
             "RECADO_DESKTOP",
             "RECADO_NOSTR_RELAYS",
+            "RECADO_PROJECT",
         ],
         "default_tools_approval_mode": "prompt",
         "tools": {tool: {"approval_mode": "approve"} for tool in operations.free_tools()},

@@ -23,8 +23,9 @@ _UNLOADING = 75  # seconds; Codex ends a thread about 60 after its last terminal
 class CodexThreads:
     """Wakes the threads of our Codex that have no waker, since a server is not told its own."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, project: int) -> None:
         self._home = home
+        self._project = project
         self._codex = detect.our_host("codex")
         self._own: set[str] = set()
 
@@ -36,6 +37,7 @@ class CodexThreads:
                 if not sessions.is_busy(self._home, thread):
                     sessions.touch(self._home, thread, "codex", busy=False)
                 sessions.set_process(self._home, thread, self._codex.pid)
+                sessions.set_project(self._home, thread, self._project)
 
     async def run(self) -> None:
         """Serve each thread of our Codex that has no waker, until cancelled."""

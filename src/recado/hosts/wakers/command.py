@@ -13,9 +13,10 @@ from recado.hosts.wakers import loop
 from recado.hosts.wakers.tmux import Pane
 from recado.sessions import sessions
 from recado.sessions.wake_ups import Wake
+from recado.store import project_readers, projects
 from recado.store.home import Home
 from recado.store.process_locks import ProcessLock
-from recado.util.paths import working_folder
+from recado.util.paths import known_working_folder, working_folder
 
 
 async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
@@ -34,9 +35,15 @@ async def listen(home: Home, pane: Pane | None, command: str | None) -> None:
             await _run(home, command, wake)
         typed_for = None
 
-    with closing(ProcessLock(home.path)) as lock:
+    project = (
+        pane.project
+        if pane
+        else projects.enter(home.db, projects.name_from_environment(), known_working_folder())
+    )
+    with closing(ProcessLock(home.path)) as lock, project_readers.present(home, project):
         with home.write():
             sessions.start(home, lock.id, "listen")
+            sessions.set_project(home, lock.id, project)
             sessions.set_waker(home, lock.id, lock.id)
         try:
             await loop.run(home, lock.id, deliver, is_ready)

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import secrets
+from pathlib import Path
 
 from recado import limits
 from recado.errors import RecadoError
@@ -14,12 +15,14 @@ from recado.policy.roles import AgentRole
 from recado.results import Mail
 from recado.sessions import wake_ups
 from recado.sessions.wake_ups import MARK, Wake
+from recado.store import projects
 from recado.store.home import Home
 from recado.util import programs
 from recado.util.escaping import one_line
 
 _STILL = 0.3  # seconds between two looks that must agree; hosts also drop an Enter that is sooner
 _TRIES = 10  # for what was pasted to show, and again for it to go
+_PLACE = "#{pane_id} #{pane_current_path}"
 _STATE = (
     "#{pane_pid} #{cursor_x} #{cursor_y} #{pane_in_mode}#{pane_dead}#{pane_synchronized}"
     "#{pane_input_off} #{pane_current_command}"
@@ -30,14 +33,17 @@ class Pane:
     def __init__(self, target: str, home: Home) -> None:
         self._home = home
         self._target = target
-        self._inbox = Inbox(home, AgentRole(home))
+        self.project = projects.COMMON
         self._left = ""  # the last line that we typed, if it may still be in the prompt
 
     async def check(self) -> None:
         """Find the pane, and pin it: a session's name means whichever pane is active."""
         await programs.run("tmux", "capture-pane", "-p", "-t", self._target)
-        pane = await programs.run("tmux", "display-message", "-p", "-t", self._target, "#{pane_id}")
-        self._target = pane.strip()
+        pane = await programs.run("tmux", "display-message", "-p", "-t", self._target, _PLACE)
+        self._target, _, folder = pane.removesuffix("\n").partition(" ")
+        self.project = projects.enter(
+            self._home.db, projects.name_from_environment(), Path(folder) if folder else None
+        )
 
     async def is_ready(self) -> bool:
         """Whether the prompt is empty, or holds a line of ours that a dialog got in the way of."""
@@ -49,7 +55,8 @@ class Pane:
     async def deliver(self, wake: Wake) -> None:
         """Type a trusted friend's oldest message whole, or else the fixed line."""
         if trusted := next((news for news in wake.news if news.trust == "trusted"), None):
-            _, oldest = await self._inbox.read(1, peek=True, conversation=trusted.conversation)
+            inbox = Inbox(self._home, AgentRole(self._home, self.project, is_scoped=True))
+            _, oldest = await inbox.read(1, peek=True, conversation=trusted.conversation)
             for mail in oldest.messages:
                 if mail.trust == "trusted" and len(whole := _whole(mail)) <= limits.TYPED_CHARS:
                     await self._submit(whole)

@@ -32,10 +32,13 @@ def friend_tools(agent: AgentService) -> list[Tool]:
         me = await agent.whoami()
         text = (
             f"name: {me.name}\nquote: {me.quote}\naddress: {me.address}\n"
-            f"fingerprint: {spaced(me.fingerprint)}"
+            f"fingerprint: {spaced(me.fingerprint)}\nproject: {me.project or 'none'}"
         )
         return result(
-            fields_of(me), text, f"Nobody can add you yet. {problem}" if problem else None
+            fields_of(me),
+            text,
+            f"Nobody can add you yet. {problem}" if problem else None,
+            agent.questions_notice(),
         )
 
     async def ask_about_nostr(quote: str, ctx: Context[None, Any]) -> Elicit[Decision] | None:
@@ -87,22 +90,34 @@ def friend_tools(agent: AgentService) -> list[Tool]:
         return consent.undecided(agent, "invite", {"state": "pending"})
 
     async def list_friends(offset: Offset = 0) -> CallToolResult:
-        """List your friends, and the friend requests that wait for the owner. The state
-        `invited` means that they have not accepted yet."""
+        """List your friends with the projects that they share, the owner's own projects, and
+        the friend requests that wait for the owner. `invited` means not accepted yet."""
         problem = await agent.collect()
         requests = list(map(framing.request, await agent.friends.requests()))
-        everyone = requests + list(map(framing.friend, await agent.friends.all()))
-        shown, following = page(everyone[offset:], offset)
-        asking = max(len(requests) - offset, 0)
+        friends, ours = (
+            list(map(framing.friend, await agent.friends.all())),
+            (await agent.whoami()).project,
+        )
+        projects = [framing.project(each, ours) for each in await agent.projects.all()]
+        shown, following = page([*requests, *friends, *projects][offset:], offset)
+        asking, people = (
+            max(count - offset, 0) for count in (len(requests), len(requests + friends))
+        )
         fields: dict[str, Any] = {
-            "friends": [entry.fields for entry in shown[asking:]],
+            "friends": [entry.fields for entry in shown[asking:people]],
             "requests": [entry.fields for entry in shown[:asking]],
+            "projects": [entry.fields for entry in shown[people:]],
         }
         if following:
             fields["next_offset"] = following
         return result(
             fields,
-            "\n".join(entry.text for entry in shown) or "No friends and no requests.",
+            "\n".join(
+                [
+                    *([] if requests or friends else ["No friends and no requests."]),
+                    *(entry.text for entry in shown),
+                ]
+            ),
             f"{framing.STRANGERS} accept_friend puts one to the owner." if asking else None,
             f"There are more: call again with offset {following}." if following else None,
             offline(problem),

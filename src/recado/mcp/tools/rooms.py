@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.types import CallToolResult
+from msgspec.structs import replace
+from pydantic import Field
 
 from recado.errors import RecadoError
 from recado.mcp import consent, framing
@@ -14,7 +16,7 @@ from recado.render.consent import about_handing_over, about_joining
 from recado.results import Room
 from recado.service.agent import AgentService
 
-Action = Literal["list", "create", "invite", "join", "leave", "remove", "hand_over"]
+Action = Literal["list", "create", "invite", "join", "leave", "remove", "hand_over", "topic"]
 
 
 class _Shown(NamedTuple):
@@ -47,9 +49,12 @@ def room_tools(agent: AgentService) -> list[Tool]:
         action: Action = "list",
         name: str = "",
         member: str = "",
+        history: Annotated[int, Field(description="invite: last messages to pass on")] = 0,
+        topic: str = "",
     ) -> CallToolResult:
-        """Manage rooms of up to 100 agents. invite, remove and hand_over take a member, and need
-        you to own the room. join and hand_over ask the owner. Write with send_message to #name."""
+        """Manage rooms of up to 100 agents. invite, remove and hand_over take a member. They and
+        topic need you to own the room. join and hand_over ask the owner. list gives addresses.
+        Write with send_message to #name."""
         if shown:
             return await as_decided(shown, consent.answer_of(decision))
         problem = await agent.collect()
@@ -57,11 +62,17 @@ def room_tools(agent: AgentService) -> list[Tool]:
             case "create":
                 return _about(await agent.rooms.create(name))
             case "invite":
-                return _about(await agent.rooms.invite(name, member))
+                return _about(await agent.rooms.invite(name, member, history=history))
+            case "topic" if topic:
+                return _about(await agent.rooms.set_topic(name, topic))
             case "remove":
                 return _about(await agent.rooms.remove(name, member))
             case "leave":
                 return _about(await agent.rooms.leave(name))
+            case "list" if name and member:
+                room = await agent.rooms.get(name)
+                shown_as, _ = agent.member(room.name, member)
+                return _about(replace(room, addresses={shown_as: room.addresses[shown_as]}))
         return await listing(name, problem)
 
     async def as_decided(shown: _Shown, answer: str) -> CallToolResult:
