@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from recado import limits
-from recado.messages.text import Attachment, describe
+from recado.messages.text import Attachment
 from recado.protocol import receipt, wire
 
 HIRER, WORKER = "hirer", "worker"
@@ -114,8 +114,12 @@ def other(side: str) -> str:
 
 
 def delivery_hash(step: Step) -> bytes:
-    files = msgspec.to_builtins(describe(step.files))
-    return receipt.hash_of({"job": step.job.hex(), "text": step.text, "files": files})
+    return receipt.hash_of({"job": step.job.hex(), "text": step.text, "files": _hashed_files(step)})
+
+
+def _hashed_files(step: Step) -> list[dict[str, Any]]:
+    """A step's files as they are signed: only the fields that every release knows."""
+    return [{"name": f.name, "size": f.size, "sha256": f.sha256.hex()} for f in step.files]
 
 
 def replay(moves: Iterable[Move]) -> JobState:
@@ -143,7 +147,7 @@ def _fits(state: JobState, step: Step) -> bool:
 def _apply(state: JobState, move: Move) -> None:
     step = move.step
     if step.act in ("offer", "bid") and step.terms:
-        files = [*state.document.get("files", []), *msgspec.to_builtins(describe(step.files))]
+        files = [*state.document.get("files", []), *_hashed_files(step)]
         version = {"job": step.job.hex(), "version": f"{step.clock} {move.side}", "files": files}
         state.terms, state.document = step.terms, msgspec.structs.asdict(step.terms) | version
         state.approved = set()
