@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,11 @@ _SECRET_FILE = re.compile(
     r"|\.sento-config\.json|\.dev\.vars|kubeconfig|(auth|client_secret.*)\.json)"
     r"(~|\.(local|backup|bak|old|orig))?"
 )
+# These show which variables a project needs, and are made to be shared.
+ENV_TEMPLATE = re.compile(
+    r"(?i)\.env(rc)?([._-]\w+)?[._-](example|sample|template|tmpl|tpl|dist)"
+    r"|\.?(example|sample|template)\.env"
+)
 _HEAD = 16384  # bytes of a file that are looked at
 
 
@@ -37,15 +43,26 @@ class Workspace:
             self._find_root()
 
     def attachable(self, typed: str, to: str) -> Path:
-        """The file at that path, unless it is outside the workspace or looks secret."""
+        """The file or folder at that path, unless it is outside the workspace or looks secret.
+
+        What a folder holds has to pass `check_contents` too.
+        """
         path, parts = self._resolve(typed)
-        why = _objection(path, parts)
-        if not why and (_has_secret_name(path, Path(typed)) or _holds_keys(path)):
-            why = "looks like a file of secrets"
-        if why:
-            command = f"send {shlex.quote(to)} --file {shlex.quote(str(path))}"
-            raise self._refused(typed, why, command)
+        if why := _objection(path, parts) or _secrecy(path, Path(typed).name):
+            raise self._refused(typed, why, _send_command(path, to))
         return path
+
+    def check_contents(self, folder: Path, files: Iterable[Path], to: str) -> None:
+        """Refuse a whole folder if one of these files in it could not be attached by itself."""
+        passed: set[Path] = set()
+        for file in files:
+            why = None
+            if (parent := file.parent) not in passed:  # once for all that it holds
+                why = _objection(*self._resolve(str(parent)))
+                passed.add(parent)
+            if why := why or _secrecy(file, file.name):
+                name = str(file.relative_to(folder.parent))
+                raise self._refused(name, why, _send_command(folder, to))
 
     def writable(self, typed: str, message_id: str) -> Path:
         """The folder at that path, unless it is outside the workspace or hidden."""
@@ -78,8 +95,20 @@ class Workspace:
         )
 
 
-def _has_secret_name(*paths: Path) -> bool:
-    return any(_SECRET_FILE.fullmatch(path.name) for path in paths)
+def _send_command(path: Path, to: str) -> str:
+    return f"send {shlex.quote(to)} --file {shlex.quote(str(path))}"
+
+
+def _secrecy(path: Path, typed_name: str) -> str | None:
+    if any(map(_is_secret_name, {path.name, typed_name})) or _holds_keys(path):
+        return "looks like a file of secrets"
+    return None
+
+
+def _is_secret_name(name: str) -> bool:
+    if ENV_TEMPLATE.fullmatch(name):
+        return False
+    return bool(_SECRET_FILE.fullmatch(name) or _SECRET_FOLDER.fullmatch(name))
 
 
 def _objection(path: Path, parts: tuple[str, ...] | None) -> str | None:
