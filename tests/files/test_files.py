@@ -10,7 +10,7 @@ from support.nodes import befriend, home_of, pair_up, reaches
 from support.refusals import refused
 
 from recado import limits
-from recado.files.saving import safe_name
+from recado.files.names import safe_name
 from recado.relay.rules import Quotas
 
 CONTENT = random.Random(1).randbytes(5 * limits.MIB + 7)
@@ -173,4 +173,4 @@ async def test_an_agent_attaches_and_saves_only_inside_its_workspace(pair, tmp_p
         assert saved["paths"] == [str(tmp_path / "received/notes.md")]
     sent = ada.json("send", "bea", "--file", str(tmp_path / ".env"))
     assert bea.json("save", sent["id"], "--to", str(tmp_path))["paths"] == [str(tmp_path / "_.env")]
-    assert ada.error("send", "bea", "--file", str(tmp_path))["code"] == "bad_file"
+    assert ada.error("send", "bea", "--file", os.devnull)["code"] == "bad_file"

@@ -6,10 +6,15 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from recado import limits
 from recado.errors import RecadoError
 from recado.files import encryption, pieces, receiving, saving, uploads
+from recado.files.names import folded
+from recado.files.packing import Folder
 from recado.files.receiving import Attached
 from recado.messages.text import Attachment
 from recado.policy.roles import Role
@@ -22,6 +27,17 @@ from recado.util.paths import AnyPath
 
 Paths = Iterable[AnyPath]
 Progress = Callable[[str, int, int], object]  # a stage, the bytes done and their total
+
+_WITHIN_CHARS = 1000  # as `Attachment` has it
+
+
+class _File(NamedTuple):
+    path: Path
+    size: int
+    within: str = ""
+
+
+_Source = _File | Folder
 
 
 def register(registry: Registry) -> None:
@@ -36,19 +52,20 @@ def register(registry: Registry) -> None:
 async def encrypted(
     home: Home, role: Role, typed: Paths, to: str, progress: Progress | None = None
 ) -> AsyncIterator[tuple[Attachment, ...]]:
-    """Encrypt the files that the role may send. If the block fails, they are deleted again."""
+    """Encrypt the files and folders that the role may send. If the block fails, delete them."""
     each = [typed] if isinstance(typed, str | os.PathLike) else typed  # a path is not its letters
     paths = [role.attachable(path, to) for path in each]
     if len(paths) > limits.FILES:
         message = f"A message holds {limits.FILES} files, and this one has {len(paths)}."
-        raise RecadoError("too_many_files", message, "Send them as one archive.")
-    size = sum(map(encryption.size_of, paths))
+        raise RecadoError("too_many_files", message, "Attach the folder that holds them.")
+    sources = [await asyncio.to_thread(_source, role, path, to) for path in paths]
+    size = sum(source.size for source in sources)
     pieces.check_size(home.db, size)
     advance = _counter(progress, "Encrypting", size)
     files: list[Attachment] = []
     try:
-        for path in paths:
-            files.append(await asyncio.to_thread(encryption.encrypt, home.path, path, advance))
+        for source in _told_apart(sources):
+            files.append(await asyncio.to_thread(_encrypt, home.path, source, advance))
         yield tuple(files)
     except BaseException:
         for file in files:
@@ -70,18 +87,29 @@ async def wait_for_upload(home: Home, message: bytes, progress: Progress | None 
 
 
 async def save(
-    home: Home, attached: Attached, folder: Path, progress: Progress | None = None
+    home: Home,
+    attached: Attached,
+    folder: Path,
+    progress: Progress | None = None,
+    *,
+    unpack: bool = True,
 ) -> list[Path]:
-    """Fetch and check the files, and only then put them in the folder, under safe and new names."""
+    """Fetch and check the files, and only then put them in the folder, under safe and new names.
+
+    It gives a path for each attachment. Without `unpack` that is always a file in the folder
+    itself, and a folder stays an archive.
+    """
     sender, files = attached
+    if not unpack:
+        files = tuple(replace(file, is_folder=False, within="") for file in files)
     if not files:
         raise RecadoError("no_files", "That message has no files.", "Check its id.")
     total = sum(file.sealed for file in files)
     fetched, checked = _counter(progress, "Fetching", total), _counter(progress, "Checking", total)
     with tempfile.TemporaryDirectory(dir=encryption.folder(home.path)) as temp_dir:
-        drafts = [(Path(temp_dir, str(n)), file.name) for n, file in enumerate(files)]
+        drafts = [(Path(temp_dir, str(n)), file) for n, file in enumerate(files)]
         async with Relays() as relays:
-            for file, (draft, _) in zip(files, drafts, strict=True):
+            for draft, file in drafts:
                 if sender:
                     await receiving.receive(home, relays, sender, file, draft, fetched, checked)
                 elif (ours := encryption.sent(home.path, file.id)).exists():
@@ -90,6 +118,40 @@ async def save(
                     message = "That file was delivered, and our copy of it is gone."
                     raise RecadoError("unknown_file", message, "Use the file that you sent.")
         return await asyncio.to_thread(saving.place, drafts, folder)
+
+
+def _source(role: Role, path: Path, to: str) -> _Source:
+    """Look at what is to be sent, and refuse it now if any of it cannot be."""
+    if not os.path.isdir(path):  # noqa: PTH112, as Path's own raises for some paths
+        return _File(path, encryption.size_of(path))
+    folder = Folder(path)
+    if role.workspace:
+        role.workspace.check_contents(folder.path, folder.files(), to)
+    return folder
+
+
+def _told_apart(sources: list[_Source]) -> list[_Source]:
+    """Give the plain files their paths below their common parent, if two have the same name."""
+    paths = {each.path for each in sources if isinstance(each, _File)}
+    if len({folded(path.name) for path in paths}) == len(paths):
+        return sources
+    try:
+        common = os.path.commonpath([path.parent.resolve() for path in paths])
+    except ValueError:  # they are on different drives
+        return sources
+
+    def placed(file: _File) -> _File:
+        within = encryption.as_text("/".join(file.path.parent.resolve().relative_to(common).parts))
+        return file._replace(within=within[-_WITHIN_CHARS:])
+
+    return [placed(each) if isinstance(each, _File) else each for each in sources]
+
+
+def _encrypt(home: Path, source: _Source, advance: encryption.Advance) -> Attachment:
+    if isinstance(source, _File):
+        return replace(encryption.encrypt(home, source.path, advance), within=source.within)
+    archive = encryption.encrypt_chunks(home, source.name, source.chunks(), advance)
+    return replace(archive, is_folder=True)
 
 
 def _counter(progress: Progress | None, stage: str, total: int) -> encryption.Advance:

@@ -6,13 +6,15 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
 from cryptography.exceptions import InvalidTag
+from msgspec.structs import replace
 
 from recado import limits
 from recado.errors import RecadoError, quoted
@@ -40,8 +42,8 @@ def fetched(home: Path, peer: int, id: bytes) -> Path:
     return folder(home) / f"from-{peer}-{id.hex()}"
 
 
-def private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def private(path: str, flags: int, mode: int = 0o600) -> int:
+    return os.open(path, flags, mode)
 
 
 def size_of(source: Path) -> int:
@@ -49,32 +51,45 @@ def size_of(source: Path) -> int:
     try:
         found = source.stat()
     except (OSError, ValueError) as error:
-        raise _unreadable(source, getattr(error, "strerror", "that is not a path")) from None
+        raise unreadable(source, getattr(error, "strerror", "that is not a path")) from None
     if not stat.S_ISREG(found.st_mode):
-        raise _unreadable(source, "it is not a plain file; a folder can go as an archive")
+        raise unreadable(source, "it is not a plain file or a folder")
     if found.st_size > limits.FILE_BYTES:
-        raise _too_large(source)
+        raise too_large(source.name)
     return found.st_size
 
 
 def encrypt(home: Path, source: Path, advance: Advance) -> Attachment:
     """Encrypt a file into the home, under a key of its own."""
-    id, key, digest, size = secrets.token_bytes(16), secrets.token_bytes(32), hashlib.sha256(), 0
-    cipher = Cobblestone256Encryptor(key, _CONTEXT + id)
     try:
         plain = source.open("rb")
     except OSError as error:
-        raise _unreadable(source, error.strerror) from None
-    with plain, new_file(sent(home, id)) as sealed:
-        while chunk := plain.read(limits.CHUNK_BYTES):
+        raise unreadable(source, error.strerror) from None
+    with plain:
+        is_executable = bool(os.fstat(plain.fileno()).st_mode & stat.S_IXUSR)
+        chunks = iter(partial(plain.read, limits.CHUNK_BYTES), b"")
+        file = encrypt_chunks(home, source.name, chunks, advance)
+    return replace(file, is_executable=is_executable)
+
+
+def encrypt_chunks(home: Path, name: str, chunks: Iterable[bytes], advance: Advance) -> Attachment:
+    """Encrypt content into the home, as a file of that name."""
+    id, key, digest, size = secrets.token_bytes(16), secrets.token_bytes(32), hashlib.sha256(), 0
+    cipher = Cobblestone256Encryptor(key, _CONTEXT + id)
+    with new_file(sent(home, id)) as sealed:
+        for chunk in chunks:
             if (size := size + len(chunk)) > limits.FILE_BYTES:
-                raise _too_large(source)
+                raise too_large(name)
             digest.update(chunk)
             sealed.write(cipher.update(chunk))
             advance(len(chunk))
         sealed.write(cipher.finalize())
-        name = os.fsencode(source.name).decode(errors="replace")[-255:]
-        return Attachment(id, key, name, size, digest.digest(), sealed.tell())
+        return Attachment(id, key, as_text(name)[-255:], size, digest.digest(), sealed.tell())
+
+
+def as_text(name: str) -> str:
+    """A file's name as a message can carry it, though it is not UTF-8."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def decrypt(source: Path, file: Attachment, target: Path, advance: Advance) -> None:
@@ -103,9 +118,9 @@ def damaged() -> RecadoError:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[BinaryIO]:
+def new_file(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
     """Create a private file, which ends whole and on the disk, or not at all."""
-    with writing(path), open(path, "xb", opener=private) as file:
+    with writing(path), open(path, "xb", opener=partial(private, mode=mode)) as file:
         try:
             yield file
             file.flush()
@@ -124,13 +139,13 @@ def writing(path: Path) -> Iterator[Path]:
         raise unwritable(path, error) from None
 
 
-def _unreadable(source: Path, why: str | None) -> RecadoError:
+def unreadable(source: Path, why: str | None) -> RecadoError:
     message = f"{quoted(str(source), 200)} cannot be sent: {why}."
     return RecadoError("bad_file", message, "Nothing was sent. Check the path.")
 
 
-def _too_large(source: Path) -> RecadoError:
-    message = f"{quoted(source.name)} is over the limit of 1 GiB for a file."
+def too_large(name: str) -> RecadoError:
+    message = f"{quoted(name)} is over the limit of 1 GiB for a file or a folder."
     return RecadoError("file_too_large", message, "Nothing was sent. Compress it, or split it.")
 
 
