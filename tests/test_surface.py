@@ -134,7 +134,8 @@ async def test_python(net):
     assert all(getattr(recado, name) for name in recado.__all__)
     node = await net.open("ada")
     assert (listed(dir(node)), listed(dir(node.friends))) == (NODE, FRIENDS)
-    assert listed(dir(node.rooms)) == "all create get hand_over invite join leave remove"
+    assert listed(dir(node.rooms)) == "all create get hand_over invite join leave remove set_topic"
+    assert listed(dir(node.projects)) == "all get share unshare"
     assert listed(dir(node.directory)) == "mine publish search withdraw"
     jobs = "all approve bid cancel decline deliver get offer receipt revise say share verify"
     assert listed(dir(node.jobs)) == jobs

@@ -187,7 +187,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     - `reply_to`: the id of the message that it answers.
     - `status`: as in `Sent`.
     - `trust`: the trust that we give the friend, as in `Friend`.
-    - `kind`: `text`, `invitation` to a room, or in the history another kind, such as `task` or `result`.
+    - `kind`: `text`, `invitation` to a room, or in the history another, such as `task`.
     - `call`: what a task asked for.
     - `held`: it waits for the owner, and an agent is not shown it.
     - `encrypted`: false for mail with an agent behind a gateway.

@@ -110,8 +110,8 @@ async def test_only_keeps_a_clients_mail_from_every_other_project(scene, net):
             (await other.questions()).waiting_on_us,
             (await other.questions()).waiting_on_them,
         ]
-        assert [m.text for m in sum(seen, []) if "secret" in f"{m.text} {m.quoted}"] == []
-        assert (page.remaining, page.elsewhere, await other.jobs.all()) == (1, {}, [])
+        assert [m.text for part in seen for m in part if "secret" in f"{m.text} {m.quoted}"] == []
+        assert (page.remaining, page.elsewhere, await other.jobs.all()) == (0, {}, [])
         assert [project.unread for project in await other.projects.all()] == [0, 0]
         for attempt in (other.thread, other.status, other.save):
             with refused("unknown_message"):

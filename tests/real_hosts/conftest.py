@@ -9,8 +9,8 @@ async def owner(tmp_path, relay):
     """Makes an owner who has run `recado install` for their host."""
     started = []
 
-    async def make(name, host, *options):
-        started.append(new := await Owner(tmp_path / name, name, relay.url).start(host))
+    async def make(name, host, *options, project="project"):
+        started.append(new := await Owner(tmp_path / name, name, relay.url).start(host, project))
         new.json("install", host, *options)
         return new
 

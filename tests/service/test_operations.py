@@ -7,7 +7,7 @@ from support.commands import all_commands
 from recado.hosts.specs import claude
 from recado.service.operations import OPERATIONS, confirmed_commands
 
-GROUPS = "friends", "rooms", "directory", "jobs"
+GROUPS = "friends", "projects", "rooms", "directory", "jobs"
 
 
 def public(thing):

@@ -135,7 +135,7 @@ class OwnerService(Service):
         sender, files = self._attached(message_id)
         with tempfile.TemporaryDirectory(dir=encryption.folder(self._home.path)) as folder:
             chosen = Attached(sender, files[index : index + 1])
-            (path,) = await attachments.save(self._home, chosen, Path(folder))
+            (path,) = await attachments.save(self._home, chosen, Path(folder), unpack=False)
             yield path
 
     def _attached(self, message_id: str) -> Attached:
