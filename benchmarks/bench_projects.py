@@ -72,10 +72,8 @@ async def in_history(home: Path) -> None:
                     began = time.perf_counter()
                     await ask()
                     times.append(time.perf_counter() - began)
-                median = statistics.median(times) * 1000
-                print(
-                    f"{label} with {size:,} messages: median {median:.2f} ms, first {times[0] * 1000:.2f} ms"
-                )
+                median, first_time = statistics.median(times) * 1000, times[0] * 1000
+                print(f"{label} with {size:,} messages: {median:.2f} ms, first {first_time:.2f}")
 
 
 def main() -> None:

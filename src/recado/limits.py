@@ -40,6 +40,7 @@ TOPIC_CHARS = 200  # of a room's topic, which is shown with every listing of it
 # Projects and threads
 SHARED_PROJECTS = 50  # with one friend; they are listed beside that friend's name
 QUOTED_CHARS = 120  # of the first line of what a reply answers
+EARLY_REPLIES = 20  # that may overtake a room's message and still join its thread
 THREAD_MESSAGES = 1000  # the latest of a thread, or the oldest open questions, in one result
 
 # The directory and jobs

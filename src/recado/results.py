@@ -10,7 +10,7 @@ from recado.errors import RecadoError
 Status = Literal["queued", "sent", "delivered", "read", "failed"]
 
 
-class Me(msgspec.Struct, frozen=True):
+class Me(msgspec.Struct, frozen=True, omit_defaults=True):
     """Our own identity.
 
     - `quote`: five words that find this identity at its relay, but do not prove it.
@@ -19,7 +19,7 @@ class Me(msgspec.Struct, frozen=True):
     - `fingerprint`: 64 hex digits that prove the identity.
     - `x25519`, `ed25519`: the public keys that the fingerprint is a hash of.
     - `relay`, `nostr`: the recado relay that has our mailbox, or else the Nostr relays that do.
-    - `project`: the one that this process writes as.
+    - `project`: the one that we write as. In JSON, it and `nostr` are left out if empty.
     """
 
     name: str

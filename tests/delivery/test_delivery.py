@@ -165,7 +165,7 @@ async def test_a_friend_cannot_receipt_mail_that_went_to_another(net):
         home.db.run("UPDATE channels SET got = ?, owed = 1", bytes.fromhex(sent.id))
         parcel = seal.seal_next(home, 1)
     await ada.sync()
-    open_envelope(home_of(ada), parcel.envelope)
+    open_envelope(home_of(ada), parcel.deposit.envelope)
     assert (await ada.status(sent.id)).status == "sent"
 
 

@@ -5,6 +5,7 @@ import random
 import subprocess
 
 import pytest
+from support.refusals import refused
 
 from recado.files.packing import Folder
 
@@ -18,6 +19,7 @@ PATTERNS = [
     *("**/b", "a/**/c", "a/**/two.txt", "**/", "*/", "*", "/*", "**", "/**", "b/**/", "*/*.txt"),
     *("t?o.*", "[ot]*", "[!o]*.log", "*.md", "#3", r"\#3", r"\!4", r"end\ ", "end ", "two.txt  "),
     *("é*", r"\[x]", "two.txt/", "/", "", "[z-a]", "broken\\", " one.log", "a/b/*", "**/c/**"),
+    *("*e*.*o*", "*[ek]*?.*g", "*o*o*", "**/*b*/*.*"),
 ]
 
 
@@ -106,3 +108,14 @@ def test_rules_hold_with_no_repository_and_with_a_damaged_index(tmp_path):
     (tmp_path / ".git").mkdir()
     (tmp_path / ".git/index").write_bytes(b"DIRC\0\0\0\4\xff\xff\xff\xff" + b"\xff" * 99)
     assert listed(tmp_path) == {".gitignore"}
+
+
+def test_rules_of_many_stars_take_no_exponential_time(tmp_path):
+    kept, ignored = "a" * 200, "a" * 199 + "b"
+    for name in (kept, ignored):
+        (tmp_path / name).touch()
+    (tmp_path / ".gitignore").write_text("*a" * 30 + "*b\n")
+    assert listed(tmp_path) == {".gitignore", kept}
+    (tmp_path / ".gitignore").write_text("**/a/" * 20 + "b\n")
+    with refused("bad_folder"):
+        listed(tmp_path)

@@ -178,7 +178,7 @@ async def test_an_agent_reaches_nostr_and_links_only_through_the_owners_dialog(n
 
     for dialog in (None, owner("later"), owner("reject")):
         async with bea.agent(dialog=dialog) as agent:
-            assert (await agent.call("whoami"))["nostr"] == []
+            assert "nostr" not in await agent.call("whoami")
             assert (await agent.error("add_friend", quote=link))["code"] == "owner_only"
             assert "link" not in await agent.call("invite_friend")
     assert (ada.json("friends"), bea.json("invite", "--list")) == ([], [])

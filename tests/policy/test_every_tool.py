@@ -21,7 +21,9 @@ ENDINGS = {"cancel", "decline", "leave", "remove", "remove_friend"}  # last, as 
 
 def values_by_parameter(scene):
     """What to try for each parameter. A new parameter has to be given its values here."""
-    left_out = "limit offset relay wanted work wait_seconds reply_to deadline price words folder"
+    left_out = (
+        "limit offset relay wanted work wait_seconds reply_to deadline price words folder ask"
+    )
     return {
         **{name: [None] for name in left_out.split()},
         **{name: [OURS] for name in ("text", "title", "scope", "about", "note")},
@@ -37,6 +39,11 @@ def values_by_parameter(scene):
         "name": ["", "ada", "den", OURS],
         "add_friend.name": [None],  # which would rename her
         "member": ["ada"],
+        "history": [None],
+        "topic": [OURS],
+        "project": [None, "common", "theirs"],
+        "thread": [None, scene.message_ids[0]],
+        "questions": [None, True],
         "quote": [scene.link],
         "request_id": [scene.quote],
         "action": [None, "run"],
@@ -62,6 +69,8 @@ async def set_rule(net, ada, bea, rule, monkeypatch):
         await bea.trust("ada", "review")
     elif rule == "block":
         await bea.friends.block("ada")
+    elif rule == "only":
+        await bea.projects.share("theirs", "ada", only=True)
     elif rule == "pause":
         monkeypatch.setattr(limits, "TURNS", 1)
         agent = await net.open("bea", role="agent")
@@ -96,12 +105,15 @@ async def scene(net, tmp_path, rule, monkeypatch):
     await ada.send("#den", "hello")
     await eventually(lambda: bea.history("#den"))
     await bea.read()
+    await net.close(await net.open("bea", project="theirs"))
+    await net.close(await net.open("ada", project=THEIRS))
     link = (await ada.friends.invite()).link
     await net.relay.stop()
 
     (file := tmp_path / f"{THEIRS}.txt").write_text(THEIRS)
     words = f"bait {THEIRS}"
-    sent = [await ada.send(to, words, files=[file]) for to in ("bea", "#den")]
+    sent = [await ada.send(to, words, files=[file], ask=True) for to in ("bea", "#den")]
+    await ada.projects.share(THEIRS, "bea"), await ada.rooms.set_topic("den", THEIRS)
     await ada.rooms.create(THEIRS), await ada.rooms.invite(THEIRS, "bea")
     jobs = [await ada.jobs.bid(job.id, scope=words), await ada.jobs.offer("bea", THEIRS, words)]
     await set_rule(net, ada, bea, rule, monkeypatch)
@@ -127,14 +139,15 @@ async def have_all_come(bea):
         # With no rule the same calls do hear and speak, which shows that they could.
         (
             "none",
-            "call_action jobs read_history read_inbox rooms save_files",
+            "add_friend call_action jobs list_friends read_history read_inbox rooms save_files",
             "call_action jobs rooms send_message",
         ),
         ("review", "", "jobs rooms send_message"),
+        ("only", "", "jobs rooms send_message"),
         ("pause", "", ""),
         ("block", "", "send_message"),  # to the room, whose members the owner did not choose
     ],
-    ids=["none", "review", "pause", "block"],
+    ids=["none", "review", "only", "pause", "block"],
 )
 async def test_no_tool_gets_past_a_rule(net, scene, tmp_path, heard_by, spoken_by):
     (workspace := tmp_path / "work").mkdir()

@@ -12,6 +12,7 @@ from support.refusals import refused
 from recado import limits
 from recado.policy import turn_limit
 from recado.policy.pending import unattended
+from recado.render.messages import reference
 from recado.store import projects
 
 
@@ -88,11 +89,14 @@ async def test_only_keeps_a_clients_mail_from_every_other_project(scene, net):
         await node.rooms.join("team")
     await eventually(lambda: _has_members(bea, 3))
     earlier = await delivered(bea, "ada", "secret earlier", ask=True)
+    await web.send("bea", "while it could", reply_to=earlier.id)
     await ada.projects.share("api", "bea", only=True)
     asked = await web.send("bea", "web asks")
-    await texts(bea, 1)
+    assert "will not see an answer" in asked.warning
+    await ada.send("bea", "the owner's secret", reply_to=earlier.id, ask=True)
+    await texts(bea, 3)
     await bea.send("ada", "secret reply", reply_to=asked.id)
-    await api.send("bea", "secret answer", ask=True)
+    answer = await api.send("bea", "secret answer", ask=True)
     job = await bea.jobs.offer("ada", "secret job", "secret scope")
     await delivered(bea, "ada:web", "secret addressed")
     in_room = await delivered(bea, "#team", "secret in a room")
@@ -116,8 +120,9 @@ async def test_only_keeps_a_clients_mail_from_every_other_project(scene, net):
         for attempt in (other.thread, other.status, other.save):
             with refused("unknown_message"):
                 await attempt(earlier.id)
-        with refused("unknown_message"):
-            await other.send("bea", "to have it quoted", reply_to=earlier.id)
+        for id in (earlier.id, answer.id):
+            with refused("unknown_message" if other is web else "other_project"):
+                await other.send("bea", "to have it quoted", reply_to=id)
         with refused("other_project"):
             await other.jobs.get(job.id)
         with refused("owner_only"):
@@ -230,3 +235,45 @@ async def test_a_project_is_its_repository_in_every_worktree_and_subfolder(net, 
     assert (name(other), name(other, " My-API ")) == ("my-api-2", "my-api")
     assert {name(each) for each in (tmp_path, tmp_path.parents[-1], None)} == {"common"}
     assert name(root.rename(tmp_path / "my-api")) == "my-api"
+    twins = [tmp_path / side / ("long" * 12) for side in "ab"]
+    for twin in twins:
+        twin.mkdir(parents=True)
+    assert len({projects.id_of(db, projects.spelt(name(twin))) for twin in twins}) == 2
+
+
+async def test_a_new_folder_of_the_same_name_does_not_inherit_a_clients_mail(net, tmp_path):
+    ada, _ = await net.friends("ada", "bea")
+    db, (acme, globex) = (
+        home_of(ada).db,
+        (tmp_path / client / "api" for client in ("acme", "globex")),
+    )
+    acme.mkdir(parents=True), globex.mkdir(parents=True)
+    first = projects.enter(db, None, acme)
+    await ada.projects.share("api", "bea", only=True)
+    acme.rmdir()
+    assert projects.enter(db, None, globex) != first
+
+
+async def test_the_owners_wait_takes_no_projects_mail_and_no_project_takes_its_answer(scene):
+    ada, api, web, _ = scene
+    asked = await ada.send("me:web", "How far are you?")
+    (mail,) = (await web.read()).messages
+    await web.send("me:api", "for api")
+    assert await ada.wait_reply(asked.id, timeout=0) is None
+    await web.reply(mail, "Nearly done.")
+    assert [each.text for each in (await api.read()).messages] == ["for api"]
+    answer = await ada.wait_reply(asked.id, timeout=0)
+    assert [each.text for each in await ada.thread(reference(answer))] == [
+        mail.text,
+        "Nearly done.",
+    ]
+
+
+async def test_a_friend_cannot_pass_for_the_owners_project_or_bury_a_question(net, monkeypatch):
+    monkeypatch.setattr(limits, "THREAD_MESSAGES", 4)
+    ada, me, cyd = await net.friends("ada", "me", "cyd")
+    for _ in range(5):
+        await delivered(me, "ada", "again", ask=True)
+    await delivered(cyd, "ada", "mine", ask=True)
+    owed = (await ada.questions()).waiting_on_us
+    assert [mail.sender for mail in owed] == ["friend"] * 3 + ["cyd"]

@@ -178,4 +178,4 @@ async def test_an_invitation_is_mail_and_earlier_messages_are_passed_on_in_the_o
     ]
     saved = [await dan.save(mail.id, tmp_path / "dans") for mail in passed]
     assert [path.read_text() for (path,) in saved] == ["ours", "hers"]
-    assert await texts(quin, 1) == ["I have passed on the last 2 of this room's messages to dan."]
+    assert await texts(quin, 1) == ["I have passed on 2 of this room's earlier messages to dan."]

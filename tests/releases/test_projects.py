@@ -1,6 +1,7 @@
 """Projects, threads and passed-on messages beside a release."""
 
 from support import eventually
+from support.evidence import value
 from support.nodes import befriend, reaches, texts
 
 
@@ -47,3 +48,16 @@ async def test_a_friend_is_told_of_a_shared_project_once_they_upgrade(released, 
         return (await bea.friends.get("ada")).projects
 
     assert await eventually(shared) == ("api",)
+
+
+async def test_mail_for_a_project_that_a_release_has_collected_finds_it(released, net):
+    old = await released.open("ada", net.relay.url)
+    bea = await net.open("bea")
+    await befriend(old, bea)
+    ada = await net.open("ada", project="api")
+    await ada.projects.share("api", "bea")
+    await net.close(ada)
+    await reaches(bea, await bea.send("ada:api", "for api"), "delivered")
+    ada = await net.open("ada")
+    await eventually(lambda: value(net.folder / "ada", "SELECT max(project) FROM messages"))
+    assert [mail.project for mail in (await ada.read()).messages] == ["api"]

@@ -91,7 +91,7 @@ async def test_a_codex_thread_gets_its_waker_after_a_failed_lock(net, monkeypatc
     monkeypatch.setattr(detect, "our_host", lambda _: SimpleNamespace(pid=1, cmdline=list))
     monkeypatch.setattr(detect, "is_headless", lambda _: False)
     monkeypatch.setattr(codex_queue, "ProcessLock", failing(codex_queue.ProcessLock, 1))
-    (threads := codex_queue.CodexThreads(home)).note("thread")
+    (threads := codex_queue.CodexThreads(home, project=0)).note("thread")
     loops = supervised(home.path, "codex", threads.run), home.changes.watch()
     async with background(*loops):
         await eventually(lambda: sessions.waker_of(home, "thread"))

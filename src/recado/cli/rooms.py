@@ -115,8 +115,7 @@ def _one(shown: Room) -> str:
 def _many(rooms: list[Room]) -> str:
     if not rooms:
         return "No rooms yet. Make one with `recado room create NAME`."
-    rows = [
-        (f"#{r.name}", r.state, r.owner, ", ".join(r.members), one_line(r.topic)) for r in rooms
-    ]
+    rows = [(f"#{r.name}", r.state, r.owner, ", ".join(r.members)) for r in rooms]
+    topics = (f"Topic of #{r.name}: {one_line(r.topic)}" for r in rooms if r.topic)
     steps = (_NEXT[r.state].format(r.name) for r in rooms if r.state in _NEXT)
-    return "\n".join([table([("ROOM", "STATE", "OWNER", "MEMBERS", "TOPIC"), *rows]), *steps])
+    return "\n".join([table([("ROOM", "STATE", "OWNER", "MEMBERS"), *rows]), *topics, *steps])

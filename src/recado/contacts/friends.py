@@ -1,6 +1,6 @@
 """The operations on friends and friend requests."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -20,22 +20,25 @@ from recado.store.requests import RequestRow
 from recado.util.sqlite import Database
 
 
+class Bounds(Protocol):
+    """What these operations ask of a role."""
+
+    is_owner: bool
+
+    def check_send(self, conversation: int) -> None: ...  # a request's note is a message too
+
+    def may_hear(self, peer: int) -> bool: ...
+
+    def barred(self) -> list[int]: ...
+
+
 class Friends:
     """`node.friends`. A friend is named by local name, quote or address, in any letter case."""
 
-    def __init__(
-        self,
-        home: Home,
-        *,
-        may_accept: bool,
-        check_send: Callable[[int], None],
-        barred: Callable[[], list[int]],
-    ) -> None:
+    def __init__(self, home: Home, role: Bounds) -> None:
         self._home = home
         self._db = home.db
-        self._may_accept = may_accept
-        self._check_send = check_send  # a request's note is a message too
-        self._barred = barred
+        self._role = role
 
     async def add(self, target: str, *, name: str | None = None, note: str = "") -> Friend:
         """Ask someone by quote, address or invite link. If they have asked, the owner accepts."""
@@ -44,9 +47,9 @@ class Friends:
             target,
             name,
             note,
-            may_accept=self._may_accept,
-            may_use_nostr=self._may_accept,
-            on_asked=self._check_send,
+            may_accept=self._role.is_owner,
+            may_use_nostr=self._role.is_owner,
+            on_asked=self._role.check_send,
         )
         return self._present(peer)
 
@@ -161,7 +164,9 @@ class Friends:
 
     def _present(self, peer: int) -> Friend:
         shown = present(self._db, peer)
-        return replace(shown, held=0) if shown.held and peer in self._barred() else shown
+        if shown.projects and not self._role.may_hear(peer):  # their names are the friend's words
+            shown = replace(shown, projects=())
+        return replace(shown, held=0) if shown.held and peer in self._role.barred() else shown
 
     def _end(self, person: Person) -> None:
         if person.state != Friendship.REMOVED:

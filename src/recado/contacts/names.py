@@ -78,7 +78,8 @@ def tidied(theirs: str, most: int = _SUGGESTED_CHARS) -> str:
     """Someone else's choice of name, cut down to what is safe to show anywhere."""
     # Without outer underscores, or else Markdown's _bea_ could be taken from bea.
     stem = _letters(_dashed(theirs))[:most].strip("-._")
-    return stem if stem and not as_quote(stem) else "friend"
+    is_ours = key_of(stem) == "me"  # as in me:PROJECT
+    return stem if stem and not is_ours and not as_quote(stem) else "friend"
 
 
 def nearest(theirs: str, is_free: Callable[[str], bool], most: int = _SUGGESTED_CHARS) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from recado import limits
+from recado.contacts import resolve
 from recado.errors import RecadoError
 from recado.files import encryption, pieces, receiving, saving, uploads
 from recado.files.names import folded
@@ -60,7 +61,8 @@ async def encrypted(
         raise RecadoError("too_many_files", message, "Attach the folder that holds them.")
     sources = [await asyncio.to_thread(_source, role, path, to) for path in paths]
     size = sum(source.size for source in sources)
-    pieces.check_size(home.db, size)
+    if not resolve.own_conversation(home.db, to):  # to which nothing travels
+        pieces.check_size(home.db, size)
     advance = _counter(progress, "Encrypting", size)
     files: list[Attachment] = []
     try:

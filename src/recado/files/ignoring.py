@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from recado.errors import RecadoError
 from recado.files import git_index
 
 GIT = ".git"
@@ -14,6 +15,10 @@ GIT = ".git"
 # pathspec lets a pattern match all that is below a folder too, where git matches each entry by
 # itself. Ending both pattern and path with a name that no file can have makes it do as git does.
 _END = "/\0"
+# A star with another after it in the same name can take its first fit, and never needs to go back.
+# Otherwise a rule of many stars, which may have come in a friend's folder, takes exponential time.
+_INNER_STAR = re.compile(r"\[\^/\]\*((?:\[\^/\](?!\*)|\\.|[^/\\])*?)(?=\[\^/\]\*)", re.DOTALL)
+_DOUBLE_STARS = 3
 
 
 class _Pattern(NamedTuple):
@@ -109,11 +114,16 @@ class Rules:
 def _compile(glob: str, folds_case: bool) -> re.Pattern[str] | None:
     from pathspec import GitIgnoreSpec  # slow to load, and seldom needed
 
+    if glob.count("**") > _DOUBLE_STARS:
+        message = (
+            f"A .gitignore has a rule with more than {_DOUBLE_STARS} of `**`, which is too slow."
+        )
+        raise RecadoError("bad_folder", message, "Nothing was sent. Make that rule simpler.")
     with suppress(ValueError, re.error):
         for pattern in GitIgnoreSpec.from_lines([glob]).patterns:
             if pattern.regex:
                 flags = re.DOTALL | (re.IGNORECASE if folds_case else 0)
-                return re.compile(pattern.regex.pattern, flags)
+                return re.compile(_INNER_STAR.sub(r"(?>[^/]*?\1)", pattern.regex.pattern), flags)
     return None
 
 

@@ -22,7 +22,7 @@ from recado.util.text import check_text
 # These two keep each step of indexing short, and its memory small.
 _INDEXED_ROWS = 500
 _INDEXED_BYTES = 4 * limits.MIB
-_WITH_ORIGIN = re.compile(r"([0-9a-f]{32}):([^:]+):(.*)")
+_WITH_ORIGIN = re.compile(r"([0-9a-f]{32}):(.+):([^:]*)")
 
 
 class History:

@@ -111,10 +111,10 @@ class Inbox:
         return Page(taken.messages, remaining, held, self._elsewhere(selection)), taken
 
     def may_take(self, rows: list[int], *, is_any_inbox: bool = False) -> set[int]:
-        """Those of these that are in an inbox which we read, or which we could ask for."""
-        selection = self._role.selection()
+        """Those of these that we may see, and that are for the project which we write as."""
+        inboxes = None if is_any_inbox else (projects.COMMON, self._role.project)
         return stored.selected_among(
-            self._db, rows, selection._replace(inboxes=None) if is_any_inbox else selection
+            self._db, rows, self._role.selection()._replace(inboxes=inboxes)
         )
 
     def take_rows(self, rows: list[int], fits: Fits | None) -> Taken:

@@ -67,20 +67,25 @@ def load_intact(home: Home, rows: Sequence[int], status: Status | None = None) -
             encrypted=not row.gateway,
             project=name_of(project) if project else None,
             asks=summary.asks,
-            quoted=_first_line(home, speaker, summary.reply_to, confined) if is_reply else None,
-            passed_on=summary.passed_on,
+            quoted=_first_line(home, speaker, summary.reply_to, confined, project)
+            if is_reply
+            else None,
+            passed_on=summary.passed_on if speaker.room else None,
         )
         found.append(mail)
     return found
 
 
 def _first_line(
-    home: Home, replier: Speaker, id: bytes | None, confined: dict[int, int]
+    home: Home, replier: Speaker, id: bytes | None, confined: dict[int, int], project: int | None
 ) -> str | None:
     """That of the message which a reply answers, unless a reader of the reply may not see it."""
     db = home.db
     parent = history.parent(db, conversations.get(db, replier.conversation), id or b"")
-    if parent is None or parent.is_held or (parent.peer in confined and parent.peer != replier.id):
+    if parent is None or parent.is_held:
+        return None
+    # Only a reply in that friend's own conversation and project is hidden wherever its parent is.
+    if parent.peer in confined and (parent.peer, confined[parent.peer]) != (replier.id, project):
         return None
     for message in messages.load_intact(db, [parent.n]):
         if (kind := home.registry.kinds.get(message.kind)) and kind.is_mail:

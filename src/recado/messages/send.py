@@ -19,6 +19,7 @@ from recado.protocol.wire import Secret
 from recado.store import conversations, history, outbox, peers
 from recado.store import messages as stored
 from recado.store.conversations import Conversation
+from recado.store.history import Parent
 from recado.store.home import Home
 from recado.store.profile import our_name
 from recado.store.projects import COMMON
@@ -81,12 +82,17 @@ class MessageSender:
         if conversation.own_project == self._role.project:
             message = f"{conversation.name} is the project that you are writing from."
             raise RecadoError("own_project", message, "Write to another of the owner's projects.")
+        # With no project, an agent could not tell its own message there from the owner's.
+        if self._role.project == COMMON and conversation.id in self._role.barred():
+            self._role.check_hear(conversation.id)
         self._role.check_send(conversation.id)
         return conversation
 
     def warning(self, message: OutgoingMessage) -> str | None:
         """What its writer should know of a message that was queued, if anything."""
         db, content = self._db, message.content
+        if (barred := self._role.barred()) and resolve.conversation(db, message.to).id in barred:
+            return "The owner keeps their mail to another project, so you will not see an answer."
         if not (
             content.project or (pasted.is_room(message.to) and pasted.has_mention(content.text))
         ):
@@ -129,8 +135,12 @@ class MessageSender:
             gateway.check_text(self._home, conversation.id, content.text)
         if content.reply_to:
             parent = history.parent(self._db, conversation, content.reply_to)
-            if parent is None or (not parent.is_outgoing and parent.peer in self._role.barred()):
+            if parent is None or self._is_confined_elsewhere(parent):
                 raise unknown_message(content.reply_to.hex())
+
+    def _is_confined_elsewhere(self, parent: Parent) -> bool:
+        is_barred = parent.peer in self._role.barred()
+        return is_barred and not history.is_visible(self._db, parent.n, self._role.hidden())
 
     def _enqueue(self, conversation: Conversation, messages: list[OutgoingMessage]) -> None:
         db, items, project = self._db, [message.item for message in messages], self._role.project

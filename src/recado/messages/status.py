@@ -9,11 +9,14 @@ from recado.store import channels, conversations, history, outbox
 from recado.store.conversations import Conversation
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
+from recado.store.projects import OWN
 from recado.util.sqlite import Database
 
 
 def status_of(home: Home, n: int) -> Sent:
     db, mail = home.db, load_one(home, n)
+    if mail.to.startswith(OWN) and mail.status == "delivered":
+        return Sent(mail.id, mail.status, "It is in that project's inbox.")
     if mail.direction == "in":
         return Sent(mail.id, mail.status)
     id = bytes.fromhex(mail.id)

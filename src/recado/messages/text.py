@@ -15,7 +15,7 @@ from recado.protocol import wire
 from recado.protocol.batch import Name
 from recado.results import File
 from recado.store import conversations, history, messages
-from recado.store.arrivals import Arrivals, well_formed
+from recado.store.arrivals import Arrivals, refuse, well_formed
 from recado.store.history import MessageSummary
 from recado.store.home import Home
 from recado.store.projects import COMMON
@@ -108,6 +108,9 @@ def _summarize(body: bytes) -> MessageSummary:
 
 def _on_text(home: Home, peer: int, arrivals: Arrivals) -> None:
     readable = well_formed(home.db, arrivals, Text)
+    if forged := [n for n, _, content in readable if content.is_invitation]:
+        refuse(home.db, forged)
+        readable = [each for each in readable if not each[2].is_invitation]
     admitted = []
     for n, item, content in readable:
         is_for_us = False

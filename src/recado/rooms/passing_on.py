@@ -77,7 +77,7 @@ def send(home: Home, room_id: int, friend: Endpoint, items: list[Item]) -> None:
         if not shows_marks:
             content.text = f"[Passed on. {content.passed_on} wrote this earlier.]\n{content.text}"
         outbox.enqueue(db, member.id, [replace(item, body=wire.encode(content))])
-    notice = f"I have passed on the last {len(items)} of this room's messages to {member.name}."
+    notice = f"I have passed on {len(items)} of this room's earlier messages to {member.name}."
     MessageSender(home, Role(home)).queue(
         compose(conversations.get(db, room_id).name, notice, None)
     )

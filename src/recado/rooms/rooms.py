@@ -201,6 +201,14 @@ class Rooms:
         return bool(invitees)
 
 
+def count_held_invitations(db: Database, role: Role) -> int:
+    """Those that wait for the owner's review, and not those of a friend of another project."""
+    inviters = [
+        _inviter(db, each).id for each in Membership.all(db) if each.state == Standing.INVITED
+    ]
+    return sum(not role.may_hear(peer) and peer not in role.barred() for peer in inviters)
+
+
 def member_named(db: Database, room: str, typed: str) -> tuple[str, str]:
     """The name and the quote of the member whom typed text means, for the owner to confirm."""
     name, member = _member(db, Membership.get(db, resolve.room(db, room).id), typed)

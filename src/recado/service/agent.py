@@ -14,11 +14,11 @@ from recado.market.drafts import Draft
 from recado.market.job_store import JobRow
 from recado.messages.inbox import Taken
 from recado.policy import holds, turn_limit
-from recado.policy.pending import waiting_for_owner
 from recado.policy.roles import AgentRole
 from recado.protocol import pasted
 from recado.protocol.address import address_of, parse_target
 from recado.results import Friend, FriendRequest, Invite, Job, Listing, Mail, Room
+from recado.rooms.rooms import count_held_invitations
 from recado.service.base import Exchange, Service
 from recado.service.operations import OPERATIONS, Effect, effects_of, is_open_to_agents
 from recado.service.runtime import Runtime
@@ -84,8 +84,7 @@ class AgentService(Service):
 
     async def count_held_invitations(self) -> int:
         """The invitations to rooms that wait for the owner, and that we may not see."""
-        shown = sum(room.state == "invited" for room in await self.rooms.all())
-        return max(len(waiting_for_owner(self._db).room_invitations) - shown, 0)
+        return count_held_invitations(self._db, self._runtime.role)
 
     def questions_notice(self) -> str | None:
         return wake_ups.questions_line(self._runtime.history.open_questions())

@@ -67,9 +67,7 @@ class Runtime:
     def __init__(self, home: Home, role: Role) -> None:
         self.home = home
         self.role = role
-        self.friends = Friends(
-            home, may_accept=role.is_owner, check_send=role.check_send, barred=role.barred
-        )
+        self.friends = Friends(home, role)
         self.sender = MessageSender(home, role)
         self.inbox = Inbox(home, role)
         self.history = History(home, role)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
+from recado import limits
 from recado.protocol.wire import Secret
 from recado.results import Call, File, Status
 from recado.store.conversations import Conversation
@@ -23,7 +24,8 @@ _STATUS = f"""CASE
 _IS_BETWEEN_OWN = "peer IN (SELECT id FROM peers WHERE own_project IS NOT NULL)"
 _IS_COPY = "outgoing AND peer IN (SELECT id FROM peers WHERE hall != id)"  # of a room's message
 _UNTHREADED = """project IS NULL AND kind = 'text'
-    AND (instr(body, x'a87265706c795f746f') OR instr(body, x'a461736b73'))"""  # as in its index
+    AND (instr(body, x'a87265706c795f746f') OR instr(body, x'a461736b73')
+        OR instr(body, x'a770726f6a656374'))"""  # as in its index
 _JOINED = "messages CROSS JOIN peers ON peers.id = peer CROSS JOIN channels ON channels.id = peer"
 
 
@@ -178,9 +180,14 @@ def place(db: Database, n: int, project: int, thread: bytes | None) -> None:
 
 
 def merge_thread(db: Database, conversation: Conversation, id: bytes, thread: bytes) -> None:
-    """Move the replies to a message, which came before it, to the thread that it is in."""
-    sql = f"UPDATE messages SET thread = ? WHERE thread = ? AND {_may_be_threaded_in(conversation)}"
-    db.run(sql, thread, id)
+    """Move the replies to a message, which came before it, to the thread that it is in.
+
+    Too many stay apart, or a chain that is sent backwards would be moved again for each link.
+    """
+    sql = f"SELECT n FROM messages WHERE thread = ? AND {_may_be_threaded_in(conversation)} LIMIT ?"
+    rows = db.run(sql, id, limits.EARLY_REPLIES + 1)
+    if len(rows) <= limits.EARLY_REPLIES:
+        db.run_many("UPDATE messages SET thread = ? WHERE n = ?", [(thread, n) for (n,) in rows])
 
 
 def is_answered(db: Database, conversation: Conversation, id: bytes, asker: int) -> bool:
@@ -254,7 +261,7 @@ def _is_not(hidden: Hidden | None) -> str:
     theirs = f"kind IN ({_listed(hidden.kinds)}) AND peer IN ({_listed(hidden.senders)})"
     shown = f"NOT {_IS_HELD} AND (outgoing OR NOT ({theirs}))"
     if hidden.barred:
-        is_own = f"outgoing AND project IS {hidden.project}"
+        is_own = f"outgoing AND project IS {hidden.project}" if hidden.project else "0"
         shown += f" AND (peer NOT IN ({_listed(hidden.barred)}) OR {is_own})"
     return shown
 

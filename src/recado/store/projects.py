@@ -39,6 +39,9 @@ class Selection(NamedTuple):
             own = f"SELECT id FROM peers WHERE own_project = {self.agent_of}"
             parts.append(f"messages.peer NOT IN ({own})")
             parts.append(f"messages.peer NOT IN ({_listed(barred(db, self.agent_of))})")
+        if self.agent_of:  # what another project has written to no project answers the owner
+            own = "SELECT id FROM peers WHERE own_project IS NOT NULL"
+            parts.append(f"(messages.project OR messages.peer NOT IN ({own}))")
         if self.conversation is not None:
             talk = "(SELECT coalesce(hall, id) FROM peers WHERE id = messages.peer)"
             parts.append(f"{talk} = {self.conversation}")
@@ -52,7 +55,7 @@ def name_from_environment() -> str | None:
 def spelt(typed: str) -> str:
     """A project's name in its one spelling, which is safe to show anywhere. It may be empty."""
     words = re.findall(r"[\w.]+", unicodedata.normalize("NFKC", typed[:200]).casefold())
-    return "-".join(words)[: limits.NAME_CHARS - 4].strip("-._")
+    return "-".join(words)[: limits.NAME_CHARS].strip("-._")
 
 
 def enter(db: Database, name: str | None, folder: Path | None) -> int:
@@ -126,11 +129,16 @@ def _of_folder(db: Database, root: Path) -> int:
     known = "SELECT id FROM projects WHERE folder = ?"
     if id := db.value(known, folder):
         return int(id)
-    stem = spelt(root.name.removesuffix(".git")) or "project"
+    stem = spelt(spelt(root.name.removesuffix(".git"))[: limits.NAME_CHARS - 4]) or "project"
     with db.transaction():
-        taken = {each.name: each.folder for each in every(db) if each.folder}
-        # A project whose folder is gone has moved here, with its mail.
-        taken = {name: at for name, at in taken.items() if os.path.exists(at)}  # noqa: PTH110
+        # One whose folder is gone has moved here, with its mail. But this may as well be another
+        # client's folder of the same name, so one that confines a friend is never taken over.
+        confining = set(confined(db).values())
+        taken = {
+            each.name
+            for each in every(db)
+            if each.id in confining or (each.folder and os.path.exists(each.folder))  # noqa: PTH110
+        }
         numbered = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
         name = next(each for each in numbered if each not in taken and each != COMMON_NAME)
         if not db.value(known, folder):  # another process may have been quicker

@@ -10,6 +10,8 @@ US = 0  # as an asker
 _OPEN = """FROM questions CROSS JOIN messages USING (n)
            WHERE n NOT IN (SELECT n FROM damaged)
            AND (talk = 0 OR (SELECT state FROM peers WHERE peers.id = talk) != 'removed')"""
+# Each asker's oldest first, so that one who floods hides nobody else's.
+_FAIRLY = "ORDER BY row_number() OVER (PARTITION BY talk, asker ORDER BY n), n"
 
 
 class OpenQuestions(NamedTuple):
@@ -43,10 +45,10 @@ def open_for(db: Database, selection: Selection, limit: int) -> OpenQuestions:
     visible = "1"
     if (agent := selection.agent_of) is not None:
         barred = ", ".join(map(str, projects.barred(db, agent)))
-        ours += f" AND (peer NOT IN ({barred}) OR project = {agent})"
+        ours += f" AND (peer NOT IN ({barred}) OR project = nullif({agent}, 0))"
         visible = "n NOT IN (SELECT n FROM held)"
     found = (
-        db.run(f"SELECT n {_OPEN} AND {visible} AND ({condition}) ORDER BY n LIMIT ?", limit)
+        db.run(f"SELECT n {_OPEN} AND {visible} AND ({condition}) {_FAIRLY} LIMIT ?", limit)
         for condition in (on_us, f"{ours} OR peer IN ({own})")
     )
-    return OpenQuestions(*([n for (n,) in rows] for rows in found))
+    return OpenQuestions(*(sorted(n for (n,) in rows) for rows in found))

@@ -35,7 +35,7 @@ def friend_tools(agent: AgentService) -> list[Tool]:
             f"fingerprint: {spaced(me.fingerprint)}\nproject: {me.project or 'none'}"
         )
         return result(
-            fields_of(me),
+            fields_of(me, project=me.project),
             text,
             f"Nobody can add you yet. {problem}" if problem else None,
             agent.questions_notice(),
@@ -119,6 +119,7 @@ def friend_tools(agent: AgentService) -> list[Tool]:
                 ]
             ),
             f"{framing.STRANGERS} accept_friend puts one to the owner." if asking else None,
+            framing.PROJECT_NAMES if any(each["projects"] for each in fields["friends"]) else None,
             f"There are more: call again with offset {following}." if following else None,
             offline(problem),
         )
@@ -161,4 +162,6 @@ def friend_tools(agent: AgentService) -> list[Tool]:
 
 def _about(friend: Friend, notice: str) -> CallToolResult:
     entry = framing.friend(friend)
-    return result(entry.fields, entry.text, notice)
+    return result(
+        entry.fields, entry.text, notice, framing.PROJECT_NAMES if friend.projects else None
+    )

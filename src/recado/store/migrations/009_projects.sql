@@ -49,9 +49,10 @@ ALTER TABLE messages ADD COLUMN project INTEGER;
 -- For a reply: the id of the message that began its thread.
 ALTER TABLE messages ADD COLUMN thread BLOB;
 CREATE INDEX threads ON messages (thread) WHERE thread IS NOT NULL;
--- Replies and questions that an earlier release has stored, by their keys `reply_to` and `asks`.
+-- Texts that an earlier release has stored, and that have the key `reply_to`, `asks` or `project`.
 CREATE INDEX unthreaded ON messages (n) WHERE project IS NULL AND kind = 'text'
-    AND (instr(body, x'a87265706c795f746f') OR instr(body, x'a461736b73'));
+    AND (instr(body, x'a87265706c795f746f') OR instr(body, x'a461736b73')
+        OR instr(body, x'a770726f6a656374'));
 CREATE INDEX project_lists ON messages (peer) WHERE kind = 'projects' AND NOT outgoing;
 
 -- Questions that have no reply. `talk` is 0 between our own projects, and `asker` is 0 for ours.
