@@ -27,6 +27,7 @@ ALLOWED = {
     "faults/killing.py": 3,  # when to kill, how long to stay dead, and one polling interval
     "relay/test_abuse.py": 1,  # how long a flood lasts
     "support/bad_nostr.py": 3,  # a distant relay's handshake and frames, and the pace of a flood
+    "support/slow_link.py": 1,  # the time that bytes take to cross it
     # Real hosts drop keys that come sooner than a person's, by timers that show nowhere.
     "support/tmux.py": 1,
     # Nor do they show when they have taken in the tools of an MCP server that has just started.
