@@ -19,6 +19,7 @@ TOOL_RESULT_BYTES = 10_000  # of UTF-8; Codex cuts a tool's output at about 12,0
 TOOL_CALL = 50  # of a whole call; the MCP SDKs give up at 60, by default even with progress
 PATIENT_TOOL_CALL = 110  # in hosts known to allow it; Claude Code backgrounds a call at 120
 TOOL_PROGRESS = 2  # between reports that a call is still at work
+HOST_INPUT_BYTES = 64 * MIB  # of an MCP request or a hook's event, which may quote a tool's images
 
 # Files and rooms
 FILE_BYTES = 1024 * MIB  # it is copied into the home, and again to the relay
@@ -158,6 +159,8 @@ LEASE = 3  # so that a dead or suspended delivery worker is replaced within 5
 POLL = 0.025  # between looks at what other processes wrote; mail needs two, within 0.1
 LOCK_WAIT = 15  # for another process's transaction
 CONNECT_TIMEOUT = 5  # a command waits this long for a relay that does not answer
+CA_FILE_BYTES = 2 * MIB  # ten times a system's whole bundle; the home keeps a copy
+CLOCK_DRIFT = 30  # from a relay's, past which `doctor` objects; a call by command lasts a minute
 CALL_TIMEOUT = 60  # lets a full envelope through a slow uplink
 HEARTBEAT = 15  # a silent connection is dropped after one and a half of these
 RETRY_CEILING = 15  # of the back-off; with the heartbeat, a silent link is replaced within 45

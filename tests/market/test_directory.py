@@ -50,7 +50,7 @@ async def test_an_altered_withdrawn_or_expired_listing_is_not_found(net):
     copy = home_of(ada).db.value(
         "SELECT signed FROM listings WHERE id = ?", bytes.fromhex(withdrawn.id)
     )
-    async with Relays() as relays:
+    async with Relays(lambda: None) as relays:
         link = await relays.link(net.relay.url)
         with pytest.raises(RecadoError):
             await link.withdraw(bytes.fromhex(withdrawn.id), bytes(64))

@@ -203,7 +203,7 @@ async def test_a_client_follows_no_redirect(net):
     async def elsewhere(_):
         raise web.HTTPFound(net.relay.url + frames.PATH)
 
-    async with RawTestServer(elsewhere) as server, Relays() as relays:
+    async with RawTestServer(elsewhere) as server, Relays(lambda: None) as relays:
         with refused("relay_unreachable", "302"):
             await relays.link(f"http://127.0.0.1:{server.port}")
 

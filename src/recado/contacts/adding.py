@@ -16,7 +16,7 @@ from recado.protocol.link_marks import LinkState
 from recado.store import channels
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
 from recado.store.requests import RequestRow
 from recado.transport.nostr import candidates
 from recado.transport.relay import Relays
@@ -62,7 +62,7 @@ async def add(
         for earlier in RequestRow.remembered(db):
             if requests.present(earlier).quote == target.quote:
                 raise _owners_decision(earlier)
-    async with Relays() as relays:
+    async with Relays(ca_of(db)) as relays:
         found = await look_up(relays, target, us, pinned)
         if read_card(found.card).nostr and not (may_use_nostr or profile.nostr):
             raise _needs_owner()

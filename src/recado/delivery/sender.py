@@ -44,7 +44,7 @@ class Sender:
         self._lease = lease
         self._relays = relays
         self._visits = visits
-        self._direct = DirectSender(home, lease, relays.http)
+        self._direct = DirectSender(home, lease, relays.direct)
         self._under_way: set[int] = set()
         self._attempts = asyncio.TaskGroup()
 
@@ -119,7 +119,7 @@ class Sender:
         home = self._home
         if endpoint.gateway:
             gateway = home.registry.gateways[endpoint.gateway]
-            await gateway.deliver(home, endpoint.id, self._lease, self._relays.http)
+            await gateway.deliver(home, endpoint.id, self._lease, self._relays.direct)
         # Only once our mailbox is empty, since their answer may be waiting there.
         elif seal.is_overdue(endpoint) and self._visits.is_up_to_date:
             with self._lease.write():

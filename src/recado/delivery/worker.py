@@ -14,6 +14,7 @@ from recado.errors import StorageError
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.leases import DELIVERY, Lease, LeaseLost
+from recado.store.profile import ca_of
 from recado.transport.relay import Relays
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ async def run_when_leader(home: Home) -> None:
 
 
 async def _work(home: Home, lease: Lease) -> None:
-    async with Relays() as relays, asyncio.TaskGroup() as tasks:
+    async with Relays(ca_of(home.db)) as relays, asyncio.TaskGroup() as tasks:
         visits = Visits(home, lease, relays)
         tasks.create_task(_renew(home, lease))
         tasks.create_task(direct_receiver.run(home, lease))

@@ -26,7 +26,7 @@ from recado.store import direct_addresses, key_values, sync_requests
 from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
 from recado.transport.direct import Place, Unreachable, usual_ports
 from recado.transport.relay import Relays
 from recado.util.http_server import serving
@@ -57,7 +57,7 @@ async def host(
     The code works at our mailbox's relays, on this machine, and wherever `listen` or `at` serves.
     """
     async with AsyncExitStack() as stack:
-        relays = await stack.enter_async_context(Relays())
+        relays = await stack.enter_async_context(Relays(ca_of(home.db)))
         await _serve(stack, home, at)
         code, exchange, offered = await _open(home, relays)
         stack.callback(LocalRendezvous(home, code.slot).clear)
@@ -79,7 +79,7 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
     """Use another owner's code, and wait for their approval."""
     typed, relay, nostr = parse_code_place(typed)
     code = pairing.parse_code(typed)
-    async with Relays() as relays:
+    async with Relays(ca_of(home.db)) as relays:
         remote = _remote(home, relays, code.slot, relay, nostr)
         is_placed = relay is not None or nostr is not None
         meeting, opening = await _find(relays, code, at, remote, is_placed=is_placed)
@@ -186,7 +186,7 @@ async def _find(
     places = [Place(name, each) for each in ([port] if port else usual_ports())]
     meeting: Rendezvous | None = None
     if at or not is_placed:
-        meeting = await rendezvous.search(relays.http, places, code.slot)
+        meeting = await rendezvous.search(relays.direct, places, code.slot)
     if meeting is None and not at:
         meeting = remote
     if meeting is None or not (opening := await meeting.read_step(OPENING)):

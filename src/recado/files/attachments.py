@@ -21,7 +21,7 @@ from recado.messages.text import Attachment
 from recado.policy.roles import Role
 from recado.store.home import Home
 from recado.store.pieces import PIECE
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
 from recado.store.registry import Kind, Registry
 from recado.transport.relay import Relays
 from recado.util.paths import AnyPath
@@ -110,7 +110,7 @@ async def save(
     fetched, checked = _counter(progress, "Fetching", total), _counter(progress, "Checking", total)
     with tempfile.TemporaryDirectory(dir=encryption.folder(home.path)) as temp_dir:
         drafts = [(Path(temp_dir, str(n)), file) for n, file in enumerate(files)]
-        async with Relays() as relays:
+        async with Relays(ca_of(home.db)) as relays:
             for draft, file in drafts:
                 if sender:
                     await receiving.receive(home, relays, sender, file, draft, fetched, checked)

@@ -74,7 +74,7 @@ async def _from_listener(
     while places and offset < file.sealed:
         try:
             asked = FILE_REQUEST.pack(file.id, offset)
-            chunk = await direct.deposit(relays.http, places[0], address.our_key, None, asked)
+            chunk = await direct.deposit(relays.direct, places[0], address.our_key, None, asked)
         except RelayError as error:
             if error.code == "rate_limited":
                 await asyncio.sleep(max(error.retry_after, 1))

@@ -19,7 +19,7 @@ from recado.results import Listing, moment
 from recado.store import sync_requests
 from recado.store.home import Home
 from recado.store.peers import Person
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
 from recado.transport.relay import Relays
 from recado.util.sqlite import Database
 from recado.util.text import check_text
@@ -57,7 +57,7 @@ class Directory:
         body = wire.encode(new)
         signed = me.sign(listing.LISTED, body) + body
         await sync_requests.sync_now(self._home)  # the relay lists only those who have a mailbox
-        async with Relays() as relays:
+        async with Relays(ca_of(self._db)) as relays:
             await (await relays.link(relay)).advertise(signed)
         drafts.discard(self._home, drafts.Draft(title, typed, about, wanted).id)
         return self._remember([signed])[0]
@@ -79,7 +79,7 @@ class Directory:
             typed.encode(errors="replace").decode() for typed in [words, *_each(skills)]
         )
         skills = [skill[:200] for skill in skills[: limits.SKILLS]]
-        async with Relays() as relays:
+        async with Relays(ca_of(self._db)) as relays:
             link = await relays.link(url)
             found = await link.search(words[: limits.SEARCH_CHARS], skills, wanted, max(offset, 0))
         return self._remember(found)
@@ -98,7 +98,7 @@ class Directory:
             raise RecadoError("unknown_listing", message, "See `recado directory list`.")
         key = bytes.fromhex(digits)
         relay = listing.read(self._db.value("SELECT signed FROM listings WHERE id = ?", key)).relay
-        async with Relays() as relays:
+        async with Relays(ca_of(self._db)) as relays:
             signature = Profile.of(self._db).identity.sign(listing.WITHDRAWN, key)
             await (await relays.link(relay)).withdraw(key, signature)
         self._db.run("DELETE FROM listings WHERE id = ?", key)

@@ -22,7 +22,7 @@ from recado.protocol.batch import Item
 from recado.store import conversations, history, messages, outbox
 from recado.store.home import Home
 from recado.store.peers import Endpoint, RoomMember
-from recado.store.profile import our_name
+from recado.store.profile import ca_of, our_name
 from recado.transport.relay import Relays
 from recado.util.sqlite import Database
 
@@ -33,7 +33,7 @@ async def prepare(home: Home, role: Role, room_id: int, count: int) -> list[Item
     """The room's last messages that the role may see, each marked with its writer's name."""
     db, items = home.db, []
     rows = history.latest(db, [TEXT], role.hidden(), conversations.get(db, room_id), None, count, 0)
-    async with Relays() as relays:
+    async with Relays(ca_of(db)) as relays:
         for n in reversed(rows):
             for message in messages.load_intact(db, [n]):
                 said = text.decode(message.body)

@@ -16,7 +16,8 @@ from recado.store import nostr, outbox
 from recado.store.home import Home
 from recado.store.paths import was_used
 from recado.store.peers import Endpoint, Friendship, Person
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
+from recado.transport.http import CaSource
 from recado.transport.nostr import candidates, probing
 from recado.transport.relay import Relays
 
@@ -71,11 +72,14 @@ async def on_nostr(path: Path, settings: Settings) -> Settings:
     ours = profile.identity.card.nostr_relays if profile else ()
     for url in offered:
         require_tls(url, allow_http=_allows_http(profile, settings))
+    ca = _ca(path)
     present = [url for url in ours if url in offered or not candidates.are_named()]
-    chosen = [url for url, problem in (await probing.probe(present)).items() if not problem]
+    chosen = [url for url, problem in (await probing.probe(present, ca)).items() if not problem]
     if (wanted := limits.NOSTR_RELAYS - len(chosen)) > 0:
         try:
-            chosen += await probing.choose([url for url in offered if url not in chosen], wanted)
+            chosen += await probing.choose(
+                [url for url in offered if url not in chosen], wanted, ca
+            )
         except RelayError:
             if not chosen:
                 raise
@@ -97,7 +101,7 @@ async def where_link_is(path: Path, link: Target, settings: Settings) -> Setting
     profile = _profile(path)
     for url in link.nostr or [link.relay or ""]:
         require_tls(url, allow_http=_allows_http(profile, settings))
-    async with Relays() as relays:
+    async with Relays(_ca(path)) as relays:
         found = await adding.look_up(
             relays, link, profile.identity.fingerprint if profile else None
         )
@@ -134,6 +138,14 @@ def _profile(path: Path) -> Profile | None:
         return None
     with closing(open_home(path, None)) as home:
         return Profile.of(home.db)
+
+
+def _ca(path: Path) -> CaSource:
+    if not was_used(path):
+        return lambda: None
+    with closing(open_home(path, None)) as home:
+        remembered = ca_of(home.db)()
+    return lambda: remembered
 
 
 def _allows_http(profile: Profile | None, settings: Settings) -> bool:

@@ -12,6 +12,7 @@ LISTENER = "listener"  # the lock of that process
 NOSTR_SECRET = "nostr_secret"  # that the keys of our mailbox on Nostr come from
 NOSTR_INBOX = "nostr_inbox"  # also in the card, unless a process of the first release made that
 LEFT_NOSTR = "left_nostr"  # relays that have yet to be given the card that says where we went
+CA = "ca"  # the certificates of `--ca-file`, as PEM
 ANNOUNCED = "announced"  # a hash of what friends were last told of our card
 
 

@@ -1,6 +1,7 @@
 """Our own identity as it is stored: its name, its keys and its standing at its relay."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from recado.errors import Malformed, RecadoError
 from recado.protocol.address import address_of
@@ -106,6 +107,11 @@ def rotated_at(db: Database) -> float:
 
 def our_name(db: Database) -> str:
     return str(db.value("SELECT name FROM profile"))
+
+
+def ca_of(db: Database) -> Callable[[], str | None]:
+    """Give what `Relays` asks for the certificates of `--ca-file`."""
+    return partial(key_values.get, db, key_values.CA)
 
 
 def strip_for_backup(db: Database, now: float) -> None:

@@ -5,7 +5,6 @@ import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Self, TypeVar, cast
 
 import aiohttp
@@ -14,6 +13,7 @@ import msgspec
 from recado import limits
 from recado.errors import Malformed, RelayError
 from recado.protocol import frames, wire
+from recado.transport.http import CaSource, RelayHttp, direct_session
 from recado.transport.nostr.pool import NostrPool
 from recado.transport.relay_errors import connecting, refusal, unintelligible, unreachable
 
@@ -193,16 +193,16 @@ class RelayLink:
 
 
 class Relays:
-    """At most one link to each relay, made when it is first needed. `nostr` has Nostr's."""
+    """At most one link to each relay, made when it is first needed.
 
-    def __init__(self) -> None:
+    `nostr` has the links to Nostr's relays, and `direct` is the session for friends' listeners.
+    """
+
+    def __init__(self, ca: CaSource) -> None:
         self._links: dict[str, RelayLink] = {}
         self._dialling: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self.http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=[_refuse_redirects],
-        )
+        self.http = RelayHttp(ca)
+        self.direct = direct_session()
         self.nostr = NostrPool(self.http)
 
     async def __aenter__(self) -> Self:
@@ -215,6 +215,7 @@ class Relays:
             )
         finally:
             await self.http.close()
+            await self.direct.close()
 
     def is_up(self, url: str | None) -> bool:
         """Say whether there is a working link to this relay now."""
@@ -225,7 +226,7 @@ class Relays:
         link = self._links.get(url)
         if link and not link.failure:
             return link
-        async with connecting(partial(unreachable, url)), self._dialling[url]:
+        async with connecting(url, unreachable), self._dialling[url]:
             return await self._dial(url)
 
     async def _dial(self, url: str) -> RelayLink:
@@ -239,14 +240,3 @@ class Relays:
         )
         self._links[url] = RelayLink(url, socket)
         return self._links[url]
-
-
-async def _refuse_redirects(
-    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """Fail on a redirect: the owner agreed to this URL, not to wherever it points."""
-    response = await handler(request)
-    if 300 <= response.status < 400:
-        response.close()
-        raise aiohttp.WSServerHandshakeError(response.request_info, (), status=response.status)
-    return response

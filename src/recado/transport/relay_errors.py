@@ -76,18 +76,18 @@ def unreachable(relay: str, cause: str) -> RelayError:
 
 
 @asynccontextmanager
-async def connecting(failure: Callable[[str], RelayError]) -> AsyncIterator[None]:
+async def connecting(url: str, failure: Callable[[str, str], RelayError]) -> AsyncIterator[None]:
     """Give the block a while to connect. If it fails, raise what `failure` makes of the cause."""
     try:
         async with asyncio.timeout(limits.CONNECT_TIMEOUT):
             yield
     except TimeoutError:
-        raise failure("it does not answer") from None
+        raise failure(url, "it does not answer") from None
     except aiohttp.ClientSSLError:
-        raise failure("TLS failed, or its certificate is not trusted") from None
+        raise failure(url, "TLS failed, or its certificate is not trusted") from None
     except aiohttp.ClientConnectorDNSError:
-        raise failure("its name is not found") from None
+        raise failure(url, "its name is not found") from None
     except aiohttp.WSServerHandshakeError as error:
-        raise failure(f"it answers with HTTP status {error.status}") from None
+        raise failure(url, f"it answers with HTTP status {error.status}") from None
     except (aiohttp.ClientError, OSError, UnicodeError):
-        raise failure("the connection failed") from None
+        raise failure(url, "the connection failed") from None

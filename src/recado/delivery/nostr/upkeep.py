@@ -12,7 +12,7 @@ from recado.store import nostr
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.nostr import RelayHealth
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
 from recado.transport.nostr import candidates, probing
 
 
@@ -33,7 +33,8 @@ async def test_and_mend(home: Home) -> None:
     """Test each of our relays. Replace any that has failed for a day, and fill any empty place."""
     db, profile = home.db, Profile.of(home.db)
     ours = profile.identity.card.nostr_relays
-    problems = await probing.probe(url for url in ours if profile.allow_http or is_private(url))
+    allowed = [url for url in ours if profile.allow_http or is_private(url)]
+    problems = await probing.probe(allowed, ca_of(db))
     with home.write_unsynced():
         for url, problem in problems.items():
             nostr.note_probe(db, url, problem)
@@ -45,7 +46,7 @@ async def test_and_mend(home: Home) -> None:
     new: list[str] = []
     with suppress(RecadoError):  # none works either, as when it is this machine that is away
         if wanted > 0 and (others := [url for url in candidates.beside(ours) if url not in ours]):
-            new = await probing.choose(profile.contactable(tuple(others)), wanted)
+            new = await probing.choose(profile.contactable(tuple(others)), wanted, ca_of(db))
     if new:
         leaving = dead[: max(len(ours) + len(new) - limits.NOSTR_RELAYS, 0)]
         with home.write():

@@ -22,7 +22,7 @@ from recado.store.record import Record
 from recado.store.requests import RequestRow
 from recado.transport import direct
 from recado.transport.direct import Place, Unreachable
-from recado.transport.relay import Relays
+from recado.transport.http import direct_session
 from recado.util.sqlite import Database
 
 
@@ -90,9 +90,9 @@ async def pair(home: Home, place: str) -> Friend:
         lifecycle.ask(home, Endpoint.get(db, contact.id))
     code, our_port = introduction(db)
     request_body = wire.PairRequest(link.our_name, code, our_port, our_host)
-    async with Relays() as client:
+    async with direct_session() as http:
         try:
-            await post(client.http, there, "/pair-request", request_body)
+            await post(http, there, "/pair-request", request_body)
         except RecadoError:
             with home.write():
                 endpoint = Endpoint.get(db, contact.id)

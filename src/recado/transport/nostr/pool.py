@@ -15,6 +15,7 @@ import msgspec
 from recado import limits
 from recado.errors import RelayError
 from recado.protocol.nostr import Key
+from recado.transport.http import RelayHttp
 from recado.transport.nostr import candidates
 from recado.transport.nostr.errors import none_works, unreachable
 from recado.transport.nostr.link import NostrLink
@@ -43,7 +44,7 @@ class _Information(msgspec.Struct):
 class NostrPool:
     """At most one link to each relay, made when it is needed, with a pause after a failure."""
 
-    def __init__(self, http: aiohttp.ClientSession) -> None:
+    def __init__(self, http: RelayHttp) -> None:
         self.logins: dict[str, Key] = {}  # for our own relays; the others get a key of no meaning
         self.takes_large: dict[str, bool] = {}  # whether events may pass 4,000 characters
         self._http = http
@@ -197,7 +198,7 @@ class NostrPool:
             why.retry_after = until - time.monotonic()
             raise why.with_traceback(None)
         try:
-            async with connecting(lambda cause: unreachable(url, cause)):
+            async with connecting(url, unreachable):
                 socket = await self._http.ws_connect(
                     url,
                     heartbeat=2 * limits.HEARTBEAT,

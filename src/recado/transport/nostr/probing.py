@@ -10,6 +10,7 @@ from recado import limits
 from recado.errors import RelayError
 from recado.protocol import fragments, nostr_events
 from recado.protocol.nostr import Event, Filter, Key
+from recado.transport.http import CaSource
 from recado.transport.nostr.errors import forgetful, none_works, unreachable
 from recado.transport.nostr.link import NostrLink
 from recado.transport.nostr.pool import NostrPool
@@ -19,18 +20,18 @@ _PATIENCE = 2 * limits.CONNECT_TIMEOUT
 _SECOND_LOOK = 0.5  # seconds; some relays say OK a moment before they can answer with the event
 
 
-async def probe(urls: Iterable[str]) -> dict[str, RelayError | None]:
+async def probe(urls: Iterable[str], ca: CaSource) -> dict[str, RelayError | None]:
     """Test each relay, and give what is wrong with it."""
     urls = list(urls)
-    async with Relays() as relays:
+    async with Relays(ca) as relays:
         found = await asyncio.gather(*(_problem_of(relays.nostr, url) for url in urls))
     return dict(zip(urls, found, strict=True))
 
 
-async def choose(candidates: Sequence[str], count: int) -> list[str]:
+async def choose(candidates: Sequence[str], count: int, ca: CaSource) -> list[str]:
     """The first `count` candidates to pass a test, or as many as do. Raises if none does."""
     working: list[str] = []
-    async with Relays() as relays:
+    async with Relays(ca) as relays:
         tests = {relays.nostr.start(_problem_of(relays.nostr, url)): url for url in candidates}
         pending = set(tests)
         while pending and len(working) < count:
