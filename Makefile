@@ -27,8 +27,9 @@ SEEDS ?= 0 5000
 simulate: .venv/ready
 	cd tests && ../$(BIN)/python -m simulation $(SEEDS)
 
+# `make faults KBITS="256 1000"` chooses the rates that the agents' links change between.
 faults: .venv/ready
-	cd tests && ../$(BIN)/python -m faults 100000
+	cd tests && ../$(BIN)/python -m faults 100000 $(KBITS)
 
 SECONDS ?= 60
 fuzz: .venv/ready
@@ -48,6 +49,7 @@ reference: .venv/ready
 bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
 	$(BIN)/python benchmarks/bench_bulk.py
+	$(BIN)/python benchmarks/bench_network.py
 	$(BIN)/python benchmarks/bench_search.py
 	$(BIN)/python benchmarks/bench_console.py
 	$(BIN)/python benchmarks/bench_folder.py

@@ -1,6 +1,10 @@
-"""A 1 GiB file from one process to another, and one message to a room of 100."""
+"""A 1 GiB file from one process to another, and one message to a room of 100.
+
+Name one of them to run only that. BENCH_MIB sets another size for the file.
+"""
 
 import asyncio
+import filecmp
 import os
 import statistics
 import sys
@@ -9,49 +13,59 @@ from pathlib import Path
 
 import psutil
 import uvloop
-from common import ready, role
+from common import ROUNDS, scratch
 from staging import relay_process
+from versions import RELEASE, Setup, setups, staged, timed
 
 from recado import Node, limits
 
 MIB = 2**20
+FILE_MIB = int(os.environ.get("BENCH_MIB", "1024"))
 
 
-async def receive(folder: str, relay: str, link: str) -> None:
-    async with Node.open(f"{folder}/b", name="b", relay=relay) as node:
-        await node.friends.add(link, name="a")
-        await node.send("a", "hello")
-        ready()
-        async for mail in node.inbox():
-            await node.save(mail.id, f"{folder}/saved")
-            await node.send("a", "saved")
+async def _transfer(setup: Setup, source: Path) -> tuple[float, float]:
+    """Give MiB a second from `send` until it is saved, and the most MiB that a process grew by."""
+    async with staged(setup) as stage, asyncio.timeout(600):
+        bea = await stage.friend(ada := await stage.node("ada"), "bea")
+        processes = [psutil.Process(pid) for pid in (ada.pid, stage.relay_pid, bea.pid)]
+        before = highest = [process.memory_info().rss for process in processes]
+        both = asyncio.gather(bea("save", stage.folder / "saved"), ada("send", "bea", 0, source))
+        transfer = asyncio.create_task(timed(both))
+        while not transfer.done():
+            now = [process.memory_info().rss for process in processes]
+            highest = list(map(max, highest, now))
+            await asyncio.wait([transfer], timeout=0.05)
+        seconds = transfer.result()
+        assert filecmp.cmp(source, stage.folder / "saved/source", shallow=False)
+    growth = max(top - start for top, start in zip(highest, before, strict=True))
+    return FILE_MIB / seconds, growth / MIB
 
 
-async def big_file(folder: str, relay: str, relay_pid: int) -> str:
-    with (source := Path(folder, "source")).open("wb") as file:
-        for _ in range(1024):
-            file.write(os.urandom(MIB))
-        os.fsync(file.fileno())
-    async with Node.open(f"{folder}/a", name="a", relay=relay) as node:
-        await node.sync()
-        with role("receive", folder, relay, (await node.friends.invite()).link) as receiver:
-            await node.read(wait=30)
-            processes = [psutil.Process(pid) for pid in (os.getpid(), relay_pid, receiver)]
-            before = highest = [process.memory_info().rss for process in processes]
-            started, answer = time.perf_counter(), asyncio.create_task(node.read(wait=120))
-            sending = asyncio.create_task(node.send("b", files=[source]))
-            while not answer.done():
-                now = [process.memory_info().rss for process in processes]
-                highest = list(map(max, highest, now))
-                await asyncio.wait([answer], timeout=0.05)
-            seconds = time.perf_counter() - started
-            await sending
-    assert Path(folder, "saved/source").stat().st_size == 1024 * MIB
-    growth = max(top - start for top, start in zip(highest, before, strict=True)) / MIB
-    return f"1 GiB file: {1024 / seconds:.0f} MiB/s; no process grew by more than {growth:.0f} MiB"
+async def big_file() -> str:
+    """Today's source and the release take turns, each time with a new relay and new homes."""
+    runs = {setup: [] for setup in setups()[:2]}
+    with scratch() as folder:
+        with (source := Path(folder, "source").resolve()).open("wb") as file:
+            for _ in range(FILE_MIB):
+                file.write(os.urandom(MIB))
+            os.fsync(file.fileno())
+        for _ in range(min(ROUNDS, 3)):
+            for setup, results in runs.items():
+                results.append(await _transfer(setup, source))
+    ours, old = (statistics.median(rate for rate, _ in results) for results in runs.values())
+    growth = max(growth for _, growth in runs[setups()[0]])
+    return (
+        f"{FILE_MIB:,} MiB file: {ours:.0f} MiB/s, {ours / old:.2f} times the {old:.0f} of "
+        f"{RELEASE}; no process grew by more than {growth:.0f} MiB"
+    )
 
 
-async def full_room(folder: str, relay: str, _: int) -> str:
+async def full_room() -> str:
+    with relay_process() as (folder, relay, _):
+        return await _tell_room(folder, relay)
+
+
+async def _tell_room(folder: str, relay: str) -> str:
     async with Node.open(f"{folder}/owner", name="owner", relay=relay) as owner:
         await owner.sync()
         await owner.rooms.create("all")
@@ -81,11 +95,6 @@ async def full_room(folder: str, relay: str, _: int) -> str:
 
 
 if __name__ == "__main__":
-    match sys.argv[1:]:
-        case ["receive", *arguments]:
-            uvloop.run(receive(*arguments))
-        case chosen:
-            for bench in (big_file, full_room):
-                if not chosen or bench.__name__ in chosen:
-                    with relay_process() as stage:
-                        print(uvloop.run(bench(*stage)))
+    for bench in (big_file, full_room):
+        if bench.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(uvloop.run(bench()), flush=True)

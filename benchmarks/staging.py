@@ -20,11 +20,11 @@ def relay_process() -> Iterator[tuple[str, str, int]]:
 
 
 @contextmanager
-def relay_on(db: str) -> Iterator[tuple[str, int]]:
+def relay_on(db: str, python: object = sys.executable) -> Iterator[tuple[str, int]]:
     """Its rate limits are off, since all its clients have one address."""
     port = free_port()
     options = "--port", port, "--db", db, "--deposit-rate", 0, "--stranger-rate", 0
-    with process(sys.executable, "-m", "recado", "relay", *options, stderr=DEVNULL) as pid:
+    with process(python, "-I", "-m", "recado", "relay", *options, stderr=DEVNULL) as pid:
         yield f"http://{HOST}:{port}", pid
 
 
