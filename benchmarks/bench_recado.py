@@ -1,4 +1,7 @@
-"""recado by its public API, with every sync on. Usage: bench_recado.py relay|direct"""
+"""recado by its public API, with every sync on. Usage: bench_recado.py relay|direct [waves]
+
+Each of 256 senders follows its message with the next. With `waves`, all wait for the slowest.
+"""
 
 import asyncio
 import sys
@@ -48,7 +51,7 @@ async def respond(folder: str, relay: str, route: str, introduction: str) -> Non
 
 @asynccontextmanager
 async def conversation(
-    folder: str, relay: str, route: str = "relay"
+    folder: str, relay: str, route: str = "relay", in_waves: bool = False
 ) -> AsyncIterator[tuple[Ask, Stream, int]]:
     """With the pid of the other end."""
     async with opened(folder, "a", relay, route) as node, asyncio.TaskGroup() as pairing:
@@ -64,8 +67,14 @@ async def conversation(
         async def tell(seconds: float) -> int:
             return len([await node.send("b", TELL) for _ in bounded(seconds)])
 
+        async def wave() -> int:
+            return len(await asyncio.gather(*(node.send("b", TELL) for _ in range(WINDOW))))
+
         async def stream(seconds: float) -> int:
-            sent = sum(await asyncio.gather(*(tell(seconds) for _ in range(WINDOW))))
+            if in_waves:
+                sent = sum([await wave() for _ in bounded(seconds)])
+            else:
+                sent = sum(await asyncio.gather(*(tell(seconds) for _ in range(WINDOW))))
             assert int(await exchange(COUNT)) == sent
             return sent
 
@@ -83,15 +92,15 @@ async def conversation(
             assert (await node.friends.get("b")).route == route
 
 
-async def drive(folder: str, relay: str, relay_pid: int, route: str) -> None:
-    async with conversation(folder, relay, route) as talk:
-        await measure(*talk, relay_pid)
+async def drive(folder: str, relay: str, relay_pid: int, route: str, in_waves: bool) -> None:
+    async with conversation(folder, relay, route, in_waves) as (ask, stream, receiver):
+        await measure(None if in_waves else ask, stream, receiver, relay_pid)
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["respond", *arguments]:
             uvloop.run(respond(*arguments))
-        case [route]:
+        case [route, *how] if how in ([], ["waves"]):
             with relay_process() as stage:
-                uvloop.run(drive(*stage, route))
+                uvloop.run(drive(*stage, route, in_waves=bool(how)))

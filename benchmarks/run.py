@@ -20,6 +20,7 @@ from common import ROUNDS
 HERE = Path(__file__).parent
 SYSTEMS = {
     "recado, messages": "bench_recado.py relay",
+    "recado, messages, in waves of 256": "bench_recado.py relay waves",
     "recado, messages, direct": "bench_recado.py direct",
     "SLIM, MLS, nothing on disk": "bench_slim.py",
     "JetStream, synced, plaintext": "bench_nats.py",
@@ -36,6 +37,19 @@ _PEERS = "SLIM", "JetStream", "a2a"
 PANELS = {
     "Messages a second, one pair (more is better)": ("per_second", "recado, messages$", *_PEERS),
     "Round trip, median ms (less is better)": ("p50_ms", "recado, (messages$|ask thr)", *_PEERS),
+}
+_MESSAGES, _SLIM, _A2A = (
+    "recado, messages",
+    "SLIM, MLS, nothing on disk",
+    "a2a-sdk, SQLite, plaintext",
+)
+# A figure of one system over that of another, and its target: a floor for rates, else a ceiling.
+RATIOS = {
+    "messages a second, against SLIM": ("per_second", _MESSAGES, _SLIM, 8),
+    "the same in waves of 256": ("per_second", "recado, messages, in waves of 256", _SLIM, 7),
+    "a message's round trip, against a2a-sdk's": ("p50_ms", _MESSAGES, _A2A, 0.6),
+    "an ask's round trip, against a2a-sdk's": ("p50_ms", "recado, ask through a relay", _A2A, 0.6),
+    "a direct round trip, against the relay's": ("p50_ms", f"{_MESSAGES}, direct", _MESSAGES, 0.75),
 }
 
 
@@ -55,6 +69,15 @@ def has_jetstream() -> bool:
     program = shutil.which(os.environ.get("NATS_SERVER", "nats-server"))
     version = re.findall(rb"\d+", subprocess.check_output([program, "-v"])) if program else []
     return [int(part) for part in version[:2]] >= [2, 10]
+
+
+def print_ratios(medians: dict[str, dict[str, float]]) -> None:
+    print("\n| Ratio | Measured | Target | |\n|---|---|---|---|")
+    for title, (figure, ours, other, target) in RATIOS.items():
+        ratio, is_rate = medians[ours][figure] / medians[other][figure], figure == "per_second"
+        is_met = ratio >= target if is_rate else ratio <= target
+        bound = "at least" if is_rate else "at most"
+        print(f"| {title} | {ratio:.2f} | {bound} {target} | {'met' if is_met else 'missed'} |")
 
 
 def main(peers_python: str) -> None:
@@ -80,6 +103,7 @@ def main(peers_python: str) -> None:
             f"| {name} | {mid['per_second']:,.0f} ({min(rates):,.0f} to {max(rates):,.0f}) "
             f"| {trip} | {mid['cpu_us']:,.0f} |"
         )
+    print_ratios(medians)
     panels = {
         title: {name: medians[name][figure] for name in names if re.match("|".join(shown), name)}
         for title, (figure, *shown) in PANELS.items()
