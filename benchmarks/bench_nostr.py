@@ -23,9 +23,10 @@ from recado import Node, limits
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import eventually
-from support.bad_nostr import Dead, Slow, proxies_for
+from support.bad_nostr import Dead, proxies_for
 from support.nodes import texts
 from support.nostr import NostrRelays
+from support.slow_link import SlowLink
 
 ROUND_TRIP = 0.1
 MESSAGES = 1000
@@ -205,10 +206,11 @@ BENCHMARKS = {
 async def run(name: str) -> str:
     with scratch() as folder, NostrRelays() as started:
         relays = started.local(3, per_minute=60)
-        async with proxies_for(relays) as proxies:
-            for proxy in proxies:
-                await proxy.become(Slow(ROUND_TRIP / 2))
-            os.environ["RECADO_NOSTR_RELAYS"] = ",".join(proxy.url for proxy in proxies)
+        async with proxies_for(relays) as proxies, AsyncExitStack() as stack:
+            # TCP's handshake and TLS's. The upgrade to a WebSocket is the third round trip.
+            links = [SlowLink(proxy.url, round_trip=ROUND_TRIP, handshakes=2) for proxy in proxies]
+            urls = [stack.enter_context(link).url for link in links]
+            os.environ["RECADO_NOSTR_RELAYS"] = ",".join(urls)
             return await BENCHMARKS[name](Stage(Path(folder).resolve(), relays, proxies))
 
 
