@@ -8,6 +8,7 @@ from faults import killing
 def test_real_processes_are_killed_and_no_message_is_the_worse(tmp_path):
     tally = killing.run(tmp_path, 5000, seed=1)
     assert tally["accepted"] >= 5000
+    assert tally["cuts of a link"]
     assert tally["lost"] == tally["repeated"] == tally["out of order"] == 0
 
 
