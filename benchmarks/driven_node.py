@@ -56,13 +56,15 @@ class Driven:
 
     async def save(self, folder: str) -> list[str]:
         """Wait for a message, and save its files. As a person would, try again if that fails."""
-        mail = await self._next()
+        mail, failures = await self._next(), set()
         while True:
             try:
                 return list(map(str, await self.node.save(mail.id, folder)))
             except RecadoError as error:
-                print(f"save failed: {error}", file=sys.stderr)
-                await asyncio.sleep(1)
+                if error.code not in failures:
+                    print(f"save failed, and is tried again: {error.code}", file=sys.stderr)
+                failures.add(error.code)
+                await asyncio.sleep(0.2)
 
     async def ask(self, to: str, count: int, text: str) -> None:
         for _ in range(count):
