@@ -4,6 +4,8 @@ from collections import defaultdict
 import pytest
 from hypothesis import settings
 from support import programs
+from support.certificates import Authority
+from support.middleboxes import Middleboxes
 from support.nodes import Network
 from support.nostr import NostrRelays
 from support.postgres import Postgres
@@ -11,6 +13,10 @@ from support.processes import Person, RelayProcess, make_friends
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+# At once, so that fixtures of every scope, and the processes that they start, have no proxy either.
+for variable in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[variable]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -84,6 +90,18 @@ def relay(tmp_path):
     started = RelayProcess(tmp_path).start()
     yield started
     started.kill()
+
+
+@pytest.fixture
+def boxes():
+    """Starts proxies and poolers, and relays to go behind them."""
+    with Middleboxes() as started:
+        yield started
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from support.programs import SCRIPT, need
 
 ROOT = Path(__file__).parent.parent
 PROGRAMS = "make python3 git tmux ip unshare chromium initdb node npm"
+SERVERS = "nginx tinyproxy microsocks pgbouncer"
 INSTALL = "apt-get install -qq -y tmux nodejs npm"
 ADVICE = "sudo apt-get update && sudo apt-get install tmux nodejs npm"
 
@@ -22,7 +23,7 @@ class Machine:
         self.folder, self.bin = folder, folder / "bin"
         self.bin.mkdir()
         (self.bin / "env").symlink_to(shutil.which("env"))
-        for name in PROGRAMS.split():
+        for name in f"{PROGRAMS} {SERVERS}".split():
             self.add(name)
         self.add("id", "echo 1000")
         self.add("uname", "echo Linux")
@@ -107,6 +108,7 @@ def test_macos_is_told_of_homebrew_and_not_of_what_only_linux_has(machine):
     [
         ("initdb", "usr/lib/postgresql/17/bin/initdb"),
         ("initdb", "opt/homebrew/opt/postgresql@17/bin/initdb"),
+        ("nginx", "usr/sbin/nginx"),
         ("chromium", "Applications/Google Chrome.app/Contents/MacOS/Google Chrome"),
     ],
 )

@@ -15,7 +15,7 @@ from recado.service.agent import AgentService
 from recado.service.offline import locate, was_used
 from recado.service.owner import OwnerService
 from recado.service.runtime import open_runtime
-from recado.service.setup import Settings
+from recado.service.setup import Settings, read_ca_file
 from recado.service.types import (
     Agent,
     Approve,
@@ -69,6 +69,7 @@ class Node:
         role: Literal["owner", "agent"] = "owner",
         nostr: bool = False,
         project: str | None = None,
+        ca_file: AnyPath | None = None,
     ) -> AsyncIterator[Self]:
         """Open a home for the length of the block. `name` and `relay` apply only if it is new.
 
@@ -77,13 +78,15 @@ class Node:
 
         With `project` it writes as that project, and reads its inbox and the common one.
 
+        `ca_file` holds certificates to trust beside the system's. The home remembers them.
+
         With `role="agent"` it is bound as the MCP tools are: by review, the turn budget and the
         workspace. What needs the owner then raises `owner_only`.
         """
         kind = _SERVICES.get(str(role).strip().lower())
         if kind is None:
             raise RecadoError("bad_role", f"{quoted(str(role))} is no role.", "Use owner or agent.")
-        folder, settings = _folder(home), Settings(name, relay)
+        folder, settings = _folder(home), Settings(name, relay, ca=read_ca_file(ca_file))
         if nostr and relay is not None:
             raise RecadoError("bad_relay_url", "A mailbox has one place.", "Give relay or nostr.")
         if nostr and not was_used(folder):

@@ -7,10 +7,11 @@ import typer
 from recado.cli import views
 from recado.cli.context import CommandContext, Yes, run_loop, say
 from recado.cli.friends import LocalName
+from recado.cli.identity import CaFile
 from recado.errors import RecadoError
 from recado.render.consent import LINK, NOSTR
 from recado.results import Friend, Invite, Me, moment
-from recado.service.setup import Settings
+from recado.service.setup import Settings, read_ca_file
 
 if TYPE_CHECKING:
     from recado.hosts.install import SettingsChange
@@ -27,6 +28,7 @@ def setup(
         str | None, typer.Option(metavar="URL", help="Keep your mailbox at this recado relay.")
     ] = None,
     nostr: Annotated[bool, typer.Option("--nostr", help="Keep it on public relays.")] = False,
+    ca_file: CaFile = None,
     no_install: NoInstall = False,
     yes: Yes = False,
 ) -> None:
@@ -38,7 +40,7 @@ def setup(
     if relay is None and not nostr and first_contact.lacks_mailbox(ctx.home):
         relay = first_contact.relay_from_environment()
         nostr = relay is None
-    settings = Settings(name, relay)
+    settings = Settings(name, relay, ca=read_ca_file(ca_file))
     if nostr:
         first_contact.require_nostr_allowed()
         say(NOSTR)
@@ -63,13 +65,14 @@ def join(
     link: Annotated[list[str], typer.Argument(help="The invite link that you were sent.")],
     name: Name = None,
     local_name: LocalName = None,
+    ca_file: CaFile = None,
     no_install: NoInstall = False,
     yes: Yes = False,
 ) -> None:
     """Make your identity, set up your agent hosts, and befriend a link's maker. Safe to repeat."""
     from recado.service import first_contact
 
-    typed, settings = " ".join(link), Settings(name)
+    typed, settings = " ".join(link), Settings(name, ca=read_ca_file(ca_file))
     target, is_new = first_contact.read_link(typed), first_contact.lacks_mailbox(ctx.home)
     assert target.invitation
     place = f"on Nostr, at {', '.join(target.nostr)}" if target.nostr else f"at {target.relay}"

@@ -11,11 +11,16 @@ from recado.errors import RecadoError
 from recado.render.consent import NOSTR
 from recado.results import Finding, Me
 from recado.service.backup import restore as restore_home
-from recado.service.setup import Settings
+from recado.service.setup import Settings, read_ca_file
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
     from recado.service.owner import OwnerService
+
+CaFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Also trust this certificate authority, from now on."),
+]
 
 
 def init(
@@ -34,12 +39,17 @@ def init(
         typer.Option(metavar="SECRET", help="If the relay needs one. Or set RECADO_RELAY_SECRET."),
     ] = None,
     nostr: Annotated[bool, typer.Option("--nostr", help="Have it on public relays.")] = False,
+    ca_file: CaFile = None,
+    no_ca_file: Annotated[bool, typer.Option("--no-ca-file", help="Stop trusting it.")] = False,
     yes: Yes = False,
 ) -> None:
     """Make your identity. Run it again to change your name or mailbox; the keys stay."""
     if (relay is not None) + no_relay + nostr > 1:
         raise typer.BadParameter("Give only one of --relay, --no-relay and --nostr.")
-    settings = Settings(name, relay, no_relay, allow_http, relay_secret)
+    if ca_file and no_ca_file:
+        raise typer.BadParameter("Give --ca-file or --no-ca-file, not both.")
+    ca = "" if no_ca_file else read_ca_file(ca_file)
+    settings = Settings(name, relay, no_relay, allow_http, relay_secret, ca=ca)
     if nostr:
         from recado.service import first_contact
 

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from recado import limits
@@ -32,7 +33,10 @@ from recado.store.home import Home
 from recado.store.nostr import RelayHealth
 from recado.store.paths import DATABASE
 from recado.store.peers import Endpoint, Friendship, Person
-from recado.store.profile import Profile
+from recado.store.profile import Profile, ca_of
+from recado.transport import clocks, proxies
+from recado.transport.nostr import candidates
+from recado.transport.nostr.errors import USUAL_HINT
 from recado.util.sqlite import network_warning
 
 _LOW_DISK = 100 * limits.MIB
@@ -53,12 +57,13 @@ async def examine(home: Home) -> list[Finding]:
     findings += [_messages(home), *_disk(home.path)]
     if me.nostr:
         await upkeep.test_and_mend(home)
-    problem = await sync_requests.sync_now(home)
+    problem, clock = await asyncio.gather(sync_requests.sync_now(home), _clock(home))
     await outbox.wait_until_tried(home, limits.CONNECT_TIMEOUT + 1)
     if me.nostr:
         findings += _nostr(home, problem)
     else:
         findings.append(Finding.of("relay", problem) if problem else _relay(me.relay))
+    findings += [*_network(home), *clock]
     friends = [each for each in Person.everyone(home.db) if each.state != Friendship.REMOVED]
     findings += [*_loops(home.path), *_direct(home, friends), *_friends(home, friends)]
     for name in unattended(home).values():
@@ -140,7 +145,7 @@ def _nostr(home: Home, visit_problem: RecadoError | None) -> Iterator[Finding]:
             yield Finding("relay", "ok", f"The Nostr relay at {url} takes, keeps and gives mail.")
         elif all_fail:
             mend = "Check the network. To choose other relays, run `recado init --nostr`."
-            hint = problem.hint if problem.code in ("nostr_off", "insecure_relay") else mend
+            hint = mend if problem.hint == USUAL_HINT else problem.hint
             yield Finding("relay", "problem", problem.message, hint, problem.code)
         else:
             mend = "It is replaced if it fails for a day, or now by `recado init --nostr`."
@@ -150,6 +155,48 @@ def _nostr(home: Home, visit_problem: RecadoError | None) -> Iterator[Finding]:
     if len(relays) < limits.NOSTR_RELAYS:
         few = f"Your mailbox should be on {limits.NOSTR_RELAYS} relays, and is on {len(relays)}."
         yield Finding("relay", "note", few, "Name more candidates in RECADO_NOSTR_RELAYS.")
+
+
+def _our_relays(home: Home) -> tuple[str, ...]:
+    """The relays of our mailbox that may be contacted."""
+    profile = Profile.of(home.db)
+    with suppress(RecadoError):  # which the check of the relay reports
+        if profile.nostr:
+            candidates.require_allowed()
+            return profile.contactable(profile.identity.card.nostr_relays)
+        if profile.relay:
+            return profile.contactable((profile.relay,))
+    return ()
+
+
+def _network(home: Home) -> Iterator[Finding]:
+    """What the owner has set for reaching relays, which is easily forgotten."""
+    with suppress(RecadoError):  # which the check of the relay reports
+        used = filter(None, map(proxies.proxy_for, _our_relays(home)))
+        for proxy in sorted(set(map(proxies.shown, used))):
+            yield Finding("network", "ok", f"The environment names the proxy at {proxy}.")
+    if ca := ca_of(home.db)():
+        count = ca.count("BEGIN CERTIFICATE")
+        yield Finding("network", "ok", f"Certificates that are trusted by --ca-file: {count}.")
+
+
+async def _clock(home: Home) -> list[Finding]:
+    offset = await clocks.offset_from(_our_relays(home), ca_of(home.db))
+    if offset is None:
+        return []
+    if abs(offset) <= limits.CLOCK_DRIFT:
+        return [Finding("clock", "ok", "It agrees with the relay's.")]
+    way = "ahead of" if offset > 0 else "behind"
+    message = f"This machine's clock is {_span(abs(offset))} {way} the relay's, so calls can fail."
+    mend = "Have the system set its time automatically. If it is right, tell the relay's operator."
+    return [Finding("clock", "problem", message, mend, "clock_skew")]
+
+
+def _span(seconds: float) -> str:
+    for name, unit in (("days", limits.DAY), ("hours", limits.HOUR), ("minutes", limits.MINUTE)):
+        if seconds >= 2 * unit:
+            return f"{seconds / unit:,.0f} {name}"
+    return f"{seconds:.0f} seconds"
 
 
 def _loops(path: Path) -> Iterator[Finding]:

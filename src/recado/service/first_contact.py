@@ -72,7 +72,7 @@ async def on_nostr(path: Path, settings: Settings) -> Settings:
     ours = profile.identity.card.nostr_relays if profile else ()
     for url in offered:
         require_tls(url, allow_http=_allows_http(profile, settings))
-    ca = _ca(path)
+    ca = _ca(path, settings)
     present = [url for url in ours if url in offered or not candidates.are_named()]
     chosen = [url for url, problem in (await probing.probe(present, ca)).items() if not problem]
     if (wanted := limits.NOSTR_RELAYS - len(chosen)) > 0:
@@ -101,7 +101,7 @@ async def where_link_is(path: Path, link: Target, settings: Settings) -> Setting
     profile = _profile(path)
     for url in link.nostr or [link.relay or ""]:
         require_tls(url, allow_http=_allows_http(profile, settings))
-    async with Relays(_ca(path)) as relays:
+    async with Relays(_ca(path, settings)) as relays:
         found = await adding.look_up(
             relays, link, profile.identity.fingerprint if profile else None
         )
@@ -140,9 +140,9 @@ def _profile(path: Path) -> Profile | None:
         return Profile.of(home.db)
 
 
-def _ca(path: Path) -> CaSource:
-    if not was_used(path):
-        return lambda: None
+def _ca(path: Path, settings: Settings) -> CaSource:
+    if settings.ca is not None or not was_used(path):
+        return lambda: settings.ca
     with closing(open_home(path, None)) as home:
         remembered = ca_of(home.db)()
     return lambda: remembered

@@ -20,6 +20,8 @@ from recado.store.home import Home
 from recado.store.paths import DATABASE, SCHEMA, make_folder, mark_used, was_used
 from recado.store.profile import Profile
 from recado.store.registry import Registry
+from recado.transport import certificates
+from recado.util.paths import AnyPath
 from recado.util.sqlite import Database, damaged, network_warning, require_recent_sqlite, unwritable
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class Settings:
     allow_http: bool | None = None
     relay_secret: str | None = field(default=None, repr=False)
     nostr: tuple[str, ...] = ()  # relays, in place of a recado relay
+    ca: str | None = None  # certificates to trust, from `read_ca_file`; empty to forget them
 
 
 def open_home(path: Path, settings: Settings | None, registry: Registry | None = None) -> Home:
@@ -57,6 +60,9 @@ def open_home(path: Path, settings: Settings | None, registry: Registry | None =
             raise damaged(path / DATABASE, "holds no keys, or damaged ones")
         with suppress(OSError):  # a full disk must not keep the owner from reading
             mark_used(path)
+        if settings and settings.ca is not None:  # now, since the first connection needs it
+            with home.write():
+                key_values.put(home.db, key_values.CA, settings.ca or None)
     except BaseException:
         home.close()
         raise
@@ -83,6 +89,11 @@ def change(home: Home, settings: Settings) -> None:
             has_moved = own_card.move(db, _checked(typed, profile.allow_http))
         if has_moved or _secret_of(settings):  # one relay's secret is never shown to another
             key_values.put(db, key_values.RELAY_SECRET, _secret_of(settings))
+
+
+def read_ca_file(file: AnyPath | None) -> str | None:
+    """Read the certificates for `Settings.ca`, if a file is given."""
+    return None if file is None else certificates.read_ca_file(file)
 
 
 def relay_from_environment() -> str | None:

@@ -9,6 +9,7 @@ import aiohttp
 from recado import limits
 from recado.errors import RelayError
 from recado.protocol.frames import Refused
+from recado.transport.diagnosis import diagnose
 
 _KEPT = "Queued mail is kept and retried; do not send it again."
 _MEANINGS = {
@@ -66,28 +67,22 @@ def unintelligible(relay: str) -> RelayError:
     )
 
 
-def unreachable(relay: str, cause: str) -> RelayError:
-    """Make the error for a relay that cannot be reached."""
+def unreachable(relay: str, cause: str, step: str | None = None) -> RelayError:
+    """Make the error for a relay that cannot be reached. `step` is what to do about that cause."""
     return RelayError(
         "relay_unreachable",
         f"The relay at {relay} cannot be reached: {cause}.",
-        f"Check the URL and that `recado relay` runs there. {_KEPT}",
+        f"{step or 'Check the URL and that `recado relay` runs there.'} {_KEPT}",
     )
 
 
 @asynccontextmanager
-async def connecting(url: str, failure: Callable[[str, str], RelayError]) -> AsyncIterator[None]:
+async def connecting(
+    url: str, failure: Callable[[str, str, str | None], RelayError]
+) -> AsyncIterator[None]:
     """Give the block a while to connect. If it fails, raise what `failure` makes of the cause."""
     try:
         async with asyncio.timeout(limits.CONNECT_TIMEOUT):
             yield
-    except TimeoutError:
-        raise failure(url, "it does not answer") from None
-    except aiohttp.ClientSSLError:
-        raise failure(url, "TLS failed, or its certificate is not trusted") from None
-    except aiohttp.ClientConnectorDNSError:
-        raise failure(url, "its name is not found") from None
-    except aiohttp.WSServerHandshakeError as error:
-        raise failure(url, f"it answers with HTTP status {error.status}") from None
-    except (aiohttp.ClientError, OSError, UnicodeError):
-        raise failure(url, "the connection failed") from None
+    except (aiohttp.ClientError, OSError, UnicodeError) as error:  # a time-out is an OSError too
+        raise failure(url, *diagnose(url, error)) from None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from recado.errors import RecadoError, RelayError
 
 _KEPT = "Queued mail is kept and retried; do not send it again."
-_OTHERS = f"Mail needs only one of a mailbox's relays. {_KEPT}"
+USUAL_HINT = f"Mail needs only one of a mailbox's relays. {_KEPT}"
 # By the prefixes of NIP-01 and NIP-42.
 _MEANINGS = {
     "rate-limited": ("rate_limited", "asks us to slow down"),
@@ -18,17 +18,17 @@ _MEANINGS = {
 def refusal(relay: str, reason: str) -> RelayError:
     prefix = reason.removeprefix("ERROR: ").partition(":")[0]  # strfry puts that before a CLOSED's
     code, meaning = _MEANINGS.get(prefix, ("relay_refused", "refuses our events"))
-    return RelayError(code, f"The Nostr relay at {relay} {meaning}.", _OTHERS)
+    return RelayError(code, f"The Nostr relay at {relay} {meaning}.", USUAL_HINT)
 
 
-def unreachable(relay: str, cause: str) -> RelayError:
+def unreachable(relay: str, cause: str, step: str | None = None) -> RelayError:
     message = f"The Nostr relay at {relay} cannot be reached: {cause}."
-    return RelayError("relay_unreachable", message, _OTHERS)
+    return RelayError("relay_unreachable", message, f"{step} {_KEPT}" if step else USUAL_HINT)
 
 
 def forgetful(relay: str) -> RelayError:
     message = f"The Nostr relay at {relay} says that it took an event, and does not give it back."
-    return RelayError("relay_drops", message, _OTHERS)
+    return RelayError("relay_drops", message, USUAL_HINT)
 
 
 def none_works(failures: Sequence[RecadoError]) -> RelayError:
@@ -36,7 +36,7 @@ def none_works(failures: Sequence[RecadoError]) -> RelayError:
     first, *_ = failures
     said = " ".join(dict.fromkeys(failure.message for failure in failures))
     hint = f"Check the network, and run `recado doctor`. {_KEPT}"
-    error = RelayError(first.code, said, hint if first.hint == _OTHERS else first.hint)
+    error = RelayError(first.code, said, hint if first.hint == USUAL_HINT else first.hint)
     error.retry_after = min(
         each.retry_after if isinstance(each, RelayError) else 0 for each in failures
     )
