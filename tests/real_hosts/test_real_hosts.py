@@ -202,3 +202,19 @@ async def test_claude_and_codex_in_two_projects_are_each_woken_for_their_own(own
     assert [len(each.model.heard(WAKE)) for each in (api, web)] == [1, 1]
     assert not api.model.heard("The second answer.") + web.model.heard("The first answer.")
     assert not api.model.heard("← agent me:")
+
+
+@pytest.mark.parametrize("host", HOSTS)
+async def test_the_server_is_given_the_proxy_and_the_certificates(owner, authority, host):
+    ada = await owner("ada", host)
+    given = {
+        "HTTPS_PROXY": "http://127.0.0.1:1",
+        "NO_PROXY": "127.0.0.1,localhost",
+        "SSL_CERT_FILE": str(authority.file),
+        "RECADO_WORKSPACE": str(ada.project),
+    }
+    ada.env |= given
+    ada.tmux.env |= given
+    ada.json("install", host)
+    await ada.open()
+    assert given.items() <= ada.server().environ().items()

@@ -59,20 +59,20 @@ class Owner(Person):
             await eventually(lambda: "Trust all" not in pane.screen())
             self._has_trusted_hooks = True
         await pane.shows(_READY[self.host])
-        await eventually(self._has_server, 60, pause=0.2)
+        await eventually(self.server, 60, pause=0.2)
         await asyncio.sleep(1)  # for the host to take in the tools, of which it gives no sign
         return pane
 
-    def _has_server(self):
-        """A prompt that comes before the MCP server is up goes without its tools."""
+    def server(self):
+        """The MCP server's process, once it is up. A prompt before that goes without its tools."""
         for process in psutil.process_iter(["cmdline", "open_files", "cwd"]):
             files = [file.path for file in process.info["open_files"] or ()]
             is_ours = (
                 process.info["cwd"] == str(self.project) and str(self.home / "home.db") in files
             )
             if is_ours and "mcp" in (process.info["cmdline"] or ()):
-                return True
-        return False
+                return process
+        return None
 
     async def headless(self, *words):
         process = await asyncio.create_subprocess_exec(

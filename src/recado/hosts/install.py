@@ -140,6 +140,8 @@ def _put_server(server: ServerEntry, document: Document) -> bool:
         key: server.entry[key] for key in ("command", "args")
     }
     wanted["env"] = _merged(wanted["env"], server.entry["env"])
+    if isinstance(named := wanted.get("env_vars"), list):  # an older install named fewer
+        wanted["env_vars"] = named + [v for v in server.entry.get("env_vars", ()) if v not in named]
     if wanted != present:
         document.put(server.place, wanted)
     return bool(wanted != present)

@@ -10,6 +10,18 @@ from recado.util.paths import absolute
 
 SERVER = "recado"
 
+# What the MCP server reads from its environment, and so what a host must not keep from it.
+PROXY_VARIABLES = "HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"
+CERTIFICATE_VARIABLES = "SSL_CERT_DIR", "SSL_CERT_FILE"
+VARIABLES = (
+    *PROXY_VARIABLES,
+    *("NO_PROXY", "no_proxy"),
+    *CERTIFICATE_VARIABLES,
+    *("DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "RECADO_DESKTOP"),
+    *("RECADO_NAME", "RECADO_NOSTR_RELAYS", "RECADO_PORT", "RECADO_PROJECT", "RECADO_RELAY"),
+    *("RECADO_RELAY_SECRET", "RECADO_UNATTENDED", "RECADO_WORKSPACE"),
+)
+
 
 class ServerEntry(NamedTuple):
     """The MCP server's entry. `add` and `remove` are the host's own commands, if it has any."""

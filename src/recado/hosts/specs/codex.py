@@ -18,14 +18,7 @@ def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
     entry = spec.launch(home) | {
         "required": True,  # or `codex exec` starts without waiting for the tools
         "startup_timeout_sec": 30,
-        "env_vars": [
-            "CODEX_HOME",
-            "DBUS_SESSION_BUS_ADDRESS",
-            "DISPLAY",
-            "RECADO_DESKTOP",
-            "RECADO_NOSTR_RELAYS",
-            "RECADO_PROJECT",
-        ],
+        "env_vars": ["CODEX_HOME", *spec.VARIABLES],  # it passes on only what is named
         "default_tools_approval_mode": "prompt",
         "tools": {tool: {"approval_mode": "approve"} for tool in operations.free_tools()},
     }

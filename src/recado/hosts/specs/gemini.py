@@ -1,7 +1,9 @@
 """Gemini CLI's settings."""
 
 import json
+import os
 from pathlib import Path
+from typing import Any
 
 from recado.hosts import spec
 from recado.hosts.spec import SERVER
@@ -36,7 +38,7 @@ def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
     server = spec.ServerEntry(
         settings,
         ("mcpServers", SERVER),
-        spec.launch(home),
+        _entry(home),
         [*add, *arguments, "mcp"],
         ["gemini", "mcp", "remove", *scope, SERVER],
     )
@@ -44,6 +46,7 @@ def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
     events = "SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"
     hooks = {event: [hook] for event in events}
     afterwards = "Restart Gemini CLI. To wake it when idle, run `recado listen --tmux TARGET`."
+    afterwards += "".join(map(_advice, _proxies_with_passwords()))
     if not project:
         policy = {settings.with_name("policies") / "recado.toml": _POLICY}
         return spec.HostSpec(server, settings, hooks, {}, policy, afterwards)
@@ -55,3 +58,23 @@ def spec_for(home: Path, project: Path | None) -> spec.HostSpec:
         ],
     }
     return spec.HostSpec(server, settings, hooks, permissions, {}, afterwards)
+
+
+def _entry(home: Path) -> dict[str, Any]:
+    """Gemini CLI hides a variable with CERT in its name from a server, unless `env` names it."""
+    entry = spec.launch(home)
+    entry["env"] |= {n: f"${{{n}:-}}" for n in spec.CERTIFICATE_VARIABLES if os.environ.get(n)}
+    return entry
+
+
+def _proxies_with_passwords() -> list[str]:
+    return [name for name in spec.PROXY_VARIABLES if "@" in os.environ.get(name, "")]
+
+
+def _advice(name: str) -> str:
+    """It hides a URL with a password too. Naming that one is for the owner to decide."""
+    return (
+        f" It keeps {name} from recado, for the password in it. To pass it, add "
+        f'"{name}": "${name}" to the server\'s "env". '
+        "A later `gemini mcp add` writes the password into that file."
+    )
