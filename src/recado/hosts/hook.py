@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from recado import limits
 from recado.errors import RecadoError, unexpected
 from recado.hosts import notices
 from recado.sessions import sessions, wake_ups
@@ -47,10 +48,17 @@ def main(host: str, *, wait: bool, profile: str | None = None) -> int:
 
 
 def _read_event() -> dict[str, Any]:
+    typed = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(limits.HOST_INPUT_BYTES + 1)
+    if len(typed) > limits.HOST_INPUT_BYTES:
+        raise RecadoError(
+            "bad_hook_input",
+            f"The event on stdin is larger than {limits.HOST_INPUT_BYTES // limits.MIB} MiB.",
+            "The host runs this, after `recado install`. Mail is announced at its next event.",
+        )
     try:
-        event = {} if sys.stdin.isatty() else json.loads(sys.stdin.buffer.read())
+        event = json.loads(typed)
         return {**event, **{key: str(event[key]) for key in ("session_id", "hook_event_name")}}
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise RecadoError(
             "bad_hook_input",
             "A hook reads its host's event on stdin, as JSON.",

@@ -5,8 +5,9 @@ The SDK keeps a connection to the revision of its first request. But a client th
 """
 
 import asyncio
+import sys
 from contextlib import ExitStack
-from typing import Any
+from typing import IO, Any, cast
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
@@ -15,12 +16,45 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 from mcp.types import PROTOCOL_VERSION_META_KEY, JSONRPCRequest
 
+from recado import limits
+from recado.errors import RecadoError
+
 _Incoming = SessionMessage | Exception
+_STRAY_LINES = 100  # in a row that are no JSON object; a host writes none
+
+
+class _BoundedLines:
+    """The lines of stdin, refused once they cannot be a host's. The SDK would read any length."""
+
+    def __init__(self) -> None:
+        self._strays = 0
+
+    def readline(self) -> str:
+        line = sys.stdin.buffer.readline(limits.HOST_INPUT_BYTES + 1)
+        if len(line) > limits.HOST_INPUT_BYTES:
+            raise _not_mcp(f"a line of more than {limits.HOST_INPUT_BYTES // limits.MIB} MiB")
+        self._strays = 0 if line.lstrip().startswith(b"{") else self._strays + 1
+        if self._strays > _STRAY_LINES:
+            raise _not_mcp(f"more than {_STRAY_LINES} lines in a row that are no request")
+        return line.decode(errors="replace")
+
+
+def _not_mcp(what: str) -> RecadoError:
+    return RecadoError(
+        "bad_mcp_input",
+        f"The MCP server stops, since stdin has {what}.",
+        "A host runs it, after `recado install`. Send anything large as a file.",
+    )
 
 
 async def serve_stdio(server: Server[Any]) -> None:
     """Give each revision a connection of its own, until stdin closes."""
-    async with stdio_server() as (incoming, outgoing), outgoing, asyncio.TaskGroup() as running:
+    stdin = anyio.wrap_file(cast(IO[str], _BoundedLines()))
+    async with (
+        stdio_server(stdin) as (incoming, outgoing),
+        outgoing,
+        asyncio.TaskGroup() as running,
+    ):
         with ExitStack() as open_streams:
             connections: dict[bool, MemoryObjectSendStream[_Incoming]] = {}
             is_stateless = False

@@ -200,9 +200,13 @@ def _route_to(place: Place) -> tuple[Place, str]:
 def _read(path: Path) -> wire.Config:
     file = path / ".sento-config.json" if path.is_dir() else path
     try:
-        return msgspec.json.decode(file.read_text("utf-8-sig"), type=wire.Config, strict=False)
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(limits.TEXT_BYTES + 1)
+        if len(text) <= limits.TEXT_BYTES:
+            return msgspec.json.decode(text, type=wire.Config, strict=False)
+        fault = "it is too large"
     except OSError as error:
-        fault = error.strerror
+        fault = str(error.strerror)
     except UnicodeDecodeError:
         fault = "it is not UTF-8"
     except (ValueError, RecursionError) as error:
