@@ -10,7 +10,7 @@ services:
 
   relay:
     build: .
-    command: ["--host", "0.0.0.0", "--url", "https://${DOMAIN:?}", "--proxy", "172.29.87.0/24"]
+    command: ["--host", "0.0.0.0", "--url", "https://${DOMAIN:?}", "--proxy", "172.29.87.0/24", "--metrics-port", "9737"]
     environment:
       RECADO_RELAY_DB: postgresql://recado@database/recado
       PGPASSWORD: ${DATABASE_PASSWORD:?}

@@ -45,7 +45,9 @@ COMMANDS = {
     "history": "--limit --search",
     "hook": "--wait",
     "inbox": "--from --limit --peek --project --wait",
-    "init": "--allow-http --name --no-relay --nostr --relay --relay-secret --yes",
+    "init": (
+        "--allow-http --ca-file --name --no-ca-file --no-relay --nostr --relay --relay-secret --yes"
+    ),
     "install": "--name --project --relay",
     "invite": "--hours --list --revoke --yes",
     "job approve": "--due --yes",
@@ -61,7 +63,7 @@ COMMANDS = {
     "job share": "--yes",
     "job show": "",
     "job verify": "",
-    "join": "--as --name --no-install --yes",
+    "join": "--as --ca-file --name --no-install --yes",
     "listen": "--exec --host --port --rate --sento --tmux",
     "mcp": "",
     "pair": "--at --yes",
@@ -71,8 +73,8 @@ COMMANDS = {
     "questions": "",
     "reject": "",
     "relay": (
-        "--connections --db --deposit-rate --files-mib --host --keep-days --mailbox-mib --port "
-        "--proxy --share-port --stranger-rate --tls-cert --tls-key --url"
+        "--connections --db --deposit-rate --files-mib --host --keep-days --mailbox-mib "
+        "--metrics-port --port --proxy --share-port --stranger-rate --tls-cert --tls-key --url"
     ),
     "relay backup": "--db",
     "relay ban": "--db",
@@ -98,7 +100,7 @@ COMMANDS = {
     "sento import": "--yes",
     "sento pair": "--yes",
     "serve": "--expose --share --to",
-    "setup": "--name --no-install --nostr --relay --yes",
+    "setup": "--ca-file --name --no-install --nostr --relay --yes",
     "status": "",
     "thread": "",
     "trust": "--yes",

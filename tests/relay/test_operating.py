@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from support import eventually
 from support.client import TOKEN
 from support.evidence import has_socket
+from support.nostr import free_ports
 from support.processes import RECADO, RelayProcess
 
 ROOT = Path(__file__).parents[2]
@@ -132,6 +133,7 @@ def test_the_commands_that_the_containers_run(file, postgres, person, tmp_path):
     env, arguments = person("operator").env, array(dockerfile, "\nCMD")
     if file == "compose.yaml":
         arguments = array(compose.replace("${DOMAIN:?}", "relay.invalid"), r"build: \.\s*command:")
+        arguments[arguments.index("--metrics-port") + 1] = str(*free_ports(1))
         assert "RECADO_RELAY_DB: postgresql://" in compose
         env |= {"RECADO_RELAY_DB": postgres.new_database(), "RECADO_REGISTRATION_SECRET": ""}
     _, *words = array(dockerfile, "ENTRYPOINT")

@@ -47,6 +47,9 @@ def _run(
     share_port: Annotated[
         bool, typer.Option("--share-port", help="Let more processes serve this same port.")
     ] = False,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve /metrics on this port alone.")
+    ] = None,
     deposit_rate: Annotated[
         float, _limit("Envelopes a second for each friendship; 0: any.")
     ] = limits.DEPOSITS_PER_SECOND,
@@ -79,9 +82,13 @@ def _run(
         raise typer.BadParameter("--tls-key needs --tls-cert.")
     if share_port and not stores.is_postgres(db):
         raise typer.BadParameter("--share-port needs a postgresql:// URL as --db.")
+    if metrics_port == port:
+        raise typer.BadParameter("--metrics-port must differ from --port.")
     urls, proxies = operator.public_urls(url or []), tuple(map(parse_network, proxy or ()))
     secret = os.environ.get("RECADO_REGISTRATION_SECRET", "").strip() or None
-    options = RelayOptions(urls, proxies, secret, deposit_rate, stranger_rate, connections)
+    options = RelayOptions(
+        urls, proxies, secret, deposit_rate, stranger_rate, connections, metrics_port
+    )
     quotas = Quotas(
         mailbox_bytes=mailbox_mib * limits.MIB,
         friend_bytes=mailbox_mib * limits.MIB // 2,

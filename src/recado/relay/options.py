@@ -20,6 +20,7 @@ class RelayOptions:
     deposit_rate: float = limits.DEPOSITS_PER_SECOND
     stranger_rate: float = limits.STRANGER_CALLS_PER_MINUTE
     connections: int = limits.CLIENT_CONNECTIONS
+    metrics_port: int | None = None  # where /metrics is served, in place of the users' port
 
     def is_proxy(self, address: Address) -> bool:
         """Say whether the operator named this address as a proxy."""

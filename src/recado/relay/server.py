@@ -15,19 +15,21 @@ from yarl import URL
 from recado import limits
 from recado.errors import RecadoError, StorageError, unexpected
 from recado.protocol import frames
+from recado.relay import metrics_access
 from recado.relay.connection import Connection
 from recado.relay.connection_limits import ConnectionLimits
 from recado.relay.options import RelayOptions, client_key, parse_address
 from recado.relay.state import RelayState
 from recado.relay.store import RelayStore
 from recado.relay.tls import Certificate
-from recado.util.http_server import running
+from recado.util.http_server import QUIET, running
 from recado.util.tasks import background, supervise
 
 log = logging.getLogger(__name__)
 
 _CLOSE_WAIT = 1  # seconds that a closing socket waits for the other end
 _BACKLOG = 4096  # after a restart, every client comes back at once
+_ROUTES = frames.PATH, "/healthz", "/readyz"
 
 
 @asynccontextmanager
@@ -50,6 +52,10 @@ async def serve(
         port = await stack.enter_async_context(
             running(runner, host, [port], ssl_context=tls, reuse_port=share_port, backlog=_BACKLOG)
         )
+        if options.metrics_port:
+            monitor = web.Server(server.monitor, auto_decompress=False, **QUIET)
+            monitoring = web.ServerRunner(monitor, shutdown_timeout=_CLOSE_WAIT)
+            await stack.enter_async_context(running(monitoring, host, [options.metrics_port]))
         loops = background(
             supervise("watching", partial(store.watch, state)),
             supervise("expiry", partial(_expire, state, certificate)),
@@ -79,6 +85,9 @@ class _HttpServer:
         self.connection_limits = ConnectionLimits(state, self._handle)
         self._state = state
         self._sockets: set[web.WebSocketResponse] = set()
+        # A proxy may pass on the path of a public URL, or strip it.
+        prefixes = {"", *(URL(url).path.rstrip("/") for url in state.options.urls)}
+        self._routes = {prefix + route: route for prefix in prefixes for route in _ROUTES}
 
     async def stop(self, runner: web.ServerRunner) -> None:
         """Take nothing new, answer what was begun, and send the clients to another process."""
@@ -95,9 +104,19 @@ class _HttpServer:
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*leaving), 2 * _CLOSE_WAIT)
 
+    async def monitor(self, request: web.BaseRequest) -> web.Response:
+        """Answer one request on the metrics' own port."""
+        if request.path == "/metrics" and metrics_access.is_from_inside(request):
+            response = self._metrics()
+        else:
+            response = web.Response(status=404, text="This port has /metrics, for insiders.\n")
+        response.force_close()
+        return response
+
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         """Answer one HTTP request. Only a WebSocket keeps its connection open."""
-        match request.path if request.method in ("GET", "HEAD") else None:
+        route = self._routes.get(request.path, request.path)
+        match route if request.method in ("GET", "HEAD") else None:
             case frames.PATH:
                 return await self._connect(request)
             case "/healthz":
@@ -107,15 +126,18 @@ class _HttpServer:
                     response = web.Response(text="true\n")
                 else:
                     response = web.Response(status=503, text="false\n")
-            case "/metrics" if _is_from_inside(request):
-                self._state.metrics.connections = len(self._sockets)
-                self._state.metrics.logins = len(self._state.owners)
-                kind = {"Content-Type": CONTENT_TYPE_LATEST}
-                response = web.Response(body=self._state.metrics.text(), headers=kind)
+            case "/metrics" if metrics_access.may_see_on_public_port(request, self._state.options):
+                response = self._metrics()
             case _:
                 response = web.Response(status=404, text="This is a recado relay.\n")
         response.force_close()
         return response
+
+    def _metrics(self) -> web.Response:
+        self._state.metrics.connections = len(self._sockets)
+        self._state.metrics.logins = len(self._state.owners)
+        kind = {"Content-Type": CONTENT_TYPE_LATEST}
+        return web.Response(body=self._state.metrics.text(), headers=kind)
 
     async def _is_ready(self) -> bool:
         """Say whether the store answers, and the relay is not stopping."""
@@ -149,15 +171,6 @@ class _HttpServer:
             finally:
                 self._sockets.discard(socket)
         return socket
-
-
-def _is_from_inside(request: web.BaseRequest) -> bool:
-    """Say whether a request came straight from a private address, and so may see the metrics.
-
-    On a small relay, counters would tell an outsider when its users talk.
-    """
-    is_forwarded = any(name in request.headers for name in ("X-Forwarded-For", "Forwarded"))
-    return bool(request.remote and parse_address(request.remote).is_private and not is_forwarded)
 
 
 async def _expire(state: RelayState, certificate: Certificate | None) -> None:

@@ -1,5 +1,6 @@
 """PostgreSQL as the relay uses it: a pool, a schema of its own, and errors that keep no secret."""
 
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any, Self
@@ -8,6 +9,7 @@ import asyncpg
 
 from recado import limits
 from recado.errors import StorageError
+from recado.relay.postgres.url import connect_arguments
 from recado.util.sqlite import Schema
 
 if TYPE_CHECKING:
@@ -18,8 +20,8 @@ else:
 SCHEMA = Schema("relay database", "recado.relay.postgres", 0x72636452)
 
 _CONNECTIONS = 8
+# They are set after connecting, since PgBouncer refuses them as startup parameters.
 _SETTINGS = {
-    "application_name": "recado",
     "search_path": "recado",
     # A process that hangs must not keep mailboxes locked for the others.
     "idle_in_transaction_session_timeout": f"{limits.LOCK_WAIT}s",
@@ -36,8 +38,8 @@ _ASYNCPG_FAULTS = asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Interna
 class PostgresDatabase:
     """A pool of connections to the relay's schema. Its failures are StorageErrors."""
 
-    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
-        self._url = url
+    def __init__(self, arguments: dict[str, Any], pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._arguments = arguments
         self._pool = pool
 
     @classmethod
@@ -45,16 +47,23 @@ class PostgresDatabase:
         """Connect, and bring the schema up to date. Without `may_create`, it must exist."""
         with explained():
             try:
+                arguments = connect_arguments(url)
+                arguments["server_settings"] = {"application_name": "recado"}
+                await _require_own_sessions(arguments)
                 pool = await asyncpg.create_pool(
-                    url,
+                    **arguments,
                     min_size=1,
                     max_size=_CONNECTIONS,
-                    timeout=limits.CONNECT_TIMEOUT,
                     command_timeout=limits.CALL_TIMEOUT,
-                    server_settings=_SETTINGS,
-                    init=_insist_on_syncing,
+                    init=_configure,
                     reset=_leave_as_it_is,
                 )
+            except ssl.SSLCertVerificationError:  # which is a ValueError too
+                raise StorageError(
+                    "database_unreachable",
+                    "PostgreSQL's certificate is not trusted, or is for another name.",
+                    "Check the URL's host, and add sslrootcert=FILE with its authority's.",
+                ) from None
             except (ValueError, IndexError, OverflowError):
                 raise StorageError(
                     "bad_database",
@@ -62,7 +71,7 @@ class PostgresDatabase:
                     "Write it like postgresql://USER:PASSWORD@HOST/NAME, with any @ / : # escaped.",
                 ) from None
         try:
-            database = cls(url, pool)
+            database = cls(arguments, pool)
             await database._migrate(may_create)
         except BaseException:
             pool.terminate()
@@ -104,16 +113,9 @@ class PostgresDatabase:
     async def apart(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
         """Open a connection outside the pool, to listen on."""
         with explained():
-            connection = await asyncpg.connect(
-                self._url,
-                timeout=limits.CONNECT_TIMEOUT,
-                command_timeout=limits.LOCK_WAIT,
-                server_settings=_SETTINGS,
-            )
-            try:
+            async with _connected(self._arguments) as connection:
+                await _configure(connection)
                 yield connection
-            finally:
-                connection.terminate()
 
     async def _migrate(self, may_create: bool) -> None:
         """Apply the missing migrations, under a lock, since several processes may start at once."""
@@ -156,11 +158,36 @@ def explained() -> Iterator[None]:
         ) from None
 
 
-async def _insist_on_syncing(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
-    """Turn synchronous commits on if they are off. A stricter setting, for replicas, stays."""
+@asynccontextmanager
+async def _connected(
+    arguments: dict[str, Any],
+) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
+    connection = await asyncpg.connect(**arguments, command_timeout=limits.LOCK_WAIT)
+    try:
+        yield connection
+    finally:
+        connection.terminate()
+
+
+async def _require_own_sessions(arguments: dict[str, Any]) -> None:
+    """Refuse a pooler that gives two clients one session, where settings and LISTEN get lost."""
+    plain = arguments | {"statement_cache_size": 0}  # which leaves no statement in a shared session
+    async with _connected(plain) as first, _connected(plain) as second:
+        backends = {await each.fetchval("SELECT pg_backend_pid()") for each in (first, second)}
+    if len(backends) == 1:
+        raise StorageError(
+            "bad_database",
+            "That URL leads to a pooler in transaction mode.",
+            "Set its pool_mode to session, or give PostgreSQL's own address.",
+        )
+
+
+async def _configure(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    """Apply our settings, and turn synchronous commits on. A stricter one, for replicas, stays."""
+    await connection.execute(";".join(f"SET {name} = '{to}'" for name, to in _SETTINGS.items()))
     if await connection.fetchval("SHOW synchronous_commit") == "off":
         await connection.execute("SET synchronous_commit = on")
 
 
 async def _leave_as_it_is(_: "asyncpg.Connection[asyncpg.Record]") -> None:
-    """Skip the pool's reset, which would cost a round trip for each use and undo that setting."""
+    """Skip the pool's reset, which would cost a round trip for each use and undo our settings."""
