@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from support import eventually, on_both_stores
 from support.client import OTHER_TOKEN, TOKEN
 from support.evidence import has_socket
+from support.nostr import free_ports
 from support.processes import RelayProcess
 from support.refusals import refused
 
@@ -152,7 +153,8 @@ async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(
         real(gate, handler, transport)
 
     monkeypatch.setattr(ConnectionLimits, "connection_made", with_a_small_buffer)
-    relay = await net.add_relay(proxies=LOOPBACK, connections=1)
+    (port,) = free_ports(1)
+    relay = await net.add_relay(proxies=LOOPBACK, connections=1, metrics_port=port)
     address = {"X-Forwarded-For": "192.0.2.1"}
     eve = await (await connect(relay, headers=address)).settle(relay)
     assert await eve("collect", []) == []
@@ -164,7 +166,8 @@ async def test_one_that_says_goodbye_counts_until_its_socket_is_gone(
     await eve.socket._writer.close()
 
     async def is_done_with_her():
-        return "recado_connections 0.0" in await (await http.get(f"{relay.url}/metrics")).text()
+        metrics = await http.get(f"http://127.0.0.1:{port}/metrics")
+        return "recado_connections 0.0" in await metrics.text()
 
     await eventually(is_done_with_her)
     with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
