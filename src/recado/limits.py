@@ -29,7 +29,8 @@ FOLDER_FILES = 20_000  # in one folder, with its subfolders; each is one more in
 FOLDER_DEPTH = 32  # of subfolders; a path has to stay within what file systems take
 RELAY_FILE_BYTES = 4096 * MIB  # that one identity may keep at its relay
 RELAY_FILES = 1000  # of those; each takes a row and an inode, however small
-CHUNK_BYTES = MIB  # of a file in memory at a time; mail on the same link waits behind a few
+CHUNK_BYTES = MIB  # of a file in memory at a time, and in one frame on a fast link
+SMALLEST_CHUNK_BYTES = 8 * KIB  # on the slowest; each can take a row at the relay
 DIRECT_CHUNK_BYTES = 4 * MIB  # so that the largest file is well within a pair's rate
 CHUNKS_AT_ONCE = 4  # under way, so that both ends of a transfer keep working
 TRANSFER_STALL = 5  # that an upload may stand still before we stop waiting for it
@@ -90,6 +91,7 @@ URL_CHARS = 200  # a relay's URL is shown to the owner before it is contacted
 FRAME_BYTES = 4 * MIB  # what one connection can make the other end buffer
 FRAME_OPERATIONS = 256  # bounds the work that one frame can ask for
 PAGE_BYTES = 2 * MIB  # of envelopes in one frame from the relay
+OVERTAKEN_ENVELOPES = 1000  # of the oldest, among which short ones may pass those that are large
 PAGE_ENVELOPES = 64  # bounds the transaction that opens a page
 
 # Relay
@@ -156,12 +158,18 @@ REQUEST_LIFETIME = 30 * DAY  # an unanswered request is given up, on both sides
 
 # Processes and connections
 LEASE = 3  # so that a dead or suspended delivery worker is replaced within 5
-POLL = 0.025  # between looks at what other processes wrote; mail needs two, within 0.1
+POLL = 1  # between looks for commits that sent no notice, as the first release's do not
+POLL_WITHOUT_NOTICES = 0.025  # where no pipe can be made; mail needs two, within 0.1
+TICK = 0.5  # between looks for what needs no commit, such as the end of a process
+LONGEST_SLEEP = 10  # of a wait on a topic, since the clock may jump or the machine may sleep
 LOCK_WAIT = 15  # for another process's transaction
 CONNECT_TIMEOUT = 5  # a command waits this long for a relay that does not answer
 CA_FILE_BYTES = 2 * MIB  # ten times a system's whole bundle; the home keeps a copy
 CLOCK_DRIFT = 30  # from a relay's, past which `doctor` objects; a call by command lasts a minute
-CALL_TIMEOUT = 60  # lets a full envelope through a slow uplink
+CALL_TIMEOUT = 60  # for which a relay that is heard may answer no call
+LINK_QUEUE = 0.25  # for which a transfer may make other mail on its link wait
+FIRST_WINDOW_BYTES = 32 * KIB  # under way on a link of unknown speed: a second at 256 kbit/s
+SLOW_RATE = 16 * KIB  # bytes a second that such a link is taken to carry
 HEARTBEAT = 15  # a silent connection is dropped after one and a half of these
 RETRY_CEILING = 15  # of the back-off; with the heartbeat, a silent link is replaced within 45
 RECEIPT_DELAY = 0.05  # a receipt waits this long for a reply to ride on

@@ -71,28 +71,28 @@ async def test_a_cut_altered_or_lost_file_leaves_nothing_and_is_uploaded_again(
 
 
 async def test_both_directions_resume_after_a_cut(net, report, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "CHUNKS_AT_ONCE", 1)
     ada, bea = await net.friends("ada", "bea")
-    offsets, store = {"put_chunk": [], "get_chunk": []}, type(net.relay.store)
+    spans, store = {"put_chunk": [], "get_chunk": []}, type(net.relay.store)
 
-    def cut_once(name, offset_of):
-        real = getattr(store, name)
+    def cut_once(name, span_of):
+        real, cuts = getattr(store, name), [True]
 
         async def watched(self, *arguments):
-            offsets[name].append(offset := offset_of(*arguments))
-            if offset == 2 * limits.MIB and offsets[name].count(offset) == 1:
+            offset, length = span_of(*arguments)
+            spans[name].append(range(offset, offset + length))
+            if 2 * limits.MIB in spans[name][-1] and cuts and cuts.pop():
                 raise ConnectionResetError
             return await real(self, *arguments)
 
         monkeypatch.setattr(store, name, watched)
 
-    cut_once("put_chunk", lambda _, put, __: put.offset)
-    cut_once("get_chunk", lambda _, __, offset: offset)
+    cut_once("put_chunk", lambda _, put, __: (put.offset, len(put.chunk)))
+    cut_once("get_chunk", lambda _, __, offset, length: (offset, length))
     await reaches(ada, sent := await ada.send("bea", files=[report]), "delivered")
     with refused("relay_unreachable"):
         await bea.save(sent.id, tmp_path / "saved")
     assert (await bea.save(sent.id, tmp_path / "saved"))[0].read_bytes() == CONTENT
-    assert [seen.count(limits.MIB) for seen in offsets.values()] == [1, 1]
+    assert [sum(100_000 in span for span in seen) for seen in spans.values()] == [1, 1]
 
 
 async def test_the_relays_quota_keeps_a_message_queued(net, report):

@@ -8,6 +8,7 @@ from support.nodes import befriend, reaches, texts
 from support.postgres import Postgres
 
 from recado import limits
+from recado.limits import PAGE_BYTES
 from recado.relay.postgres.notify import Notifier
 from recado.relay.rules import Quotas
 from recado.relay.stores import open_store
@@ -59,9 +60,10 @@ async def test_writers_at_once_keep_a_quota_exactly_and_skip_no_row(twins, conne
     assert sum(await asyncio.gather(*map(pour, senders))) == 50
     pouring, collected, page = asyncio.gather(*map(pour, senders)), [], []
     while not pouring.done() or page:
-        page = await one.store.collect(ada.me.fingerprint, [id for id, _ in page])
+        page, _ = await one.store.collect(ada.me.fingerprint, [id for id, _ in page], PAGE_BYTES)
         collected += [id for id, _ in page]
-    collected += [id for id, _ in await one.store.collect(ada.me.fingerprint, [])]
+    page, _ = await one.store.collect(ada.me.fingerprint, [], PAGE_BYTES)
+    collected += [id for id, _ in page]
     assert collected == sorted(set(collected))
     assert len(collected) == 50 + sum(await pouring)
 

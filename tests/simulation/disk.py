@@ -52,14 +52,14 @@ class Connection:
             return self._commit()
         elif sql.lstrip().startswith(("INSERT", "UPDATE", "DELETE")) and not self.in_transaction:
             self.execute("BEGIN IMMEDIATE")
-            rows = self._disk.db.execute(sql, values).fetchall()
+            cursor = self._disk.db.execute(sql, values)
+            rows = _Rows(cursor.fetchall(), cursor.rowcount)
             self._commit()
-            return _Rows(rows)
+            return rows
         return self._disk.db.execute(sql, values)
 
     def executemany(self, sql, rows):
-        for row in rows:
-            self.execute(sql, row)
+        return _Rows([], sum(self.execute(sql, row).rowcount for row in rows))
 
     def close(self):
         pass
@@ -89,5 +89,9 @@ class Connection:
 
 
 class _Rows(list):
+    def __init__(self, rows=(), rowcount=-1):
+        super().__init__(rows)
+        self.rowcount = rowcount
+
     def fetchall(self):
         return self

@@ -33,7 +33,7 @@ class Machine:
         self.world, self.name, self.chance = world, name, world.chance
         self.path = world.folder / name
         self.disk, self.copy = Disk(), None
-        self.processes = {}
+        self.processes, self.listeners = {}, {}
         self.skew = self.cut_off_until = 0.0
         self.fuse = None  # the commits left, and the crash at the last of them
 
@@ -104,9 +104,10 @@ class _MeddlingStore(SqliteStore):
         super().__init__(path, Quotas())
         self._world = world
 
-    async def collect(self, owner, done):
+    async def collect(self, owner, done, most):
         world, kept, page = self._world, self._world.kept_back[owner], []
-        for id, envelope in await super().collect(owner, done):
+        honest = await super().collect(owner, done, most)
+        for id, envelope in honest.envelopes:
             fate = world.is_stormy and world.chance.random() < world.meddling
             fate = fate and world.chance.choice(["drop", "repeat", "reorder"])
             page.append((id, b"" if fate in ("drop", "reorder") else envelope))
@@ -116,7 +117,7 @@ class _MeddlingStore(SqliteStore):
         if page and kept and world.chance.random() < 0.3:
             late = kept.pop(world.chance.randrange(len(kept)))
             page.insert(world.chance.randrange(len(page) + 1), (0, late))
-        return page
+        return honest._replace(envelopes=page)
 
 
 class Person(Machine):

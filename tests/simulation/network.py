@@ -12,6 +12,7 @@ from recado.protocol import frames
 from simulation.loop import PROCESS
 
 _SILENCE = 1.5 * limits.HEARTBEAT  # after which an end gives the other up
+_PING, _PONG = ["ping"], ["pong"]
 
 
 class Socket:
@@ -21,7 +22,12 @@ class Socket:
         self._process, self._chance = process, chance
         self._frames = asyncio.Queue()
         self._is_open, self._last_arrival = True, 0.0
+        self._on_bytes = None
         process.sockets.append(self)
+
+    def tap(self, on_bytes):
+        self._on_bytes = on_bytes
+        return self.hang_up
 
     def __aiter__(self):
         return self
@@ -35,6 +41,9 @@ class Socket:
         self.send(data)
 
     send_str = send_bytes
+
+    async def ping(self):
+        self.send(_PING)
 
     def send(self, data):
         if not self._is_open:
@@ -64,7 +73,11 @@ class Socket:
         loop.call_at(self._last_arrival, self.other._hear, data, context=Context())
 
     def _hear(self, data):
-        if self._is_open:
+        if self._is_open and data and self._on_bytes:
+            self._on_bytes(len(data))
+        if self._is_open and data is _PING:
+            self._carry(_PONG)
+        elif self._is_open and data is not _PONG:
             self._is_open = data is not None
             self._frames.put_nowait(data)
 

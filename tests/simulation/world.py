@@ -17,8 +17,9 @@ from recado.protocol import envelope
 from simulation import disk
 from simulation.loop import PROCESS, VirtualLoop
 from simulation.machines import Person, Relay
-from simulation.network import Session
+from simulation.network import Session, Socket
 from simulation.nostr_relay import NostrRelay
+from simulation.notices import Notices
 from simulation.truth import Truth
 
 _EPOCH = 1_800_000_000
@@ -140,7 +141,8 @@ class World(logging.Handler):
             "aiohttp.TCPConnector": dict,
             "random.uniform": self.chance.uniform,
             "recado.protocol.envelope.seal": seal,
-            "recado.limits.POLL": 0.5,  # the usual would be most of the work
+            "recado.store.home.Notices": Notices,
+            "recado.transport.relay_socket.tap": Socket.tap,
             "logging.root.handlers": [self],
         }
 

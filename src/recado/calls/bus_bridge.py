@@ -80,7 +80,7 @@ class BusBridge:
     async def pass_events(self) -> None:
         """Start listeners in the order of their events. A slow one holds up only that friend's."""
         while True:
-            for event in await self._home.changes.until(self._events.take):
+            for event in await self._home.changes.until(self._events.take, on=messages.TOPICS):
                 task = asyncio.create_task(self._pass_in_turn(event.peer, event.n))
                 self._passing.add(task)
                 task.add_done_callback(self._passing.remove)

@@ -21,7 +21,7 @@ from recado.protocol import pasted
 from recado.protocol.batch import Item
 from recado.protocol.wire import decode
 from recado.results import Grant
-from recado.store import outbox, peers
+from recado.store import messages, outbox, peers
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.messages import MessageCursor
@@ -148,7 +148,7 @@ class CallClient:
         """Hand out results for as long as anyone waits for one."""
         while self._waiting:
             self._hand_out()
-            await self._home.changes.wait()
+            await self._home.changes.wait(on=(*messages.TOPICS, *peers.TOPICS))
         self._watcher = None
 
     def _hand_out(self) -> None:

@@ -63,7 +63,7 @@ class TaskExecutor:
                 self._stop_the_cancelled()
                 if self._next():
                     self._home.run_commit_steps()
-                await self._home.changes.wait()
+                await self._home.changes.wait(on=task_queue.TOPICS)
 
     async def close(self) -> None:
         """Cancel what runs. What is still claimed after this is reported as interrupted."""
@@ -98,7 +98,7 @@ class TaskExecutor:
     def _start(self, n: int, peer: int) -> None:
         def ended(_: object) -> None:
             del self._running[n]
-            self._home.changes.notify()
+            self._home.changes.notify(task_queue.TOPICS)
 
         work = asyncio.create_task(self._run_and_answer(n), context=self._context.copy())
         work.add_done_callback(ended)

@@ -41,11 +41,16 @@ def withdraw(home: Home, server: str, agent: str) -> None:
 
 def drop_superseded(home: Home) -> None:
     """Drop an ended process's grants where a newer process, begun before it ended, has its own."""
-    shared = "SELECT agent FROM grants GROUP BY agent HAVING count(DISTINCT server) > 1"
-    for (agent,) in home.db.run(shared):
+    for agent in served_twice(home.db):
         if 0 < len(_ended(home, agent)) < len(_servers(home.db, agent)):
             with home.write():
                 _drop_ended(home, agent)
+
+
+def served_twice(db: Database) -> list[str]:
+    """The agents that have grants of more than one process."""
+    sql = "SELECT agent FROM grants GROUP BY agent HAVING count(DISTINCT server) > 1"
+    return [agent for (agent,) in db.run(sql)]
 
 
 def _servers(db: Database, agent: str) -> list[str]:

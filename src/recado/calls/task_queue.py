@@ -1,6 +1,5 @@
 """Friends' tasks, from their arrival to their one answer. Every process of a home tends it."""
 
-import asyncio
 import time
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from recado.store.home import Home
 from recado.store.process_locks import is_held
 from recado.store.registry import Kind, Registry
 from recado.util.sqlite import Database
+from recado.util.tasks import tick
 
-_SWEEP = 0.5  # seconds between looks for tasks that will never be run or finished
+TOPICS = "calls", "grants"
 
 
 class QueuedTask(NamedTuple):
@@ -72,9 +72,12 @@ def finish(db: Database, n: int, result: Result) -> outbox.Addressed:
 
 
 async def run_sweeps(home: Home) -> None:
+    """Sweep at each tick, for as long as the end of a process could matter."""
     while True:
         sweep(home)
-        await asyncio.sleep(_SWEEP)
+        if not (home.db.run("SELECT 1 FROM calls LIMIT 1") or grants.served_twice(home.db)):
+            await home.changes.wait(on=TOPICS)
+        await tick(limits.TICK)
 
 
 def sweep(home: Home) -> None:

@@ -76,8 +76,8 @@ class CommandContext:
 
         return run_loop(opened())
 
-    async def collect(self, owner: "OwnerService") -> None:
-        if problem := await owner.collect():
+    async def collect(self, owner: "OwnerService", *, is_patient: bool = True) -> None:
+        if problem := await owner.collect(is_patient=is_patient):
             say(f"warning: Going on with what is on this machine. {problem}")
 
     def show(self, result: T, view: Callable[[T], str]) -> None:

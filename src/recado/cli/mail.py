@@ -53,6 +53,7 @@ def send(
     words = _from_stdin() if text == "-" else text
 
     async def work(owner: "OwnerService") -> None:
+        await ctx.collect(owner, is_patient=False)  # it is not to wait behind a backlog
         with _bars() as progress:
             done = await owner.exchange(
                 to, words, reply_to, file or (), wait=wait, ask=ask, progress=progress
@@ -72,7 +73,7 @@ def send(
                 ),
             )
 
-    ctx.run(work)
+    ctx.run(work, collect=False)
 
 
 def save(

@@ -25,4 +25,4 @@ async def run(home: Home, lease: Lease) -> None:
                 lease.check()
                 home.run_commit_steps()
                 await asyncio.sleep(0)
-            await home.changes.wait_for_other_process()
+            await home.changes.wait(on=direct_addresses.ENVELOPE_TOPICS)

@@ -1,21 +1,27 @@
 """Staying connected to our own relay: logging in, publishing our tokens and collecting mail."""
 
+import asyncio
 import random
 import time
+from functools import partial
 
 from recado import limits
 from recado.contacts import lifecycle, own_card
 from recado.contacts.card_lookup import card_at
+from recado.delivery.large_envelope import LargeEnvelope
 from recado.delivery.open import open_or_drop
 from recado.delivery.visits import Visits
 from recado.errors import RelayError
+from recado.protocol import frames
 from recado.protocol.delivery import back_off
 from recado.protocol.quote import quote_of
-from recado.store import channels, key_values, peers
+from recado.store import channels, key_values, peers, sync_requests
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.profile import Profile
-from recado.transport.relay import Page, RelayLink, Relays
+from recado.transport.relay import RelayLink, Relays
+
+Page = list[tuple[int, bytes]]
 
 
 class RelayReceiver:
@@ -27,6 +33,7 @@ class RelayReceiver:
         self._visits = visits
         self._url = url
         self._published: tuple[bytes, list[bytes]] | None = None
+        self._large = LargeEnvelope()
 
     async def run(self) -> None:
         """Stay connected, and connect again after each failure, until our mailbox moves."""
@@ -48,34 +55,76 @@ class RelayReceiver:
         """Connect and collect, until our relay is no longer this one."""
         self._published, visits = None, self._visits
         link = await self._relays.link(self._url)
-        link.on_news = self._home.changes.notify
-        await self._log_in(link)
+        link.on_news = partial(self._home.changes.notify, sync_requests.TOPICS)
+        visits.is_receiving = lambda: link.is_receiving
+        if visits.begin().relay != self._url:
+            return
+        mail = await self._resume(link)
+        if mail is None:
+            await self._log_in(link)
+            await self._publish(link)
         with self._lease.write():
             channels.hurry_all(self._db, time.time())
-        done: list[int] = []
+        await self._tell_and_find_movers(link)
+        try:
+            await self._collect(link, mail)
+        finally:
+            self._large.pause()
+
+    async def _collect(self, link: RelayLink, mail: frames.Mail | None) -> None:
+        visits, done = self._visits, list[int]()
         while True:
-            if self._published is None or visits.is_requested():
+            if visits.is_requested():
                 if visits.begin().relay != self._url:
                     return
                 await self._publish(link)
-                await visits.find_friends_who_moved_too(
-                    lambda theirs: card_at(link, quote_of(theirs), theirs)
-                )
-                await visits.leave_forwarding_card()
-            done = self._open(await link.collect(done) or await self._wait_for_push(link))
+                await self._tell_and_find_movers(link)
+                mail = None  # a visit ends only on a page that was asked for after it began
+            mail = mail or await link.collect(done)
+            self._large.follow(link, mail.large)
+            page = mail.envelopes or await self._wait_for_push(link, is_empty=not mail.large)
+            done = self._open(self._large.take() + page)
+            if mail.is_last and mail.envelopes and not visits.is_complete:
+                visits.complete(None)
+            mail = None
 
-    async def _wait_for_push(self, link: RelayLink) -> Page:
-        """With the mailbox empty, wait for more."""
+    async def _resume(self, link: RelayLink) -> frames.Mail | None:
+        """Log in, publish and collect in one round trip. None if they need taking one by one."""
+        self._lease.check()  # a login displaces the connection of whoever replaced us
+        ours, wanted = Profile.of(self._db), self._to_publish()
+        if ours.bearer is None:
+            return None
+        *before, mail = await asyncio.gather(
+            link.log_in(ours.identity.fingerprint, ours.bearer),
+            link.publish(*wanted),
+            link.collect([]),
+            return_exceptions=True,
+        )
+        if any(before) or not isinstance(mail, frames.Mail):
+            return None
+        self._published = wanted
+        return mail
+
+    async def _tell_and_find_movers(self, link: RelayLink) -> None:
+        await self._visits.find_friends_who_moved_too(
+            lambda theirs: card_at(link, quote_of(theirs), theirs)
+        )
+        await self._visits.leave_forwarding_card()
+
+    async def _wait_for_push(self, link: RelayLink, *, is_empty: bool) -> Page:
+        """With no page to open, wait for more."""
         visits = self._visits
-        if visits.rotate_if_due():
+        if is_empty and visits.rotate_if_due():
             return []
-        if not visits.is_complete:
+        if is_empty and not visits.is_complete:
             visits.complete(None)
         await self._home.changes.until(
-            lambda: link.pushed or link.failure or visits.is_requested(), limits.HOUR
+            lambda: link.pushed or link.failure or self._large.is_ready or visits.is_requested(),
+            limits.HOUR,
+            sync_requests.TOPICS,
         )
-        page, link.pushed = link.pushed, []
-        return page
+        pushed, link.pushed = link.pushed, None
+        return pushed.envelopes if pushed else []
 
     def _open(self, page: Page) -> list[int]:
         """Open envelopes. Gives the ids to acknowledge, only once what they held is on the disk."""
@@ -84,6 +133,7 @@ class RelayReceiver:
             with self._lease.write():
                 for _, envelope in page:
                     open_or_drop(self._home, envelope)
+            self._visits.pages += 1
         return [id for id, _ in page]
 
     async def _log_in(self, link: RelayLink) -> None:

@@ -38,8 +38,8 @@ def has_batch(endpoint: Endpoint, state: DeliveryState) -> bool:
     return has_messages or state.acks_due > 0
 
 
-def seal_next(home: Home, peer: int) -> SealedBatch | None:
-    """Seal all that waits for an endpoint into one envelope, and store the advanced ratchet.
+def seal_next(home: Home, peer: int, room: int = limits.BATCH_BYTES) -> SealedBatch | None:
+    """Seal what waits for an endpoint, up to `room` bytes, and store the advanced ratchet.
 
     The envelope is not stored. If it is lost, the same messages are sealed afresh.
     """
@@ -54,13 +54,13 @@ def seal_next(home: Home, peer: int) -> SealedBatch | None:
     if endpoint.state == Friendship.INVITED:
         batch.request = Introduction(me.signed_card, profile.name, endpoint.note, endpoint.invite)
         if endpoint.takes_messages:
-            upto, reported = _fill(db, peer, state, batch)
+            upto, reported = _fill(db, peer, state, batch, room)
         else:
             batch.request.carried = _first_carried(home, peer, state)
     elif endpoint.state == Friendship.REMOVED:
         batch.bye, batch.got, batch.farewell = True, state.last_received, endpoint.farewell
     else:
-        upto, reported = _fill(db, peer, state, batch)
+        upto, reported = _fill(db, peer, state, batch, room)
     ratchet = None if state.needs_new_ratchet else next(ratchets.load_all(db, peer), None)
     if ratchet is None:
         ratchet = me.account.start_ratchet(card.x25519, card.fallback)
@@ -131,9 +131,11 @@ def abandon(home: Home, peer: int) -> None:
     channels.apply(home.db, peer, delivery.Abandoned())
 
 
-def _fill(db: Database, peer: int, state: DeliveryState, batch: Batch) -> tuple[int, list[int]]:
+def _fill(
+    db: Database, peer: int, state: DeliveryState, batch: Batch, room: int
+) -> tuple[int, list[int]]:
     """Put messages and receipts in a batch. Gives the rows for `upto` and `reported`."""
-    items, upto = outbox.next_items(db, peer, state)
+    items, upto = outbox.next_items(db, peer, state, room)
     read = inbox.unreported(db, peer, limits.BATCH_MESSAGES)
     batch.items, batch.after = tuple(items), outbox.unreceipted_id(db, state)
     batch.got, batch.read = state.last_received, tuple(read.values())

@@ -9,7 +9,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -54,27 +54,25 @@ class Sender:
             with self._home.before_commit(self._seal_what_is_due):
                 now = math.inf  # the clock may have been set back since the last worker
                 while True:
-                    before, now, wake_at = now, time.time(), math.inf
+                    before, now = now, time.time()
                     if now < before:
                         with self._lease.write_unsynced():
                             channels.hurry_all(self._db, now)
-                    for peer, due in channels.schedule(self._db):
-                        if due > now:
-                            wake_at = min(wake_at, due)
-                        elif peer not in self._under_way:
+                    due, wake_at = channels.schedule(self._db, now)
+                    for peer in due:
+                        if peer not in self._under_way:
                             self._start(peer)
-                    await self._home.changes.wait(wake_at - now)
+                    await self._home.changes.wait(wake_at - now, channels.TOPICS)
 
     def _seal_what_is_due(self) -> Iterator[Callable[[], None]]:
         """Seal in the commit that queues, for friends to whom a link is up. It saves a sync."""
-        now = time.time()
-        for peer, due in channels.schedule(self._db):
-            if due > now or peer in self._under_way or not self._lease.is_ours():
+        for peer in channels.due(self._db, time.time()):
+            if peer in self._under_way or not self._lease.is_ours():
                 continue
             endpoint, batch = Endpoint.get(self._db, peer), None
             if endpoint.state == Friendship.ACTIVE and self._is_up(endpoint):
                 with suppress(*_BAD_VALUES), self._db.transaction():  # `_attempt` reports them
-                    batch = seal.seal_next(self._home, peer)
+                    batch = seal.seal_next(self._home, peer, self._room_for(endpoint))
             if batch:
                 yield partial(self._start, peer, batch)
 
@@ -86,6 +84,11 @@ class Sender:
             return inbox is not None and any(map(self._relays.nostr.is_up, inbox.relays))
         return False
 
+    def _room_for(self, endpoint: Endpoint) -> int:
+        if endpoint.relay and not self._direct.is_up(endpoint.id):
+            return self._relays.batch_bytes(endpoint.relay)
+        return limits.BATCH_BYTES
+
     def _start(self, peer: int, batch: SealedBatch | None = None) -> None:
         attempt = self._attempt(peer, batch)
         try:
@@ -95,7 +98,7 @@ class Sender:
         self._under_way.add(peer)
 
     async def _attempt(self, peer: int, batch: SealedBatch | None) -> None:
-        """Do what is due for an endpoint. Every way ends in a commit, so `run` looks again."""
+        """Do what is due for an endpoint, and have `run` look again."""
         endpoint = Endpoint.get(self._db, peer)
         try:
             await self._do_what_is_due(endpoint, batch)
@@ -114,6 +117,7 @@ class Sender:
                 seal.on_refused(self._db, endpoint, problem)
         finally:
             self._under_way.remove(peer)
+            self._home.changes.notify(channels.TOPICS)
 
     async def _do_what_is_due(self, endpoint: Endpoint, batch: SealedBatch | None) -> None:
         home = self._home
@@ -136,7 +140,8 @@ class Sender:
                 await self._direct.find(address)
                 batch = batch or self._seal(endpoint)
                 if batch:
-                    await self._direct.deposit(address, batch.deposit.envelope)
+                    with self._sending(batch):
+                        await self._direct.deposit(address, batch.deposit.envelope)
                     with self._lease.write_unsynced():
                         seal.on_deposited(self._db, batch, is_direct=True)
                 return
@@ -148,13 +153,18 @@ class Sender:
         batch = batch or self._seal(endpoint)
         if batch is None:
             return
-        await mailbox.deposit(batch.deposit)
+        with self._sending(batch) if endpoint.relay else nullcontext():
+            await mailbox.deposit(batch.deposit)
         with self._lease.write_unsynced():
             seal.on_deposited(self._db, batch)
 
+    def _sending(self, batch: SealedBatch) -> AbstractContextManager[None]:
+        is_large = len(batch.deposit.envelope) > limits.FIRST_WINDOW_BYTES
+        return self._relays.sending.piece() if is_large else nullcontext()
+
     def _seal(self, endpoint: Endpoint) -> SealedBatch | None:
         with self._lease.write():
-            return seal.seal_next(self._home, endpoint.id)
+            return seal.seal_next(self._home, endpoint.id, self._room_for(endpoint))
 
     async def _probe(self, endpoint: Endpoint) -> None:
         """Find out whether their mailbox still holds the envelope whose receipt is overdue."""
@@ -168,7 +178,7 @@ class Sender:
             if address is None:
                 raise
             await self._direct.find(address)  # their relay is away, and they may not be
-        with self._lease.write():
+        with self._lease.write_unsynced():
             channels.apply(self._db, endpoint.id, Probed(state.generation, is_held, time.time()))
 
     async def _is_held(

@@ -26,6 +26,8 @@ class Visits:
         self.is_up_to_date = False  # the last visit emptied the mailbox
         self.serving = -1  # the number of the sync request that we are on
         self.is_complete = False
+        self.pages = 0  # opened so far
+        self.is_receiving: Callable[[], bool] = lambda: False
         self._home = home
         self._db = home.db
         self._lease = lease
@@ -50,7 +52,12 @@ class Visits:
         return sync_requests.latest(self._db) != self.serving
 
     async def until_requested(self, timeout: float) -> None:
-        await self._home.changes.until(self.is_requested, timeout)
+        await self._home.changes.until(self.is_requested, timeout, sync_requests.TOPICS)
+
+    async def finish_page(self) -> None:
+        """Wait until the page that is arriving has been opened, for as long as it makes headway."""
+        pages = self.pages
+        await self._home.changes.until(lambda: self.pages != pages or not self.is_receiving())
 
     def rotate_if_due(self) -> bool:
         """Call it only with the mailbox empty, when nothing for older keys can still come."""

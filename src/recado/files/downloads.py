@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
@@ -95,23 +94,13 @@ async def _from_relay(
     if sender.relay is None:
         return
     Profile.of(home.db).require_tls(sender.relay)
-    link, under_way = await relays.link(sender.relay), deque[asyncio.Task[bytes]]()
-    starts = deque(range(offset, file.sealed, limits.CHUNK_BYTES))
-    try:
-        while starts or under_way:
-            while starts and len(under_way) < limits.CHUNKS_AT_ONCE:
-                under_way.append(
-                    asyncio.create_task(link.get(sender.fingerprint, file.id, starts.popleft()))
-                )
-            chunk = await under_way.popleft()
-            if len(chunk) != min(limits.CHUNK_BYTES, file.sealed - offset):
-                raise encryption.damaged()
+    link = await relays.link(sender.relay)
+    async with aclosing(link.download(sender.fingerprint, file.id, offset, file.sealed)) as chunks:
+        async for chunk in chunks:
             offset += len(chunk)
             yield chunk
-    finally:
-        for task in under_way:
-            task.cancel()
-        await asyncio.gather(*under_way, return_exceptions=True)
+    if offset < file.sealed:
+        raise encryption.damaged()
 
 
 def _no_source(home: Home, sender: Endpoint) -> RecadoError:

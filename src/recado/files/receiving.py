@@ -86,8 +86,10 @@ async def run_prefetches(home: Home, lease: Lease, relays: Relays) -> None:
     encryption.sweep(home.path)
     # One that is further off than any wait was noted before the clock was set back.
     due = "SELECT n FROM prefetches WHERE retry_at NOT BETWEEN ?1 AND ?1 + ?2 LIMIT 1"
-    while n := await home.changes.until_throttled(
-        lambda: db.value(due, time.time(), limits.RETRY_CEILING)
+    while n := await home.changes.until(
+        lambda: db.value(due, time.time(), limits.RETRY_CEILING),
+        on=("prefetches",),
+        is_timed=lambda: bool(db.run("SELECT 1 FROM prefetches LIMIT 1")),
     ):
         try:
             await _prefetch(home, relays, attached_to(home, n))

@@ -1,10 +1,9 @@
 """Our files, from their message until every recipient has them. Each is uploaded once."""
 
-import asyncio
+import os
 import random
 import time
-from collections import deque
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Self
 
 from recado import limits
@@ -21,8 +20,7 @@ from recado.store.peers import Friendship
 from recado.store.pieces import empty_receipted
 from recado.store.profile import Profile
 from recado.store.record import Record
-from recado.transport.relay import RelayLink, Relays
-from recado.transport.relay_errors import unintelligible
+from recado.transport.relay import Relays
 from recado.util.sqlite import Database
 
 FILE = "file"
@@ -142,7 +140,11 @@ async def run(home: Home, lease: Lease, relays: Relays) -> None:
     db = home.db
     with lease.write_unsynced():
         db.run("UPDATE uploads SET retry_at = 0, failures = 0")
-    while upload := await home.changes.until_throttled(lambda: Upload.next_due(db)):
+    while upload := await home.changes.until(
+        lambda: Upload.next_due(db),
+        on=("uploads", "readers"),
+        is_timed=lambda: bool(db.run("SELECT 1 FROM uploads WHERE retry_at > ?", time.time() - 1)),
+    ):
         try:
             await _attend(home, lease, relays, upload)
         except RelayError as error:
@@ -170,7 +172,7 @@ async def _attend(home: Home, lease: Lease, relays: Relays, upload: Upload) -> N
         if is_over or not (written_in and conversations.get(db, written_in).is_room):
             path.unlink(missing_ok=True)  # a room's stays until it is swept, for later members
     elif relay:
-        await _upload(home, lease, await relays.link(relay), upload)
+        await _upload(home, lease, relays, relay, upload)
     else:
         with lease.write_unsynced():
             if _post_pieces(home, upload, _readers(db, upload.id)):  # we have moved to Nostr
@@ -199,38 +201,31 @@ def _readers(db: Database, id: bytes) -> list[int]:
     return [peer for (peer,) in db.run("SELECT peer FROM readers WHERE upload = ?", id)]
 
 
-async def _upload(home: Home, lease: Lease, link: RelayLink, upload: Upload) -> None:
-    """Go on from what the relay has, with a few chunks under way at a time."""
+async def _upload(home: Home, lease: Lease, relays: Relays, relay: str, upload: Upload) -> None:
+    """Go on from what the relay has, until it is done or a shorter one is due."""
+    link = await relays.link(relay)
     if upload.is_stale:
         await link.drop(upload.id)
-    offset = await link.put(upload.id, upload.size, 0, b"")
-    under_way: deque[tuple[int, asyncio.Task[int]]] = (
-        deque()
-    )  # each with the offset that it ends at
-    try:
-        with encryption.sent(home.path, upload.id).open("rb") as file:
-            file.seek(min(max(offset, 0), upload.size))
-            while (chunk := file.read(limits.CHUNK_BYTES)) or under_way:
-                if chunk:
-                    put = asyncio.create_task(link.put(upload.id, upload.size, offset, chunk))
-                    offset += len(chunk)
-                    under_way.append((offset, put))
-                if len(under_way) == limits.CHUNKS_AT_ONCE or not chunk:
-                    end, oldest = under_way[0]
-                    if await oldest != end:
-                        raise unintelligible(link.url)
-                    under_way.popleft()
-                    _record_progress(home.db, lease, upload, min(end, upload.size - 1))
-    finally:
-        for _, task in under_way:
-            task.cancel()
-        await asyncio.gather(*(task for _, task in under_way), return_exceptions=True)
-    _record_progress(home.db, lease, upload, upload.size)
+    with encryption.sent(home.path, upload.id).open("rb") as file:
+
+        def read(offset: int, length: int) -> bytes:
+            return os.pread(file.fileno(), length, offset)
+
+        async with aclosing(link.upload(upload.id, upload.size, read)) as steps:
+            done = await anext(steps)
+            _record_progress(home.db, lease, upload, done)
+            while done < upload.size:
+                with relays.sending.piece():
+                    done = await anext(steps)
+                _record_progress(home.db, lease, upload, done)
+                if (due := Upload.next_due(home.db)) and due.id != upload.id:
+                    return
 
 
 def _record_progress(db: Database, lease: Lease, upload: Upload, done: int) -> None:
     with lease.write_unsynced():
-        sql = "UPDATE uploads SET done = ?, is_stale = 0, failures = 0 WHERE id = ?"
+        sql = """UPDATE uploads SET done = ?1, is_stale = 0, failures = iif(?1 > done, 0, failures)
+                 WHERE id = ?2"""
         db.run(sql, done, upload.id)
         _update_status(db, upload.message, _UPLOADING)
 

@@ -80,6 +80,7 @@ class Inbox:
         self._prefetched: deque[InboxEntry] = deque()
         self._given: list[InboxEntry] = []  # from the buffer, and not yet recorded
         self._prefetched_until = 0.0
+        self._is_kept_waiting = False  # by that lease, which may run out with no write
         self._timer: asyncio.TimerHandle | None = None
 
     async def read(
@@ -177,7 +178,9 @@ class Inbox:
     ) -> list[InboxEntry]:
         suspects = partial(stored.unread_rows, self._db)
         careful_look = partial(damage.despite_damage, self._home, look, suspects)
-        return await self._home.changes.until(careful_look, timeout)
+        return await self._home.changes.until(
+            careful_look, timeout, stored.TOPICS, lambda: self._is_kept_waiting
+        )
 
     def _take(
         self, limit: int, selection: Selection, fits: Fits | None, spare: int = 0
@@ -185,6 +188,7 @@ class Inbox:
         """Mark up to `limit` messages read and give them, and prefetch up to `spare` more."""
         self.end_prefetch()
         is_empty = not stored.oldest_unread(self._db, 1, selection)
+        self._is_kept_waiting = not is_empty
         if is_empty or self._prefetch_lease.is_held_elsewhere():
             return []
         with self._home.write():

@@ -21,6 +21,8 @@ PATH = "/v1/ws"
 PAIRING_STEPS = 5
 UNASKED = 0  # the ref of pushed mail, and of the refusal of a frame that could not be read
 
+ChunkLength = Annotated[int, Meta(ge=1, le=limits.CHUNK_BYTES)]
+
 
 class Frame(wire.Secret, array_like=True, tag=str.lower):
     """A request or a reply. Its class's name, in lower case, is its tag on the wire."""
@@ -54,10 +56,22 @@ class Publish(Frame):
     token_hashes: Annotated[list[Bytes32], Meta(max_length=limits.FRIENDS)]
 
 
-class Collect(Frame):
-    """Deletes `done` and gives the oldest envelopes. If there are none, the next are pushed."""
+class Collect(Frame, omit_defaults=True):
+    """Deletes `done` and gives the oldest envelopes. If there are none, the next are pushed.
+
+    With `most`, the page and the pushes after it hold no more bytes than that.
+    """
 
     done: Annotated[list[Count], Meta(max_length=limits.PAGE_ENVELOPES)]
+    most: Count | None = None
+
+
+class Read(Frame):
+    """Gives part of an envelope in our mailbox, or nothing if that is gone."""
+
+    id: Count
+    offset: Annotated[int, Meta(ge=0, le=limits.ENVELOPE_BYTES)]
+    length: ChunkLength
 
 
 class Lookup(Frame):
@@ -110,12 +124,13 @@ class Put(Frame):
     chunk: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)]
 
 
-class Get(Frame):
+class Get(Frame, omit_defaults=True):
     """Gives a chunk of a file, once that chunk is there. Only its recipients know its id."""
 
     owner: Bytes32
     file: Bytes16
     offset: Count
+    length: ChunkLength = limits.CHUNK_BYTES
 
 
 class Drop(Frame):
@@ -152,10 +167,16 @@ class Done(Frame):
     value: Any = None
 
 
-class Mail(Frame):
-    """The reply to `Collect`, or a push: envelopes with their ids, oldest first."""
+class Mail(Frame, omit_defaults=True):
+    """The reply to `Collect`, or a push: envelopes with their ids, oldest first.
+
+    The other fields are only for a client that gave `most`.
+    """
 
     envelopes: list[tuple[Count, bytes]]
+    is_last: bool = False  # nothing else waits
+    # The id and the size of the oldest envelope, if it is for `Read`, being larger than `most`.
+    large: tuple[Count, Annotated[int, Meta(ge=1, le=limits.ENVELOPE_BYTES)]] | None = None
 
 
 class Refused(Frame):
@@ -172,6 +193,7 @@ Request = (
     | Login
     | Publish
     | Collect
+    | Read
     | Lookup
     | Deposit
     | Holds

@@ -16,9 +16,8 @@ from recado.protocol import frames, listing, wire
 from recado.protocol.card import Card, verify_card, verify_registration, verify_signature
 from recado.protocol.quote import fingerprints_of
 from recado.protocol.urls import host_of, is_loopback
-from recado.relay.rules import REQUESTS, PendingDeposit, Refusal
+from recado.relay.rules import REQUESTS, PendingDeposit, Refusal, overtakers
 from recado.relay.state import RelayState
-from recado.relay.store import Page
 
 _FAILURES = Refusal, Malformed, StorageError
 
@@ -43,6 +42,8 @@ class Connection:
         self._challenge: bytes | None = None
         self._owner: bytes | None = None
         self._notices = 0
+        self._most: int | None = None  # as in the last `Collect`
+        self._large: tuple[int, int] | None = None  # as in the last `Mail`
         self._pushing: asyncio.Task[None] | None = None
 
     async def serve(self) -> None:
@@ -84,8 +85,9 @@ class Connection:
 
     async def _push(self) -> None:
         """Send the next page of mail unasked, or the refusal that says the login has ended."""
-        reply = await self._answer(frames.Collect(frames.UNASKED, []))
-        if not isinstance(reply, frames.Mail) or reply.envelopes:
+        known = self._large
+        reply = await self._answer(frames.Collect(frames.UNASKED, [], self._most))
+        if not isinstance(reply, frames.Mail) or reply.envelopes or reply.large != known:
             with suppress(ConnectionError):
                 await self._socket.send_bytes(wire.encode([reply]))
 
@@ -110,7 +112,7 @@ class Connection:
         try:
             match request:
                 case frames.Collect():
-                    return frames.Mail(request.ref, await self._collect(request.done))
+                    return await self._collect(request)
                 case frames.Refused():
                     raise Refusal(request.code)
                 case _:
@@ -134,6 +136,10 @@ class Connection:
         match request:
             case frames.Holds():
                 return await store.holds(request.to, request.digest)
+            case frames.Read():
+                return await store.read(
+                    self._require_owner(), request.id, request.offset, request.length
+                )
             case frames.Remind():
                 self._spend("remind")
                 self._require_this_relay(verify_card(request.card, request.to))
@@ -150,7 +156,9 @@ class Connection:
             case frames.Put():
                 return await store.put_chunk(self._require_owner(), request, now)
             case frames.Get():
-                return await store.get_chunk(request.owner, request.file, request.offset)
+                return await store.get_chunk(
+                    request.owner, request.file, request.offset, request.length
+                )
             case frames.Drop():
                 await store.drop_file(self._require_owner(), request.file)
             case frames.Advertise():
@@ -220,16 +228,34 @@ class Connection:
             del self._state.owners[self._owner]
         self._owner, self._wants_push = None, False
 
-    async def _collect(self, done: list[int]) -> Page:
+    async def _collect(self, request: frames.Collect) -> frames.Mail:
         """Delete `done` and return the next page. After an empty one, new mail is pushed."""
-        self._wants_push, notices = False, self._notices
-        page = await self._store.collect(self._require_owner(), done)
-        while not page and notices != self._notices:  # mail came as we looked
+        self._wants_push, self._most, notices = False, request.most, self._notices
+        mail = await self._next_page(request, request.done)
+        while not mail.envelopes and notices != self._notices:  # mail came as we looked
             notices = self._notices
-            page = await self._store.collect(self._require_owner(), [])
-        if not page:
+            mail = await self._next_page(request, [])
+        if not mail.envelopes:
             self._wants_push = True
-        return page
+        self._large = mail.large
+        return mail
+
+    async def _next_page(self, request: frames.Collect, done: list[int]) -> frames.Mail:
+        """Give the oldest envelopes or, if the first is too large, other senders' short ones."""
+        owner, most = (
+            self._require_owner(),
+            min(request.most or limits.PAGE_BYTES, limits.PAGE_BYTES),
+        )
+        envelopes, is_last = await self._store.collect(owner, done, most)
+        if not request.most:
+            return frames.Mail(request.ref, envelopes)
+        if envelopes or is_last:
+            return frames.Mail(request.ref, envelopes, is_last)
+        waiting = await self._store.waiting(owner, limits.OVERTAKEN_ENVELOPES)
+        for id, _, size in overtakers(waiting, most):
+            envelopes.append((id, await self._store.read(owner, id, 0, size)))
+        large = [(id, size) for id, _, size in waiting[:1] if size > most]
+        return frames.Mail(request.ref, envelopes, large=next(iter(large), None))
 
     def _deposit(self, request: frames.Deposit) -> Awaitable[None] | Refusal:
         """Check a deposit's rate and size and start storing it, or return its refusal."""

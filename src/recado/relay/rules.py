@@ -1,5 +1,6 @@
 """What a relay takes and what it refuses, whichever store it has."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,6 +41,14 @@ class PendingDeposit(NamedTuple):
     token_hash: bytes
     envelope: bytes
     at: float
+
+
+class Waiting(NamedTuple):
+    """An envelope in a mailbox, without its bytes."""
+
+    id: int
+    slot: Hashable  # the same for all that came under one token
+    size: int
 
 
 @dataclass(slots=True)
@@ -84,6 +93,18 @@ def admit(
     return None
 
 
+def overtakers(waiting: list[Waiting], most: int) -> list[Waiting]:
+    """Choose a page of `most` bytes that passes over larger envelopes, in each sender's order."""
+    chosen, passed_over, room = list[Waiting](), set[Hashable](), most
+    for envelope in waiting:
+        if envelope.slot in passed_over or envelope.size > room:
+            passed_over.add(envelope.slot)
+        elif len(chosen) < limits.PAGE_ENVELOPES:
+            chosen.append(envelope)
+            room -= envelope.size
+    return chosen
+
+
 def check_succession(held: bytes, offered: bytes) -> None:
     """Refuse another card whose serial is no higher, as an old copy of a home would offer."""
     if offered != held and read_card(offered).serial <= read_card(held).serial:
@@ -103,11 +124,11 @@ def was_lost(held: bytes, shown: bytes) -> bool:
 def continues(put: Put, held: int, size: int) -> bool:
     """Say whether a chunk is the next of a file that has `held` of its `size` bytes.
 
-    Every chunk but the last must be a whole one.
+    Only the last may be tiny, since each can take a row.
     """
     end = put.offset + len(put.chunk)
-    is_whole = len(put.chunk) == limits.CHUNK_BYTES or end == size
-    return put.offset == held < end <= size and is_whole
+    is_enough = len(put.chunk) >= limits.SMALLEST_CHUNK_BYTES or end == size
+    return put.offset == held < end <= size and is_enough
 
 
 def check_room_for_file(quotas: Quotas, files: int, used: int, size: int) -> None:

@@ -1,13 +1,18 @@
 """What a relay needs of its storage. The rules that hold in any store are in `rules.py`."""
 
 from collections.abc import Awaitable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from recado.protocol.frames import Put, Search
 from recado.protocol.listing import ListingContent
-from recado.relay.rules import PendingDeposit
+from recado.relay.rules import PendingDeposit, Waiting
 
-Page = list[tuple[int, bytes]]
+
+class Page(NamedTuple):
+    """The oldest envelopes of a mailbox, with their ids."""
+
+    envelopes: list[tuple[int, bytes]]
+    is_last: bool
 
 
 class Watcher(Protocol):
@@ -67,8 +72,17 @@ class RelayStore(Protocol):
     async def holds(self, to: bytes, digest: bytes) -> bool:
         """Say whether an envelope with this digest waits in that mailbox."""
 
-    async def collect(self, owner: bytes, done: list[int]) -> Page:
-        """Delete `done`, then give the oldest page. There is no cursor that could skip a row."""
+    async def collect(self, owner: bytes, done: list[int], most: int) -> Page:
+        """Delete `done`, then give the oldest that fit in `most` bytes, which may be none.
+
+        There is no cursor that could skip a row.
+        """
+
+    async def waiting(self, owner: bytes, limit: int) -> list[Waiting]:
+        """Describe the oldest envelopes."""
+
+    async def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
+        """Read part of an envelope. It is empty if the mailbox has no such envelope."""
 
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool:
         """Write a step of a pairing. False if it was written before, or has no step 0."""
@@ -82,7 +96,7 @@ class RelayStore(Protocol):
         Only the last chunk need be on the disk when this returns, with all before it.
         """
 
-    async def get_chunk(self, owner: bytes, file: bytes, offset: int) -> bytes:
+    async def get_chunk(self, owner: bytes, file: bytes, offset: int, length: int) -> bytes:
         """Read one chunk of a file, or refuse with `unknown_file` if it is not all there."""
 
     async def drop_file(self, owner: bytes, file: bytes) -> None:

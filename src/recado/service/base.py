@@ -83,13 +83,17 @@ class Service:
             Profile.of(self._db).present(), project=projects.name_of(self._db, id) if id else None
         )
 
-    async def collect(self) -> RecadoError | None:
-        """Bring in what waits at our relay. Gives the reason if that could not be done."""
-        return await sync_requests.sync_now(self._home)
+    async def collect(self, *, is_patient: bool = False) -> RecadoError | None:
+        """Bring in what waits at our relay. Gives the reason if that could not be done.
+
+        A process that will soon end `is_patient`: on a slow link it sees the present page home.
+        """
+        linger = self._runtime.worker.finish_receiving if is_patient else None
+        return await sync_requests.sync_now(self._home, linger)
 
     async def sync(self) -> None:
         """Collect, and try all that is queued. Raises if the relay is away."""
-        problem = await self.collect()
+        problem = await self.collect(is_patient=True)
         await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT)
         if problem:
             raise problem
@@ -136,9 +140,9 @@ class Service:
         await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT, peer)
         for copy in outbox.copies_of(self._db, bytes.fromhex(message_id)):
             endpoint = Endpoint.get(self._db, history.peer_of(self._db, copy))
-            if (
-                endpoint.nostr or Profile.of(self._db).nostr
-            ):  # much takes a minute, at a guest's pace
+            # Much can take a minute, on a slow link or at a guest's pace on Nostr.
+            is_much = not outbox.is_small(self._db, endpoint.id, limits.FIRST_WINDOW_BYTES)
+            if is_much or endpoint.nostr or Profile.of(self._db).nostr:
                 await outbox.wait_until_left(self._home, endpoint.id, copy)
         return status_of(self._home, n)
 

@@ -14,7 +14,7 @@ from recado.calls import task_queue
 from recado.calls.client import CallClient
 from recado.contacts import lifecycle, shared_projects
 from recado.contacts.friends import Friends
-from recado.delivery import worker
+from recado.delivery.worker import Worker
 from recado.direct import addresses
 from recado.errors import StorageError
 from recado.files import attachments, uploads
@@ -67,6 +67,7 @@ class Runtime:
     def __init__(self, home: Home, role: Role) -> None:
         self.home = home
         self.role = role
+        self.worker = Worker(home)
         self.friends = Friends(home, role)
         self.sender = MessageSender(home, role)
         self.inbox = Inbox(home, role)
@@ -104,12 +105,15 @@ async def open_runtime(
         runtime = Runtime(home, role(home, id, is_scoped=is_scoped))
         loops = background(
             supervised(path, "changes", home.changes.watch),
-            supervised(path, "delivery", partial(worker.run_when_leader, home), longest_pause=1),
+            supervised(path, "delivery", runtime.worker.run_when_leader, longest_pause=1),
             supervised(path, "tasks", partial(task_queue.run_sweeps, home)),
         )
         await stack.enter_async_context(loops)
-        stack.push_async_callback(_finish, runtime)
-        yield runtime
+        try:
+            yield runtime
+        finally:
+            await _finish(runtime)
+        await runtime.worker.finish_sending()  # not after an error, or Ctrl-C
 
 
 async def _finish(runtime: Runtime) -> None:

@@ -1,80 +1,83 @@
-"""Waiting for what any process writes to a home."""
+"""Waiting for what any process writes to a home. A change's topics are the tables that it wrote."""
 
 import asyncio
-import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from recado import limits
 from recado.errors import StorageError
+from recado.store.notices import Notices
 from recado.util.sqlite import Database
+from recado.util.tasks import tick, until_tick
 
 T = TypeVar("T")
-
-_LONGEST_WAIT = 0.5  # seconds; some conditions, like a lease running out, need no write
+Topics = tuple[str, ...]
 
 
 class Changes:
-    """Wakes all who wait in this process whenever the database may have changed."""
+    """Wakes those who wait in this process when what they wait for may have changed."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, notices: Notices) -> None:
         self._db = db
-        self._waiters: set[asyncio.Future[None]] = set()
-        self._elsewhere = asyncio.Event()
+        self._notices = notices
+        self._waiters: dict[asyncio.Future[None], Topics] = {}
 
-    def notify(self) -> None:
-        """Have everyone who waits look again."""
-        for waiter in self._waiters:
-            _wake(waiter)
+    def notify(self, topics: Collection[str] = ()) -> None:
+        """Have those who wait on any of these topics look again. With none, everyone."""
+        for waiter, wanted in self._waiters.items():
+            if not (topics and wanted) or any(topic in topics for topic in wanted):
+                _wake(waiter)
 
-    async def wait(self, timeout: float = math.inf) -> None:
-        """Sleep until something may have changed. `watch` has to be running."""
+    async def wait(self, timeout: float = math.inf, on: Topics = ()) -> None:
+        """Sleep until something may have changed. `watch` has to be running.
+
+        With no topics, any commit ends the wait, and so does the next tick: some conditions, like
+        a process's death, need no write. With topics, the caller minds such times itself.
+        """
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
-        # `watch` ends a longer wait, which saves most waits a timer.
-        timer = loop.call_later(timeout, _wake, waiter) if timeout < _LONGEST_WAIT else None
-        self._waiters.add(waiter)
+        longest = until_tick(limits.LONGEST_SLEEP if on else limits.TICK)
+        timer = loop.call_later(min(timeout, longest), _wake, waiter)
+        self._waiters[waiter] = on
         try:
             await waiter
         finally:
-            if timer:
-                timer.cancel()
-            self._waiters.remove(waiter)
+            timer.cancel()
+            del self._waiters[waiter]
 
-    async def until(self, look: Callable[[], T], timeout: float = math.inf) -> T:
-        """Call `look` after each change, and give its first true result, or its last in time."""
+    async def until(
+        self,
+        look: Callable[[], T],
+        timeout: float = math.inf,
+        on: Topics = (),
+        is_timed: Callable[[], bool] | None = None,
+    ) -> T:
+        """Call `look` after each change, and give its first true result, or its last in time.
+
+        For as long as it `is_timed`, time alone may change that result, so it looks at each tick.
+        """
         deadline = time.monotonic() + timeout
         while not (found := look()) and (left := deadline - time.monotonic()) > 0:
-            await self.wait(left)
+            if is_timed and is_timed():
+                left = min(left, until_tick(limits.TICK))
+            await self.wait(left, on)
         return found
-
-    async def until_throttled(self, look: Callable[[], T]) -> T:
-        """The same for a chore, which should not look after every commit of a busy home."""
-        while not (found := look()):
-            await self.wait()
-            await asyncio.sleep(limits.POLL)
-        return found
-
-    async def wait_for_other_process(self) -> None:
-        """Sleep until another process may have written."""
-        await self._elsewhere.wait()
 
     async def watch(self) -> None:
-        """Notice other processes' commits. Each look reads one counter in shared memory."""
-        known, polls_in_longest_wait = None, max(int(_LONGEST_WAIT / limits.POLL), 1)
-        for poll in itertools.count():
-            try:
-                version = self._db.value("PRAGMA data_version")
-            except StorageError:  # whoever is woken meets the same error, and can report it
-                version = None
-            if version != known or poll % polls_in_longest_wait == 0:
-                known = version
-                self.notify()
-                self._elsewhere.set()
-                self._elsewhere.clear()
-            await asyncio.sleep(limits.POLL)
+        """Hear of other processes' commits, and poll for those of which no notice came."""
+        with self._notices.listening(self.notify) as is_listening:
+            known = None
+            while True:
+                try:
+                    version = self._db.value("PRAGMA data_version")
+                except StorageError:  # whoever is woken meets the same error, and can report it
+                    version = None
+                if version != known or version is None:
+                    known = version
+                    self.notify()
+                await tick(limits.POLL if is_listening else limits.POLL_WITHOUT_NOTICES)
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -1,5 +1,7 @@
 """Each endpoint's delivery state, as it is stored. Its rules are in `protocol/delivery.py`."""
 
+import math
+
 from msgspec.structs import astuple
 
 from recado.errors import RecadoError
@@ -7,6 +9,8 @@ from recado.protocol import delivery
 from recado.protocol.delivery import DeliveryState, Event
 from recado.store.record import load_problem
 from recado.util.sqlite import Database
+
+TOPICS = "channels", "peers"  # of `schedule`
 
 _RENAMED = {
     "queued_upto": "queued",
@@ -23,7 +27,11 @@ _RENAMED = {
 _NAMES = [_RENAMED.get(field, field) for field in DeliveryState.__struct_fields__]
 _COLUMNS = ", ".join(_NAMES)
 _VALUES = ", ".join("?" * len(DeliveryState.__struct_fields__))
-_BUSY = "(cursor < queued OR owed OR check_at IS NOT NULL)"  # as in the index `busy_channels`
+# These two are as in the index `busy_channels`. Nothing falls due before `_EARLIEST`.
+_BUSY = "(cursor < queued OR owed OR check_at IS NOT NULL)"
+_EARLIEST = """
+    max(retry_at, iif(cursor < queued, 0, min(iif(owed, owed_at, 1e99), coalesce(check_at, 1e99))))
+"""
 # As `Endpoint.takes_messages`.
 _TAKES_MESSAGES = "(state = 'active' OR state = 'invited' AND invite IS NOT NULL AND relay IS NULL)"
 
@@ -53,12 +61,26 @@ def problem(db: Database, peer: int) -> RecadoError | None:
     return load_problem(db.value("SELECT problem FROM channels WHERE id = ?", peer))
 
 
-def schedule(db: Database) -> list[tuple[int, float]]:
-    """Each endpoint that there is something to do for, and the time when it falls due."""
+def due(db: Database, by: float) -> list[int]:
+    """The endpoints for which something falls due by that time."""
+    return [peer for peer, at in _schedule(db, by) if at <= by]
+
+
+def schedule(db: Database, now: float) -> tuple[list[int], float]:
+    """Those that are due now, and the time when another may be."""
+    sql = f"SELECT {_EARLIEST} FROM channels WHERE {_BUSY} AND {_EARLIEST} > ? ORDER BY 1 LIMIT 1"
+    times = _schedule(db, now)
+    later = [db.value(sql, now) or math.inf, *(at for _, at in times if at > now)]
+    return [peer for peer, at in times if at <= now], min(later)
+
+
+def _schedule(db: Database, by: float) -> list[tuple[int, float]]:
     rows = db.run(
         f"""SELECT id, cursor < queued AND {_TAKES_MESSAGES}, iif(owed, owed_at, NULL), check_at,
                    retry_at
-            FROM channels CROSS JOIN peers USING (id) WHERE {_BUSY} AND hall IS NOT id"""
+            FROM channels CROSS JOIN peers USING (id)
+            WHERE {_BUSY} AND {_EARLIEST} <= ? AND hall IS NOT id""",
+        by,
     )
     return [(peer, delivery.due_at(*times)) for peer, *times in rows]
 

@@ -8,6 +8,8 @@ from recado.store.home import Home
 from recado.store.record import Record
 from recado.util.sqlite import Database
 
+ENVELOPE_TOPICS = ("doorstep",)
+
 
 class DirectAddress(Record):
     """A paired friend's listener, and the two keys that sign requests between us."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from recado.errors import StorageError
 from recado.store import paths
+from recado.store.notices import Notices
 from recado.store.registry import Registry
 from recado.util.sqlite import Database
 
@@ -38,15 +39,21 @@ class Home:
         self.registry = registry or Registry()
         self._file = self.db.path.stat()
         self._before_commit: list[CommitStep] = []
-        self._after_commit: Callable[[], None] | None = None
+        self._notices = Notices(path)
+        self.db.on_commit = self._notices.send
 
     @cached_property
     def changes(self) -> "Changes":
         """For waiting until something is written, here or in another process."""
         from recado.store.changes import Changes
 
-        changes = Changes(self.db)
-        self._after_commit = changes.notify
+        changes = Changes(self.db, self._notices)
+
+        def on_commit(tables: set[str]) -> None:
+            self._notices.send(tables)
+            changes.notify(tables)
+
+        self.db.on_commit = on_commit
         return changes
 
     @contextmanager
@@ -61,7 +68,6 @@ class Home:
             sequels = [sequel for step in steps for sequel in step()]
         for sequel in sequels:
             sequel()
-        self._committed()
 
     @contextmanager
     def write_unsynced(self) -> Iterator[None]:
@@ -71,7 +77,6 @@ class Home:
         """
         with self.db.unsynced(), self.db.transaction():
             yield
-        self._committed()
 
     @contextmanager
     def before_commit(self, step: CommitStep) -> Iterator[None]:
@@ -105,7 +110,3 @@ class Home:
 
     def close(self) -> None:
         self.db.close()
-
-    def _committed(self) -> None:
-        if self._after_commit:
-            self._after_commit()

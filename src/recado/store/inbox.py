@@ -8,6 +8,9 @@ from recado.store import projects
 from recado.store.projects import Selection
 from recado.util.sqlite import Database
 
+# What can give a reader mail: its arrival, another reader letting go, or the end of a confinement.
+TOPICS = "unread", "leases", "project_shares"
+
 _MAIL = "CROSS JOIN messages USING (n)"
 _CONVERSATION = "(SELECT coalesce(hall, id) FROM peers WHERE id = unread.peer)"
 

@@ -11,6 +11,7 @@ from recado.util.tasks import Stop
 
 # As they are stored, which processes of every release must agree on.
 DELIVERY, PREFETCH = "courier", "reader"
+TOPICS = ("leases",)
 _HOLDER_BYTES = 9  # the first release's holders have 8, which tells them from ours
 
 

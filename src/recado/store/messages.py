@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # hooks load this module
 
 log = logging.getLogger(__name__)
 
+TOPICS = ("messages",)
+
 _ROWS = "SELECT n, id, peer, outgoing, kind, sent_at, body, checksum FROM messages"
 _BODIES_AT_ONCE = 32  # in memory
 

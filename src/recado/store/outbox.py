@@ -17,6 +17,7 @@ from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 
 _AFTER = "FROM messages INDEXED BY outboxes WHERE outgoing AND peer = ? AND n > ?"
+_ITEM_BYTES = 32  # that a message takes in a batch, beside its body
 
 Addressed = list[tuple[int, Item]]  # messages, each with its endpoint
 Prepare = Callable[[], Addressed]
@@ -76,16 +77,15 @@ def store(db: Database, peer: int, items: Sequence[Item], project: int = COMMON)
     return messages.newest(db)
 
 
-def next_items(db: Database, peer: int, state: DeliveryState) -> tuple[list[Item], int]:
-    """As many messages after the cursor as one batch holds, and the row of the last."""
+def next_items(db: Database, peer: int, state: DeliveryState, room: int) -> tuple[list[Item], int]:
+    """As many messages after the cursor as fit in `room` bytes, or one, and the last one's row."""
     waiting = db.run(
         f"SELECT n, id, length(body) {_AFTER} ORDER BY n LIMIT ?",
         *(peer, state.cursor, limits.BATCH_MESSAGES),
     )
     ids: dict[int, bytes] = {}
-    room = limits.BATCH_BYTES
     for n, id, size in waiting:
-        room -= size
+        room -= size + _ITEM_BYTES
         if room < 0 and ids:
             break
         ids[n] = id
@@ -115,7 +115,7 @@ def waiting_rows(db: Database, peer: int) -> list[int]:
 
 def is_small(db: Database, peer: int, most: int) -> bool:
     """Whether all that has no receipt is within so many bytes."""
-    sql = f"SELECT total(size) FROM (SELECT length(body) + 32 AS size {_AFTER} LIMIT ?)"
+    sql = f"SELECT total(size) FROM (SELECT length(body) + {_ITEM_BYTES} AS size {_AFTER} LIMIT ?)"
     return bool(db.value(sql, peer, channels.get(db, peer).delivered_upto, most) <= most)
 
 
@@ -183,8 +183,8 @@ async def wait_until_tried(home: Home, timeout: float, peer: int | None = None) 
     """Wait until everything that is ready to leave has been tried, for one endpoint or for all."""
 
     def is_nothing_ready() -> bool:
-        soon = time.time() + limits.RECEIPT_DELAY
-        return all(due > soon for id, due in channels.schedule(home.db) if peer in (id, None))
+        ready = channels.due(home.db, time.time() + limits.RECEIPT_DELAY)
+        return not ready if peer is None else peer not in ready
 
     await home.changes.until(is_nothing_ready, timeout)
 
@@ -193,7 +193,7 @@ async def wait_until_left(home: Home, peer: int, n: int) -> None:
     """Wait until the message in row `n` has left for an endpoint, or an attempt has failed."""
 
     def is_settled() -> bool:
-        state, due = channels.get(home.db, peer), dict(channels.schedule(home.db)).get(peer)
-        return state.sent_upto >= n or state.failures > 0 or due is None or due > time.time()
+        state, is_due = channels.get(home.db, peer), peer in channels.due(home.db, time.time())
+        return state.sent_upto >= n or state.failures > 0 or not is_due
 
     await home.changes.until(is_settled)

@@ -22,6 +22,8 @@ from recado.store import channels, projects
 from recado.store.record import Projection
 from recado.util.sqlite import Database
 
+TOPICS = ("peers",)
+
 _FINGERPRINT_BYTES = 32
 _IS_PERSON = "hall IS NULL AND own_project IS NULL"
 

@@ -5,6 +5,8 @@ its visit began.
 """
 
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from recado import limits
 from recado.errors import RecadoError, StorageError
@@ -12,6 +14,8 @@ from recado.store import channels
 from recado.store.home import Home
 from recado.store.record import dump_problem, load_problem
 from recado.util.sqlite import Database
+
+TOPICS = ("errand",)
 
 
 def request(db: Database) -> int:
@@ -35,8 +39,13 @@ def problem(db: Database) -> RecadoError | None:
     return load_problem(db.value("SELECT problem FROM errand"))
 
 
-async def sync_now(home: Home) -> RecadoError | None:
-    """Have what waits at the relay brought home. Gives the reason if it could not be."""
+async def sync_now(
+    home: Home, linger: Callable[[], Awaitable[None]] | None = None
+) -> RecadoError | None:
+    """Have what waits at the relay brought home. Gives the reason if it could not be.
+
+    `linger` is awaited if that takes long.
+    """
     try:
         with home.write():
             number = request(home.db)
@@ -45,7 +54,10 @@ async def sync_now(home: Home) -> RecadoError | None:
         return error
     # The worker may have died just now, and its successor may find the relay silent.
     patience = limits.LEASE + limits.CONNECT_TIMEOUT + 1
-    if await home.changes.until(lambda: is_complete(home.db, number), patience):
+    is_done = partial(is_complete, home.db, number)
+    if not await home.changes.until(is_done, patience, TOPICS) and linger:
+        await linger()
+    if is_done():
         return problem(home.db)
     return RecadoError(
         "still_collecting",

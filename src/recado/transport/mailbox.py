@@ -54,7 +54,7 @@ class RelayMailbox:
         await self._relays.link(self._url)
 
     async def deposit(self, deposit: Deposit) -> None:
-        link = await self._relays.link(self._url)
+        link = await self._relays.link_for_deposit(self._url, len(deposit.envelope))
         try:
             await link.deposit(self._owner, deposit.token, deposit.envelope)
         except RelayError as error:

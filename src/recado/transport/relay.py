@@ -1,43 +1,37 @@
-"""The client's end of a relay's WebSocket."""
+"""The client's end of a relay: a method for each request, and the links to each relay."""
 
 import asyncio
-import itertools
-from collections import defaultdict, deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from typing import Self, TypeVar, cast
 
 import aiohttp
 import msgspec
 
 from recado import limits
-from recado.errors import Malformed, RelayError
-from recado.protocol import frames, wire
+from recado.errors import RelayError
+from recado.protocol import frames
 from recado.transport.http import CaSource, RelayHttp, direct_session
 from recado.transport.nostr.pool import NostrPool
-from recado.transport.relay_errors import connecting, refusal, unintelligible, unreachable
+from recado.transport.relay_errors import connecting, unintelligible, unreachable
+from recado.transport.relay_socket import RelaySocket
+from recado.transport.window import Window, in_chunks
+from recado.util.tasks import UnderWay
 
 T = TypeVar("T")
-Page = list[tuple[int, bytes]]
 
 
-class RelayLink:
-    """One connection to a relay, with a method for each request in `protocol.frames`.
+class RelayLink(RelaySocket):
+    """One connection to a relay, with a method for each request in `protocol.frames`."""
 
-    A refusal raises RelayError. When the connection drops, every call fails and a new link takes
-    its place.
-    """
-
-    def __init__(self, url: str, socket: aiohttp.ClientWebSocketResponse) -> None:
-        self.url = url
-        self.failure: RelayError | None = None
-        self.pushed: Page = []
-        self.on_news: Callable[[], None] = lambda: None  # mail was pushed, or the link dropped
-        self._socket = socket
-        self._refs = itertools.count(1)
-        self._calls: dict[int, asyncio.Future[frames.Reply | None]] = {}
-        self._outgoing: deque[bytes] = deque()
-        self._reader = asyncio.create_task(self._read())
+    def __init__(
+        self, url: str, socket: aiohttp.ClientWebSocketResponse, up: Window, down: Window
+    ) -> None:
+        super().__init__(url, socket, up, down)
+        self._logged_in = asyncio.Event()
+        # That a file's chunks must have. The first release's relay knows only whole ones.
+        self._smallest_chunk: int | None = None
 
     async def register(
         self, card: bytes, prove: Callable[[bytes], bytes], secret: str | None = None
@@ -50,17 +44,30 @@ class RelayLink:
 
     async def log_in(self, fingerprint: bytes, bearer: bytes) -> None:
         await self._call(frames.Login(next(self._refs), fingerprint, bearer))
+        self._logged_in.set()
 
     async def publish(self, card: bytes, tokens: list[bytes]) -> None:
         """Set our card and delivery tokens. The relay is given only the tokens' hashes."""
         await self._call(frames.Publish(next(self._refs), card, list(map(frames.digest, tokens))))
 
-    async def collect(self, done: list[int]) -> Page:
-        """Delete the envelopes in `done`, and return the oldest page of the rest."""
-        reply = await self._call(frames.Collect(next(self._refs), done))
+    async def collect(self, done: list[int]) -> frames.Mail:
+        """Delete the envelopes in `done`, and return a page of the rest that fits the link."""
+        reply = await self._call(frames.Collect(next(self._refs), done, self.down.unit))
         if not isinstance(reply, frames.Mail):
             raise unintelligible(self.url)
-        return reply.envelopes
+        return reply
+
+    async def read(self, id: int, size: int, arrived: bytearray) -> None:
+        """Add the rest of a large envelope to what has `arrived`. It stays short if it is gone."""
+
+        async def read_part(offset: int, length: int) -> bytes:
+            return await self._value(frames.Read(next(self._refs), id, offset, length), bytes)
+
+        async with aclosing(in_chunks(read_part, len(arrived), size, self.down)) as parts:
+            async for _, length, part in parts:
+                if len(part) != length:
+                    return
+                arrived += part
 
     async def look_up(self, prefix: int) -> list[bytes]:
         """Return the cards for a quote's prefix. The caller must verify them."""
@@ -83,14 +90,64 @@ class RelayLink:
         shape = cast(type[bytes | None], bytes | None)
         return await self._value(frames.Peek(next(self._refs), slot, step), shape)
 
-    async def put(self, file: bytes, size: int, offset: int, chunk: bytes) -> int:
-        return await self._value(frames.Put(next(self._refs), file, size, offset, chunk), int)
+    async def upload(
+        self, file: bytes, size: int, read: Callable[[int, int], bytes]
+    ) -> AsyncGenerator[int, None]:
+        """Go on from what the relay has of a file, and give how much that is after each chunk.
 
-    async def get(self, owner: bytes, file: bytes, offset: int) -> bytes:
-        return await self._value(frames.Get(next(self._refs), owner, file, offset), bytes)
+        `read` is given an offset and a length.
+        """
+
+        async def put(offset: int, length: int) -> int:
+            request = frames.Put(next(self._refs), file, size, offset, read(offset, length))
+            return await self._as_owner(request, int)
+
+        start = await put(0, 0)
+        if not 0 <= start <= size:
+            raise unintelligible(self.url)
+        if self._smallest_chunk is None and size - start > limits.SMALLEST_CHUNK_BYTES:
+            is_taken = await put(start, limits.SMALLEST_CHUNK_BYTES) != start
+            self._smallest_chunk = 0 if is_taken else limits.CHUNK_BYTES
+            start += limits.SMALLEST_CHUNK_BYTES if is_taken else 0
+        yield start
+        async with aclosing(
+            in_chunks(put, start, size, self.up, self._smallest_chunk or 0)
+        ) as chunks:
+            async for offset, length, held in chunks:
+                if held != offset + length:
+                    raise unintelligible(self.url)
+                yield held
+
+    async def download(
+        self, owner: bytes, file: bytes, start: int, size: int
+    ) -> AsyncGenerator[bytes, None]:
+        """Give a file's chunks from `start` on. It ends early at one of the wrong length."""
+
+        async def get(offset: int, length: int) -> bytes:
+            request = frames.Get(next(self._refs), owner, file, offset, length)
+            return await self._value(request, bytes)
+
+        if self._smallest_chunk is None and size - start > limits.SMALLEST_CHUNK_BYTES:
+            first = await get(start, limits.SMALLEST_CHUNK_BYTES)
+            if len(first) not in (
+                limits.SMALLEST_CHUNK_BYTES,
+                min(limits.CHUNK_BYTES, size - start),
+            ):
+                return
+            is_as_asked = len(first) == limits.SMALLEST_CHUNK_BYTES
+            self._smallest_chunk = 0 if is_as_asked else limits.CHUNK_BYTES
+            start += len(first)
+            yield first
+        async with aclosing(
+            in_chunks(get, start, size, self.down, self._smallest_chunk or 0)
+        ) as chunks:
+            async for _, length, chunk in chunks:
+                if len(chunk) != length:
+                    return
+                yield chunk
 
     async def drop(self, file: bytes) -> None:
-        await self._call(frames.Drop(next(self._refs), file))
+        await self._as_owner(frames.Drop(next(self._refs), file), type(None))
 
     async def advertise(self, listing: bytes) -> None:
         await self._call(frames.Advertise(next(self._refs), listing))
@@ -105,13 +162,19 @@ class RelayLink:
         query = frames.Search(next(self._refs), words, skills, wanted, offset)
         return (await self._value(query, list[bytes]))[: limits.SEARCH_PAGE]
 
-    async def close(self) -> None:
-        """Fail the calls under way, and close the socket without waiting long."""
-        self._fail(unreachable(self.url, "the connection was closed"))
-        self._reader.cancel()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(0.5):  # `wait_for` can swallow a cancellation
-                await self._socket.close()
+    async def _as_owner(self, request: frames.Request, shape: type[T]) -> T:
+        """Make a call once the receiver has logged this link in. If it cannot, it says why."""
+        try:
+            if not self._logged_in.is_set():
+                async with asyncio.timeout(limits.CONNECT_TIMEOUT):
+                    await self._logged_in.wait()
+            return await self._value(request, shape)
+        except TimeoutError:
+            pass
+        except RelayError as error:
+            if error.code != "not_logged_in":
+                raise
+        raise unreachable(self.url, "we are not logged in at the moment")
 
     async def _value(self, request: frames.Request, shape: type[T]) -> T:
         """Make a call, and return its value, which must be a `shape`."""
@@ -121,86 +184,18 @@ class RelayLink:
                 return msgspec.convert(reply.value, shape, builtin_types=(bytes,))
         raise unintelligible(self.url)
 
-    async def _call(self, request: frames.Request) -> frames.Reply:
-        """Send a request and wait for its reply. With none in time, the whole link fails."""
-        if self.failure:
-            raise self.failure.with_traceback(None)
-        self._calls[request.ref] = asyncio.get_running_loop().create_future()
-        try:
-            async with asyncio.timeout(limits.CALL_TIMEOUT):
-                await self._send(wire.encode(request))
-                reply = await self._calls[request.ref]
-        except (OSError, aiohttp.ClientError):  # a time-out is an OSError too
-            reply = None
-        finally:
-            del self._calls[request.ref]
-        if reply is None:
-            raise self._fail(unreachable(self.url, "the connection was lost"))
-        if isinstance(reply, frames.Refused):
-            raise refusal(self.url, reply)
-        return reply
-
-    async def _send(self, operation: bytes) -> None:
-        """Queue an operation, and send all that is queued in as few frames as the limits allow.
-
-        Calls that are made side by side share a frame, and so the relay's commit.
-        """
-        self._outgoing.append(operation)
-        if len(self._calls) > 1:
-            await asyncio.sleep(0)
-        while self._outgoing:
-            frame, bytes_left = list[msgspec.Raw](), limits.FRAME_BYTES - limits.KIB
-            while self._outgoing and len(frame) < limits.FRAME_OPERATIONS:
-                bytes_left -= len(self._outgoing[0])
-                if bytes_left < 0 and frame:
-                    break
-                frame.append(msgspec.Raw(self._outgoing.popleft()))
-            await self._socket.send_bytes(wire.encode(frame))
-
-    async def _read(self) -> None:
-        """Route the relay's replies until the connection ends, and then fail the link."""
-        try:
-            async for frame in self._socket:
-                if frame.type is not aiohttp.WSMsgType.BINARY:
-                    break
-                for reply in frames.read_replies(frame.data):
-                    self._route(reply)
-        except Malformed:
-            self._fail(unintelligible(self.url))
-        finally:
-            self._fail(unreachable(self.url, "the connection was lost"))
-
-    def _route(self, reply: frames.Reply) -> None:
-        """Hand a reply to its call, or take it as pushed mail or as the end of the link."""
-        call = self._calls.get(reply.ref)
-        if call and not call.done():
-            call.set_result(reply)
-        elif reply.ref == frames.UNASKED and isinstance(reply, frames.Mail):
-            self.pushed = reply.envelopes
-            self.on_news()
-        elif reply.ref == frames.UNASKED and isinstance(reply, frames.Refused):
-            self._fail(refusal(self.url, reply))
-
-    def _fail(self, error: RelayError) -> RelayError:
-        """Mark the link as failed and wake its callers. Returns the first failure, which stands."""
-        if self.failure is None:
-            self.failure = error
-            for call in self._calls.values():
-                if not call.done():
-                    call.set_result(None)
-            self.on_news()
-        return self.failure
-
 
 class Relays:
-    """At most one link to each relay, made when it is first needed.
+    """The links to relays, each made when it is first needed.
 
     `nostr` has the links to Nostr's relays, and `direct` is the session for friends' listeners.
     """
 
     def __init__(self, ca: CaSource) -> None:
-        self._links: dict[str, RelayLink] = {}
-        self._dialling: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.sending = UnderWay()  # what is large, and would have to start over if we left now
+        self._links: dict[tuple[str, bool], RelayLink] = {}  # by URL, and whether it is the spare
+        self._dialling: defaultdict[tuple[str, bool], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._windows = defaultdict[str, tuple[Window, Window]](lambda: (Window(), Window()))
         self.http = RelayHttp(ca)
         self.direct = direct_session()
         self.nostr = NostrPool(self.http)
@@ -219,24 +214,37 @@ class Relays:
 
     def is_up(self, url: str | None) -> bool:
         """Say whether there is a working link to this relay now."""
-        return url in self._links and not self._links[url].failure
+        link = self._links.get((url or "", False))
+        return link is not None and not link.failure
 
-    async def link(self, url: str) -> RelayLink:
+    def batch_bytes(self, url: str) -> int:
+        """How large a batch fits the link to this relay."""
+        up, _ = self._windows[url]
+        return min(up.unit, limits.BATCH_BYTES)
+
+    async def link(self, url: str, *, is_spare: bool = False) -> RelayLink:
         """Return a working link to the relay, connecting if need be."""
-        link = self._links.get(url)
+        key = url, is_spare
+        link = self._links.get(key)
         if link and not link.failure:
             return link
-        async with connecting(url, unreachable), self._dialling[url]:
-            return await self._dial(url)
+        async with connecting(url, unreachable), self._dialling[key]:
+            return await self._dial(key)
 
-    async def _dial(self, url: str) -> RelayLink:
+    async def link_for_deposit(self, url: str, size: int) -> RelayLink:
+        """The usual link, or a spare one if this would hold up other mail there, or be held up."""
+        link = await self.link(url)
+        if link.would_clog(size) or link.is_clogged:
+            return await self.link(url, is_spare=True)
+        return link
+
+    async def _dial(self, key: tuple[str, bool]) -> RelayLink:
         """Connect, unless another caller did so while we waited for the lock."""
-        if link := self._links.get(url):
+        if link := self._links.get(key):
             if not link.failure:
                 return link
             await link.close()
-        socket = await self.http.ws_connect(
-            url + frames.PATH, heartbeat=limits.HEARTBEAT, max_msg_size=limits.FRAME_BYTES
-        )
-        self._links[url] = RelayLink(url, socket)
-        return self._links[url]
+        url, _ = key
+        socket = await self.http.ws_connect(url + frames.PATH, max_msg_size=limits.FRAME_BYTES)
+        self._links[key] = RelayLink(url, socket, *self._windows[url])
+        return self._links[key]

@@ -1,10 +1,12 @@
 """SQLite as both the node and the relay use it: private, synced and migrated."""
 
 import os
+import re
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,8 @@ from recado.errors import StorageError
 from recado.util.paths import network_file_system
 
 _OLDEST = 3, 35  # for RETURNING
+_STATEMENTS = 512  # that are kept parsed
+_WRITE = re.compile(r"(?:INTO|DELETE\s+FROM|UPDATE(?:\s+OR\s+\w+)?)\s+(\w+)")
 
 
 class Schema(NamedTuple):
@@ -33,11 +37,15 @@ class Database:
 
     def __init__(self, path: Path, schema: Schema) -> None:
         self.path = path
+        self.on_commit: Callable[[set[str]], None] | None = None  # is given the tables written
+        self._written: set[str] = set()
         require_recent_sqlite()
         with self._explained():
             if not path.exists():  # closing any descriptor of an open database drops its locks
                 os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-            self._connection = sqlite3.connect(path, limits.LOCK_WAIT, isolation_level=None)
+            self._connection = sqlite3.connect(
+                path, limits.LOCK_WAIT, isolation_level=None, cached_statements=_STATEMENTS
+            )
         try:
             self._prepare(schema)
         except BaseException:
@@ -53,9 +61,13 @@ class Database:
 
     def run(self, sql: str, *values: object) -> list[Any]:
         try:
-            return self._connection.execute(sql, values).fetchall()
+            cursor = self._connection.execute(sql, values)
+            rows = cursor.fetchall()
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from None
+        if cursor.rowcount > 0:
+            self._note_write(sql)
+        return rows
 
     def row(self, sql: str, *values: object) -> Any:
         """The first row, or None."""
@@ -69,7 +81,9 @@ class Database:
 
     def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         with self._explained():
-            self._connection.executemany(sql, rows)
+            cursor = self._connection.executemany(sql, rows)
+        if cursor.rowcount > 0:
+            self._note_write(sql)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -84,6 +98,8 @@ class Database:
                 for undo in ["ROLLBACK TO nested", "RELEASE nested"] if nested else ["ROLLBACK"]:
                     self.run(undo)
             raise
+        if not nested:
+            self._report_writes()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -114,6 +130,16 @@ class Database:
             return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
         finally:
             self.run(f"PRAGMA busy_timeout = {limits.LOCK_WAIT * 1000}")
+
+    def _note_write(self, sql: str) -> None:
+        self._written.add(_table_written_by(sql))
+        if not self._connection.in_transaction:
+            self._report_writes()
+
+    def _report_writes(self) -> None:
+        written, self._written = self._written, set()
+        if written and self.on_commit:
+            self.on_commit(written)
 
     def _prepare(self, schema: Schema) -> None:
         migrations = schema.migrations()
@@ -213,6 +239,13 @@ _FAULTS = {
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
+
+
+@lru_cache(maxsize=_STATEMENTS)
+def _table_written_by(sql: str) -> str:
+    found = _WRITE.search(sql)
+    assert found
+    return found[1]
 
 
 def require_recent_sqlite() -> None:

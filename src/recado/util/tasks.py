@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from recado import limits
@@ -17,6 +17,7 @@ Report = Callable[[str, RecadoError | None], object]
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.25  # seconds
+_EARLY = 0.005  # seconds by which a timer may fire early, and still count as on its tick
 
 
 @asynccontextmanager
@@ -31,6 +32,36 @@ async def background(*works: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+
+
+class UnderWay:
+    """Pieces of work that someone may want to see the end of."""
+
+    def __init__(self) -> None:
+        self._ends: set[asyncio.Future[None]] = set()
+
+    @contextmanager
+    def piece(self) -> Iterator[None]:
+        self._ends.add(end := asyncio.get_running_loop().create_future())
+        try:
+            yield
+        finally:
+            self._ends.remove(end)
+            end.set_result(None)
+
+    async def finish(self) -> None:
+        """Wait for those that have begun by now."""
+        if self._ends:
+            await asyncio.wait(self._ends)
+
+
+def until_tick(period: float) -> float:
+    """The seconds to the clock's next multiple of `period`. Chores that meet there share a wake."""
+    return period - (time.monotonic() + _EARLY) % period + _EARLY
+
+
+async def tick(period: float) -> None:
+    await asyncio.sleep(until_tick(period))
 
 
 def _report(task: asyncio.Task[None]) -> None:

@@ -9,7 +9,7 @@ from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 async def put(db: PostgresDatabase, quotas: Quotas, owner: bytes, put: Put, now: float) -> int:
     """Append a chunk if it is the next, and return the bytes held. Only the last is synced."""
     end = put.offset + len(put.chunk)
-    is_last = len(put.chunk) < limits.CHUNK_BYTES or end == put.size
+    is_last = not put.chunk or end == put.size
     async with db.transaction(synced=is_last) as session:
         if not await session.fetch(
             "SELECT FROM accounts WHERE owner = $1 FOR NO KEY UPDATE", owner
@@ -35,20 +35,22 @@ async def append(session: Session, file: int, start: int, chunk: bytes) -> None:
     )
 
 
-async def get(db: PostgresDatabase, owner: bytes, file: bytes, offset: int) -> bytes:
+async def get(db: PostgresDatabase, owner: bytes, file: bytes, offset: int, length: int) -> bytes:
     """Read one chunk from `offset`, or refuse with `unknown_file` if it is not all there."""
     rows = await db.run(
-        """SELECT held = size, start, body FROM files LEFT JOIN chunks
-           ON chunks.file = id AND start > $3::bigint - $4 AND start < $3::bigint + $4
+        """SELECT held = size, substr(body, greatest($3::bigint - start, 0)::integer + 1, $5)
+           FROM files LEFT JOIN chunks
+           ON chunks.file = id AND start > $3::bigint - $4 AND start < $3::bigint + $5::integer
+               AND start + octet_length(body) > $3::bigint
            WHERE owner = $1 AND files.file = $2 ORDER BY start""",
         owner,
         file,
         offset,
         limits.CHUNK_BYTES,
+        length,
     )
-    parts = [body[max(offset - start, 0) :] for _, start, body in rows if body]
-    chunk = b"".join(parts)[: limits.CHUNK_BYTES]
-    if rows and (rows[0][0] or len(chunk) == limits.CHUNK_BYTES):  # a reader may follow the upload
+    chunk = b"".join(part for _, part in rows if part)[:length]
+    if rows and (rows[0][0] or len(chunk) == length):  # a reader may follow the upload
         return chunk
     raise Refusal("unknown_file")
 

@@ -8,7 +8,7 @@ from recado.protocol import frames
 from recado.relay import rules
 from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.postgres.notify import Notifier
-from recado.relay.rules import Mailbox, PendingDeposit, Quotas, Refusal, Slot
+from recado.relay.rules import Mailbox, PendingDeposit, Quotas, Refusal, Slot, Waiting
 from recado.relay.store import Page
 from recado.util.batching import Batcher
 
@@ -31,12 +31,13 @@ _INSERT = f"""WITH changed AS (
     INSERT INTO envelopes (owner, token_hash, body, deposited_at, digest)
     SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::float8[], $5::bytea[])
     {_CHANGED}){_RECOUNT.format("+")}"""
+# It gives the first envelope that does not fit too, with no body.
 _PAGES = """
-    SELECT asked.at, page.id, page.body
-    FROM unnest($1::bytea[]) WITH ORDINALITY asked (owner, at), LATERAL (
+    SELECT asked.at, page.id, CASE WHEN upto <= most THEN page.body END
+    FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY asked (owner, most, at), LATERAL (
         SELECT id, body, sum(octet_length(body)) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) AS upto
-        FROM envelopes WHERE owner = asked.owner ORDER BY id LIMIT $2) page
-    WHERE upto <= $3"""
+        FROM envelopes WHERE owner = asked.owner ORDER BY id LIMIT $3) page
+    WHERE upto - octet_length(page.body) <= most"""
 
 
 class _Done(NamedTuple):
@@ -54,17 +55,26 @@ class PostgresMail:
         self._notifier = notifier
         self._quotas = quotas
         self._write = Batcher[PendingDeposit | _Done, None](self._write_all).submit
-        self._read = Batcher[bytes, Page](self._read_all).submit
+        self._read = Batcher[tuple[bytes, int], Page](self._read_all).submit
 
     def deposit(self, parcel: PendingDeposit) -> Awaitable[None]:
         """Queue an envelope for the next transaction."""
         return self._write(parcel, _ROW + len(parcel.envelope))
 
-    async def collect(self, owner: bytes, done: list[int]) -> Page:
+    async def collect(self, owner: bytes, done: list[int], most: int) -> Page:
         """Delete `done`, and return the oldest page."""
         if done:
             await self._write(_Done(owner, done), _ROW)
-        return await self._read(owner, _PAGE)
+        return await self._read((owner, most), _PAGE)
+
+    async def waiting(self, owner: bytes, limit: int) -> list[Waiting]:
+        sql = """SELECT id, token_hash, octet_length(body) FROM envelopes
+                 WHERE owner = $1 ORDER BY id LIMIT $2"""
+        return [Waiting(*row) for row in await self._db.run(sql, owner, limit)]
+
+    async def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
+        sql = "SELECT substr(body, $3, $4) FROM envelopes WHERE owner = $1 AND id = $2"
+        return b"".join(part for (part,) in await self._db.run(sql, owner, id, offset + 1, length))
 
     async def expire(self, before: float) -> None:
         """Delete the envelopes deposited before that time, a few in each transaction."""
@@ -116,13 +126,16 @@ class PostgresMail:
             await self._notifier.tell_of_mail(session, {parcel.to for parcel in taken})
         return refusals
 
-    async def _read_all(self, owners: list[bytes]) -> list[Page]:
-        """Read the oldest page of each mailbox, in one query."""
-        pages: list[Page] = [[] for _ in owners]
-        most = limits.PAGE_ENVELOPES, limits.PAGE_BYTES
-        for at, id, body in await self._db.run(_PAGES, owners, *most):
-            pages[at - 1].append((id, body))
-        return [sorted(page) for page in pages]
+    async def _read_all(self, asked: list[tuple[bytes, int]]) -> list[Page]:
+        """Read the oldest page of each mailbox, of at most so many bytes, in one query."""
+        found: list[list[tuple[int, bytes | None]]] = [[] for _ in asked]
+        for at, id, body in await self._db.run(_PAGES, *_columns(asked), limits.PAGE_ENVELOPES):
+            found[at - 1].append((id, body))
+        pages = []
+        for rows in found:
+            fitting = sorted((id, body) for id, body in rows if body is not None)
+            pages.append(Page(fitting, is_last=len(fitting) == len(rows) < limits.PAGE_ENVELOPES))
+        return pages
 
 
 async def lock(session: Session, owners: Iterable[bytes]) -> None:

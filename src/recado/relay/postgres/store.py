@@ -10,7 +10,15 @@ from recado.protocol.listing import ListingContent
 from recado.relay.postgres import directory, files, mail
 from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.postgres.notify import Notifier
-from recado.relay.rules import REQUESTS, PendingDeposit, Quotas, Refusal, check_succession, was_lost
+from recado.relay.rules import (
+    REQUESTS,
+    PendingDeposit,
+    Quotas,
+    Refusal,
+    Waiting,
+    check_succession,
+    was_lost,
+)
 from recado.relay.store import Page, Watcher
 
 
@@ -94,8 +102,14 @@ class PostgresStore:
         sql = "SELECT FROM envelopes WHERE owner = $1 AND digest = $2 LIMIT 1"
         return bool(await self._db.run(sql, to, digest))
 
-    async def collect(self, owner: bytes, done: list[int]) -> Page:
-        return await self._mail.collect(owner, done)
+    async def collect(self, owner: bytes, done: list[int], most: int) -> Page:
+        return await self._mail.collect(owner, done, most)
+
+    async def waiting(self, owner: bytes, limit: int) -> list[Waiting]:
+        return await self._mail.waiting(owner, limit)
+
+    async def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
+        return await self._mail.read(owner, id, offset, length)
 
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool:
         async with self._db.transaction() as session:
@@ -115,8 +129,8 @@ class PostgresStore:
     async def put_chunk(self, owner: bytes, put: frames.Put, now: float) -> int:
         return await files.put(self._db, self._quotas, owner, put, now)
 
-    async def get_chunk(self, owner: bytes, file: bytes, offset: int) -> bytes:
-        return await files.get(self._db, owner, file, offset)
+    async def get_chunk(self, owner: bytes, file: bytes, offset: int, length: int) -> bytes:
+        return await files.get(self._db, owner, file, offset, length)
 
     async def drop_file(self, owner: bytes, file: bytes) -> None:
         await self._db.run("DELETE FROM files WHERE owner = $1 AND file = $2", owner, file)

@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from recado import limits
 from recado.protocol.frames import Put
 from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
 from recado.util.sqlite import Database, unwritable
@@ -36,13 +35,13 @@ class SqliteFiles:
             raise unwritable(self._folder, error) from None
         return held
 
-    def get(self, owner: bytes, file: bytes, offset: int) -> bytes:
+    def get(self, owner: bytes, file: bytes, offset: int, length: int) -> bytes:
         """Read one chunk, or refuse with `unknown_file` if it is not all there."""
         id, size, is_whole = self._find(owner, file) or (0, 0, False)
         with suppress(FileNotFoundError), self.path(id).open("rb") as stored:
             stored.seek(min(offset, size))
-            chunk = stored.read(limits.CHUNK_BYTES)
-            if is_whole or len(chunk) == limits.CHUNK_BYTES:  # a reader may follow the upload
+            chunk = stored.read(length)
+            if is_whole or len(chunk) == length:  # a reader may follow the upload
                 return chunk
         raise Refusal("unknown_file")
 

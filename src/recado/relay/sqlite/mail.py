@@ -1,17 +1,19 @@
 """The SQLite store's envelopes. All that one turn of the event loop brings shares a commit."""
 
+import itertools
 from functools import lru_cache
 
 from recado import limits
 from recado.protocol import frames
 from recado.protocol.card import read_card
 from recado.relay import rules
-from recado.relay.rules import REQUESTS, Mailbox, PendingDeposit, Quotas, Refusal, Slot
+from recado.relay.rules import REQUESTS, Mailbox, PendingDeposit, Quotas, Refusal, Slot, Waiting
 from recado.relay.store import Page
 from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 
 _MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
+_OLDEST = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
 
 
 class SqliteMail:
@@ -27,9 +29,17 @@ class SqliteMail:
         sql = f"SELECT 1 FROM envelopes WHERE mailbox = {_MAILBOX} AND digest = ? LIMIT 1"
         return bool(self._db.run(sql, to, digest))
 
-    async def collect(self, owner: bytes, done: list[int]) -> Page:
+    async def collect(self, owner: bytes, done: list[int], most: int) -> Page:
         """Delete `done`, and return the oldest page. With nothing to delete it needs no commit."""
-        return await self._collect((owner, done)) if done else self._page(owner)
+        return await self._collect((owner, done, most)) if done else self._page(owner, most)
+
+    def waiting(self, owner: bytes, limit: int) -> list[Waiting]:
+        rows = self._db.run(f"SELECT id, slot, length(body) {_OLDEST}", owner, limit)
+        return [Waiting(*row) for row in rows]
+
+    def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
+        sql = f"SELECT substr(body, ?, ?) FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
+        return self._db.value(sql, offset + 1, length, id, owner) or b""
 
     def _deposit_all(self, parcels: list[PendingDeposit]) -> list[Refusal | None]:
         """Store a group of deposits in one commit. Returns a refusal or None for each."""
@@ -51,26 +61,22 @@ class SqliteMail:
             self._db.run_many("INSERT INTO envelopes VALUES (NULL, ?, ?, ?, ?, ?)", rows)
         return refusals
 
-    def _collect_all(self, asked: list[tuple[bytes, list[int]]]) -> list[Page]:
+    def _collect_all(self, asked: list[tuple[bytes, list[int], int]]) -> list[Page]:
         """Delete what each owner is done with, in one unsynced commit, and return their pages.
 
         If a power cut undoes a deletion, the owner gets a repeat, and drops it.
         """
         with self._db.unsynced(), self._db.transaction():
             sql = f"DELETE FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
-            self._db.run_many(sql, [(id, owner) for owner, done in asked for id in done])
-            return [self._page(owner) for owner, _ in asked]
+            self._db.run_many(sql, [(id, owner) for owner, done, _ in asked for id in done])
+            return [self._page(owner, most) for owner, _, most in asked]
 
-    def _page(self, owner: bytes) -> Page:
+    def _page(self, owner: bytes, most: int) -> Page:
         """Return the oldest envelopes that fit in a page. Sizes are read first, to load no more."""
-        oldest = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
-        count, bytes_left = 0, limits.PAGE_BYTES
-        for (size,) in self._db.run(f"SELECT length(body) {oldest}", owner, limits.PAGE_ENVELOPES):
-            bytes_left -= size
-            if bytes_left < 0:
-                break
-            count += 1
-        return self._db.run(f"SELECT id, body {oldest}", owner, count) if count else []
+        sizes = self._db.run(f"SELECT length(body) {_OLDEST}", owner, limits.PAGE_ENVELOPES)
+        count = sum(upto <= most for upto in itertools.accumulate(size for (size,) in sizes))
+        envelopes = self._db.run(f"SELECT id, body {_OLDEST}", owner, count) if count else []
+        return Page(envelopes, is_last=count == len(sizes) < limits.PAGE_ENVELOPES)
 
     def _mailbox(self, owner: bytes) -> tuple[int, Mailbox | None]:
         """Return a mailbox's row id and usage, or (0, None)."""

@@ -12,7 +12,15 @@ from recado import limits
 from recado.errors import StorageError
 from recado.protocol import frames
 from recado.protocol.listing import ListingContent
-from recado.relay.rules import REQUESTS, PendingDeposit, Quotas, Refusal, check_succession, was_lost
+from recado.relay.rules import (
+    REQUESTS,
+    PendingDeposit,
+    Quotas,
+    Refusal,
+    Waiting,
+    check_succession,
+    was_lost,
+)
 from recado.relay.sqlite import directory
 from recado.relay.sqlite.files import SqliteFiles
 from recado.relay.sqlite.mail import SqliteMail
@@ -128,8 +136,14 @@ class SqliteStore:
     async def holds(self, to: bytes, digest: bytes) -> bool:
         return self._mail.holds(to, digest)
 
-    async def collect(self, owner: bytes, done: list[int]) -> Page:
-        return await self._mail.collect(owner, done)
+    async def collect(self, owner: bytes, done: list[int], most: int) -> Page:
+        return await self._mail.collect(owner, done, most)
+
+    async def waiting(self, owner: bytes, limit: int) -> list[Waiting]:
+        return self._mail.waiting(owner, limit)
+
+    async def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
+        return self._mail.read(owner, id, offset, length)
 
     async def pin(self, slot: int, step: int, body: bytes, now: float) -> bool:
         return bool(await self._write(lambda: pairing_slots.pin(self._db, slot, step, body, now)))
@@ -140,8 +154,8 @@ class SqliteStore:
     async def put_chunk(self, owner: bytes, put: frames.Put, now: float) -> int:
         return await self.files.put(owner, put, now)
 
-    async def get_chunk(self, owner: bytes, file: bytes, offset: int) -> bytes:
-        return self.files.get(owner, file, offset)
+    async def get_chunk(self, owner: bytes, file: bytes, offset: int, length: int) -> bytes:
+        return self.files.get(owner, file, offset, length)
 
     async def drop_file(self, owner: bytes, file: bytes) -> None:
         self.files.drop("owner = ? AND file = ?", owner, file)
