@@ -15,6 +15,7 @@ from recado.protocol import envelope, frames, wire
 from recado.protocol.batch import Batch, Item
 from recado.protocol.identity import Identity
 from recado.transport.relay import RelayLink
+from recado.transport.window import Window
 
 PAIRS = 200
 TOKEN = bytes(32)
@@ -33,7 +34,7 @@ async def call(
 
 async def settle(http: aiohttp.ClientSession, url: str, me: Identity) -> bytes:
     """Make a mailbox, and give its bearer token."""
-    link = RelayLink(url, await dial(http, url))
+    link = RelayLink(url, await dial(http, url), Window(), Window())
     await link.log_in(me.fingerprint, bearer := await link.register(me.signed_card, me.prove))
     await link.publish(me.signed_card, [TOKEN])
     await link.close()

@@ -358,6 +358,8 @@ def _nostr_link(scene):
 class _TextSocket:
     """Gives each line as it is and, if it holds an event, once more with that signed afresh."""
 
+    close_code = None
+
     def __init__(self, data, key):
         self._lines, self._key = data.decode(errors="replace").split("\n"), key
 

@@ -23,6 +23,7 @@ class DirectSender:
         self._lease = lease
         self._http = http
         self._reached: dict[int, Place] = {}
+        self._streams: dict[int, direct.Stream] = {}
 
     def is_up(self, peer: int) -> bool:
         return peer in self._reached
@@ -62,29 +63,38 @@ class DirectSender:
 
     async def deposit(self, address: DirectAddress, envelope: bytes) -> None:
         await self.find(address)  # a delivery to them in a room may just have lost it
+        stream = await self._stream_to(address.id, self._reached[address.id])
         try:
-            await self._post(address, self._reached[address.id], envelope)
+            await stream.deposit(address.our_key, direct_addresses.our_port(self._home), envelope)
         except RelayError as error:
             if error.code not in ("stale_card", "rate_limited"):
                 self._record(address.id, None)
             raise
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(stream.close() for stream in self._streams.values()))
+
+    async def _stream_to(self, peer: int, place: Place) -> direct.Stream:
+        earlier = self._streams.get(peer)
+        if earlier is None or earlier.place != place:
+            self._streams[peer] = direct.Stream(self._http, place)
+            if earlier:
+                await earlier.close()
+        return self._streams[peer]
 
     async def _probe(
         self, address: DirectAddress, place: Place, failures: list[RelayError]
     ) -> Place | None:
         """The place, if the friend answers there. A refusal that they signed is an answer too."""
         try:
-            await self._post(address, place, b"")
+            our_port = direct_addresses.our_port(self._home)
+            await direct.deposit(self._http, place, address.our_key, our_port, b"")
         except Unreachable as error:
             failures.append(error)
             return None
         except RelayError:
             pass
         return place
-
-    async def _post(self, address: DirectAddress, place: Place, envelope: bytes) -> None:
-        our_port = direct_addresses.our_port(self._home)
-        await direct.deposit(self._http, place, address.our_key, our_port, envelope)
 
     def _record(self, peer: int, place: Place | None) -> None:
         """Note where a friend answered or, with None, that they did not."""

@@ -9,7 +9,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -50,7 +50,7 @@ class Sender:
 
     async def run(self) -> None:
         """Start an attempt for each endpoint as it falls due."""
-        async with self._attempts:
+        async with aclosing(self._direct), self._attempts:
             with self._home.before_commit(self._seal_what_is_due):
                 now = math.inf  # the clock may have been set back since the last worker
                 while True:

@@ -23,7 +23,9 @@ async def listening(
     """Serve the direct route. With no `port`, on the last one, or else the first free usual one."""
     host, app = parse_place(host)[0], web.Application()
     handler = DirectHandler(home, rate)
-    app.add_routes([web.post(direct.PATH, handler.handle), *rendezvous.routes(home), *more])
+    app.add_routes([web.post(direct.PATH, handler.handle), web.get(direct.PATH, handler.stream)])
+    app.add_routes([*rendezvous.routes(home), *more])
+    app.on_shutdown.append(handler.close_streams)
     remembered = filter(None, [key_values.get(home.db, key_values.PORT)])
     ports = [*remembered, *usual_ports()] if port is None else [port]
     async with serving(app, host, ports) as port:

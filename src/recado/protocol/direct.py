@@ -24,6 +24,36 @@ class Stamp(NamedTuple):
     port: str  # that the sender listens on, or empty
 
 
+class Request(NamedTuple):
+    """A request, however it came. On a connection that stays open, it is a frame."""
+
+    key_id: str
+    stamp: Stamp
+    signature: str
+    body: bytes
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: Annotated[int, Meta(ge=0)] = 0
+    signature: str = ""
+
+
+def signed_request(key: bytes, stamp: Stamp, body: bytes) -> Request:
+    return Request(id_of(key), stamp, sign_request(key, stamp, body), body)
+
+
+def headers_of(request: Request) -> dict[str, str]:
+    """All but its body, as HTTP carries it."""
+    return {
+        KEY: request.key_id,
+        TIMESTAMP: request.stamp.timestamp,
+        PORT: request.stamp.port,
+        SIGNATURE: request.signature,
+    }
+
+
 def id_of(key: bytes) -> str:
     """Return the public name of a pair's key, which shows neither identity."""
     return _mac(key, b"recado/1 direct id\0")[:32]

@@ -1,6 +1,5 @@
 """An HTTP server for the length of a block, and the checks that its requests share."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -11,6 +10,7 @@ from aiohttp import web
 
 from recado import limits
 from recado.errors import RecadoError
+from recado.util.http_body import read_steadily
 
 CLOCK_REFUSAL = "The timestamp is more than 5 minutes from our clock. Check both clocks."
 
@@ -53,18 +53,16 @@ async def running(
 
 
 async def body_of(request: web.Request, most: int) -> bytes:
-    """Read a request's body. Answers 413 if it is over `most` bytes, and 408 if it is too slow."""
+    """Read a request's body. Answers 413 if it is over `most` bytes, and 408 if it stalls."""
     if (request.content_length or 0) > most:
         raise web.HTTPRequestEntityTooLarge(most, request.content_length or 0)
     try:
-        async with asyncio.timeout(limits.BODY_WAIT):
-            # Asking for one byte too many means that a body which fits always ends early.
-            await request.content.readexactly(most + 1)
-    except asyncio.IncompleteReadError as whole:
-        return whole.partial
+        body = await read_steadily(request.content, most + 1)
     except TimeoutError:
         raise web.HTTPRequestTimeout(text="The body did not end in time.") from None
-    raise web.HTTPRequestEntityTooLarge(most, most + 1)
+    if len(body) > most:
+        raise web.HTTPRequestEntityTooLarge(most, len(body))
+    return body
 
 
 def origin_of(request: web.Request) -> str:
