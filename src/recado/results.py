@@ -1,6 +1,7 @@
 """What operations return. The CLI, MCP and Python all present these same objects."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -259,6 +260,7 @@ class Project(msgspec.Struct, frozen=True):
     only: list[str]
 
 
+@lru_cache(maxsize=64)  # a batch's messages share a few
 def moment(seconds: float) -> datetime:
     """Turn seconds since 1970 into a time in UTC, to the millisecond."""
     return datetime.fromtimestamp(round(seconds, 3), UTC)

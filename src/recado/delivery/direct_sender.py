@@ -1,6 +1,7 @@
 """Taking envelopes straight to a paired friend: finding their listener, and when to stop trying."""
 
 import asyncio
+import math
 import time
 
 import aiohttp
@@ -24,6 +25,8 @@ class DirectSender:
         self._http = http
         self._reached: dict[int, Place] = {}
         self._streams: dict[int, direct.Stream] = {}
+        self._port: int | None = None
+        self._port_seen_at = -math.inf
 
     def is_up(self, peer: int) -> bool:
         return peer in self._reached
@@ -65,7 +68,7 @@ class DirectSender:
         await self.find(address)  # a delivery to them in a room may just have lost it
         stream = await self._stream_to(address.id, self._reached[address.id])
         try:
-            await stream.deposit(address.our_key, direct_addresses.our_port(self._home), envelope)
+            await stream.deposit(address.our_key, self._our_port(), envelope)
         except RelayError as error:
             if error.code not in ("stale_card", "rate_limited"):
                 self._record(address.id, None)
@@ -87,14 +90,19 @@ class DirectSender:
     ) -> Place | None:
         """The place, if the friend answers there. A refusal that they signed is an answer too."""
         try:
-            our_port = direct_addresses.our_port(self._home)
-            await direct.deposit(self._http, place, address.our_key, our_port, b"")
+            await direct.deposit(self._http, place, address.our_key, self._our_port(), b"")
         except Unreachable as error:
             failures.append(error)
             return None
         except RelayError:
             pass
         return place
+
+    def _our_port(self) -> int | None:
+        """As it was within the last tick, since testing the listener's lock is slow."""
+        if time.monotonic() - self._port_seen_at > limits.TICK:
+            self._port, self._port_seen_at = direct_addresses.our_port(self._home), time.monotonic()
+        return self._port
 
     def _record(self, peer: int, place: Place | None) -> None:
         """Note where a friend answered or, with None, that they did not."""

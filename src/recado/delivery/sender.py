@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -35,6 +36,13 @@ from recado.transport.relay import Relays
 log = logging.getLogger(__name__)
 
 _BAD_VALUES = Malformed, LookupError, TypeError, ValueError  # of a damaged row
+_NOTE_DELAY = 0.01  # seconds for which the note of a deposit waits for a commit to ride on
+
+
+class _Deposited(NamedTuple):
+    batch: SealedBatch
+    is_direct: bool
+    noted: asyncio.Future[None]
 
 
 class Sender:
@@ -45,13 +53,17 @@ class Sender:
         self._relays = relays
         self._visits = visits
         self._direct = DirectSender(home, lease, relays.direct)
-        self._under_way: set[int] = set()
+        self._under_way: dict[int, asyncio.Task[None]] = {}
+        self._unnoted: dict[int, _Deposited] = {}
         self._attempts = asyncio.TaskGroup()
 
     async def run(self) -> None:
         """Start an attempt for each endpoint as it falls due."""
         async with aclosing(self._direct), self._attempts:
-            with self._home.before_commit(self._seal_what_is_due):
+            with (
+                self._home.after_begin(self._note_deposits),
+                self._home.before_commit(self._seal_what_is_due),
+            ):
                 now = math.inf  # the clock may have been set back since the last worker
                 while True:
                     before, now = now, time.time()
@@ -63,11 +75,19 @@ class Sender:
                         if peer not in self._under_way:
                             self._start(peer)
                     await self._home.changes.wait(wake_at - now, channels.TOPICS)
+                    await asyncio.sleep(0)  # what that commit has sealed leaves first
+
+    def _note_deposits(self) -> Iterator[Callable[[], None]]:
+        if self._unnoted and self._lease.is_ours():
+            for peer, deposited in self._unnoted.items():
+                seal.on_deposited(self._db, deposited.batch, is_direct=deposited.is_direct)
+                yield partial(self._on_noted, peer)
 
     def _seal_what_is_due(self) -> Iterator[Callable[[], None]]:
         """Seal in the commit that queues, for friends to whom a link is up. It saves a sync."""
         for peer in channels.due(self._db, time.time()):
-            if peer in self._under_way or not self._lease.is_ours():
+            is_free = peer not in self._under_way or peer in self._unnoted  # and noted just now
+            if not (is_free and self._lease.is_ours()):
                 continue
             endpoint, batch = Endpoint.get(self._db, peer), None
             if endpoint.state == Friendship.ACTIVE and self._is_up(endpoint):
@@ -92,10 +112,9 @@ class Sender:
     def _start(self, peer: int, batch: SealedBatch | None = None) -> None:
         attempt = self._attempt(peer, batch)
         try:
-            self._attempts.create_task(attempt)
+            self._under_way[peer] = self._attempts.create_task(attempt)
         except RuntimeError:  # this worker is stopping; the next one seals the messages afresh
             attempt.close()
-        self._under_way.add(peer)
 
     async def _attempt(self, peer: int, batch: SealedBatch | None) -> None:
         """Do what is due for an endpoint, and have `run` look again."""
@@ -116,8 +135,9 @@ class Sender:
             with self._lease.write():
                 seal.on_refused(self._db, endpoint, problem)
         finally:
-            self._under_way.remove(peer)
-            self._home.changes.notify(channels.TOPICS)
+            if self._under_way.get(peer) is asyncio.current_task():
+                del self._under_way[peer]
+                self._home.changes.notify(channels.TOPICS)
 
     async def _do_what_is_due(self, endpoint: Endpoint, batch: SealedBatch | None) -> None:
         home = self._home
@@ -142,8 +162,7 @@ class Sender:
                 if batch:
                     with self._sending(batch):
                         await self._direct.deposit(address, batch.deposit.envelope)
-                    with self._lease.write_unsynced():
-                        seal.on_deposited(self._db, batch, is_direct=True)
+                    await self._note(batch, is_direct=True)
                 return
             except RelayError as error:
                 if endpoint.mailbox is None or error.code == "stale_card":
@@ -155,8 +174,26 @@ class Sender:
             return
         with self._sending(batch) if endpoint.relay else nullcontext():
             await mailbox.deposit(batch.deposit)
-        with self._lease.write_unsynced():
-            seal.on_deposited(self._db, batch)
+        await self._note(batch, is_direct=False)
+
+    async def _note(self, batch: SealedBatch, *, is_direct: bool) -> None:
+        """Record a deposit. If a synced commit is about to come, that does it at no cost."""
+        noted = asyncio.get_running_loop().create_future()
+        self._unnoted[batch.peer] = _Deposited(batch, is_direct, noted)
+        try:
+            if channels.get(self._db, batch.peer).queued_upto > batch.upto:
+                self._home.run_commit_steps()  # which also seals the next batch
+            if not noted.done():
+                await asyncio.wait([noted], timeout=_NOTE_DELAY)
+        finally:
+            if not noted.done():
+                del self._unnoted[batch.peer]
+                with self._lease.write_unsynced():
+                    seal.on_deposited(self._db, batch, is_direct=is_direct)
+
+    def _on_noted(self, peer: int) -> None:
+        self._unnoted.pop(peer).noted.set_result(None)
+        del self._under_way[peer]
 
     def _sending(self, batch: SealedBatch) -> AbstractContextManager[None]:
         is_large = len(batch.deposit.envelope) > limits.FIRST_WINDOW_BYTES

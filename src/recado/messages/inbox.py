@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -17,7 +17,7 @@ from recado.policy import holds
 from recado.policy.roles import Role
 from recado.protocol.delivery import AckWanted
 from recado.results import Mail, Page
-from recado.store import channels, handed, history, leases, peers, projects
+from recado.store import channels, handed, history, leases, messages, peers, projects
 from recado.store import inbox as stored
 from recado.store.home import Home
 from recado.store.peers import Friendship
@@ -143,9 +143,7 @@ class Inbox:
             else:
                 await asyncio.sleep(0)  # a backlog must not starve delivery
                 spare = _PREFETCH if self._may_prefetch and streak >= _FAST_STREAK else 0
-                (entry,) = await self._until(
-                    partial(self._take, 1, self._role.selection(), None, spare)
-                )
+                entry = await self._next(spare)
             given_at = time.monotonic()
             yield entry.mail
             streak = streak + 1 if time.monotonic() - given_at < _FAST else streak // 2
@@ -162,6 +160,35 @@ class Inbox:
                 self._prefetch_lease.release()
             self._timer.cancel()
             self._given, self._timer = [], None
+
+    async def _next(self, spare: int) -> InboxEntry:
+        """Wait for a message. One that this process stores is marked read in that very commit."""
+        selection, taken, is_asleep = self._role.selection(), list[InboxEntry](), False
+
+        def take_new() -> Iterator[Callable[[], None]]:
+            is_wanted = is_asleep and not (taken or spare or self._timer)
+            is_new = is_wanted and "unread" in self._db.written
+            if is_new and not self._prefetch_lease.is_held_elsewhere():
+                with suppress(messages.Damaged):  # which the usual look sets aside
+                    found = self._oldest(1, selection, None)
+                    _mark_read(self._home, found)
+                    yield partial(taken.extend, found)
+
+        def look() -> list[InboxEntry]:
+            nonlocal is_asleep
+            is_asleep = False
+            found = taken or self._take(1, selection, None, spare)
+            is_asleep = not found
+            return found
+
+        try:
+            with self._home.before_commit(take_new):
+                (entry,) = await self._until(look)
+        except asyncio.CancelledError:
+            if taken:
+                Taken(self._home, taken).put_back()
+            raise
+        return entry
 
     def _elsewhere(self, selection: Selection) -> dict[str, int]:
         if selection.inboxes is None:

@@ -42,7 +42,7 @@ def add(db: Database, peer: int) -> None:
 
 
 def get(db: Database, peer: int) -> DeliveryState:
-    return DeliveryState(*db.row(f"SELECT {_COLUMNS} FROM channels WHERE id = ?", peer))
+    return DeliveryState(*db.cached(f"SELECT {_COLUMNS} FROM channels WHERE id = ?", peer)[0])
 
 
 def apply(db: Database, peer: int, *events: Event) -> DeliveryState:

@@ -44,7 +44,7 @@ class Speaker(NamedTuple):
 
 
 def get(db: Database, id: int) -> Conversation:
-    return Conversation(*db.row(f"{_CONVERSATION} WHERE id = ?", id))
+    return Conversation(*db.cached(f"{_CONVERSATION} WHERE id = ?", id)[0])
 
 
 def held_or_paused(db: Database) -> list[Conversation]:
@@ -57,7 +57,7 @@ def held_or_paused(db: Database) -> list[Conversation]:
 
 
 def speaker(db: Database, peer: int) -> Speaker:
-    return Speaker(*db.row(f"{_SPEAKER} WHERE id = ?", peer))
+    return Speaker(*db.cached(f"{_SPEAKER} WHERE id = ?", peer)[0])
 
 
 def speakers_in(db: Database, conversation: int) -> list[Speaker]:
@@ -126,7 +126,7 @@ def set_our_hold(db: Database, peer: int, why: str | None) -> bool:
     sql = """UPDATE peers SET our_hold = ?1
              WHERE id = ?2 AND our_hold IS NOT ?1 AND state = 'active' AND hall IS NOT id
              RETURNING 1"""
-    return bool(db.run(sql, why, peer))
+    return get(db, peer).our_hold != why and bool(db.run(sql, why, peer))
 
 
 def set_their_hold(db: Database, peer: int, why: str | None) -> None:

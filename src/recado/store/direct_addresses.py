@@ -15,6 +15,7 @@ class DirectAddress(Record):
     """A paired friend's listener, and the two keys that sign requests between us."""
 
     table = "doors"
+    is_cached = True
 
     id: int  # the friend's
     our_key: bytes
@@ -64,7 +65,7 @@ def add_envelope(db: Database, envelope: bytes) -> None:
 
 
 def has_envelopes(db: Database) -> bool:
-    return bool(db.run("SELECT 1 FROM doorstep LIMIT 1"))
+    return bool(db.cached("SELECT 1 FROM doorstep LIMIT 1"))
 
 
 def take_envelopes(db: Database, limit: int) -> list[bytes]:

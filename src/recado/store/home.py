@@ -5,7 +5,7 @@ Every hook of a host opens one, so this loads no keys, no network and no asyncio
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,6 +38,7 @@ class Home:
         self.db = Database(path / paths.DATABASE, paths.SCHEMA)
         self.registry = registry or Registry()
         self._file = self.db.path.stat()
+        self._after_begin: list[CommitStep] = []
         self._before_commit: list[CommitStep] = []
         self._notices = Notices(path)
         self.db.on_commit = self._notices.send
@@ -59,13 +60,15 @@ class Home:
     @contextmanager
     def write(self) -> Iterator[None]:
         """A synced transaction, or part of the one that is open. Never `await` in it."""
-        steps: list[CommitStep] = []
-        if not self.db.in_transaction:
-            self.require_in_place()
-            steps = self._before_commit
+        if self.db.in_transaction:
+            with self.db.transaction():
+                yield
+            return
+        self.require_in_place()
         with self.db.transaction():
+            sequels = [sequel for step in self._after_begin for sequel in step()]
             yield
-            sequels = [sequel for step in steps for sequel in step()]
+            sequels += [sequel for step in self._before_commit for sequel in step()]
         for sequel in sequels:
             sequel()
 
@@ -78,21 +81,20 @@ class Home:
         with self.db.unsynced(), self.db.transaction():
             yield
 
-    @contextmanager
-    def before_commit(self, step: CommitStep) -> Iterator[None]:
+    def before_commit(self, step: CommitStep) -> AbstractContextManager[None]:
         """For the length of the block, run `step` at the end of each `write` of this process.
 
         So a message is sealed in the commit that queues it, and a task is claimed in the one that
         stores it. That saves half the syncs of a round trip.
         """
-        self._before_commit.append(step)
-        try:
-            yield
-        finally:
-            self._before_commit.remove(step)
+        return _listed(step, self._before_commit)
+
+    def after_begin(self, step: CommitStep) -> AbstractContextManager[None]:
+        """The same at the start, for recording what happened before that `write`."""
+        return _listed(step, self._after_begin)
 
     def run_commit_steps(self) -> None:
-        """Run the `before_commit` steps now, for work that another process has left them."""
+        """Run the steps now, for work that another process has left them."""
         with self.write():
             pass
 
@@ -110,3 +112,12 @@ class Home:
 
     def close(self) -> None:
         self.db.close()
+
+
+@contextmanager
+def _listed(step: CommitStep, steps: list[CommitStep]) -> Iterator[None]:
+    steps.append(step)
+    try:
+        yield
+    finally:
+        steps.remove(step)

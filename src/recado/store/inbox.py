@@ -31,7 +31,7 @@ class Unannounced(NamedTuple):
 def add(db: Database, peer: int, rows: Sequence[tuple[int, bool]], *, is_held: bool) -> None:
     """Add mail to the inbox, or hold it. Each row comes with whether it is quiet: wakes nobody."""
     table = "held" if is_held else "unread"
-    db.run_many(f"INSERT INTO {table} (peer, n, quiet) VALUES ({peer}, ?, ?)", rows)
+    db.run_on_rows(f"INSERT INTO {table} (peer, n, quiet) VALUES {{rows}}", f"({peer}, ?, ?)", rows)
 
 
 def hold_all(db: Database, peer: int) -> None:

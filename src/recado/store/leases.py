@@ -26,17 +26,17 @@ class Lease:
         self._holder = secrets.token_bytes(_HOLDER_BYTES)
 
     def is_ours(self) -> bool:
-        holder = self._home.db.value("SELECT holder FROM leases WHERE name = ?", self._name)
-        return bool(holder == self._holder)
+        return any(holder == self._holder for holder, _ in self._row())
 
     def is_held_elsewhere(self) -> bool:
         # `abs`: a clock that was set back must not make a dead holder's lease last.
-        sql = "SELECT 1 FROM leases WHERE name = ? AND holder != ? AND abs(? - renewed_at) < ?"
-        return bool(self._home.db.run(sql, self._name, self._holder, time.time(), limits.LEASE))
+        return any(
+            holder != self._holder and abs(time.time() - renewed_at) < limits.LEASE
+            for holder, renewed_at in self._row()
+        )
 
     def is_held_by_first_release(self) -> bool:
-        sql = "SELECT 1 FROM leases WHERE name = ? AND length(holder) < ?"
-        return bool(self._home.db.run(sql, self._name, _HOLDER_BYTES))
+        return any(len(holder) < _HOLDER_BYTES for holder, _ in self._row())
 
     def acquire(self, may_displace: Callable[[], bool] | None = None) -> bool:
         """Take the lease if it is free, or `may_displace` its holder. Says whether we have it."""
@@ -78,3 +78,7 @@ class Lease:
         with self._home.write_unsynced():
             self.check()
             yield
+
+    def _row(self) -> list[tuple[bytes, float]]:
+        sql = "SELECT holder, renewed_at FROM leases WHERE name = ?"
+        return self._home.db.cached(sql, self._name)

@@ -67,11 +67,10 @@ def insert(
     project: int | None = None,
 ) -> None:
     """Store messages, but for any whose id this peer's messages have already."""
-    db.run_many(
-        f"""INSERT OR IGNORE INTO messages
-                (peer, outgoing, project, id, kind, sent_at, body, checksum)
-            VALUES ({peer}, {is_outgoing}, {"NULL" if project is None else project},
-                ?, ?, ?, ?, ?)""",
+    db.run_on_rows(
+        """INSERT OR IGNORE INTO messages
+               (peer, outgoing, project, id, kind, sent_at, body, checksum) VALUES {rows}""",
+        f"({peer}, {is_outgoing}, {'NULL' if project is None else project}, ?, ?, ?, ?, ?)",
         [
             (m.id, m.kind, m.sent_at, m.body, checksum(m.id, m.kind, m.sent_at, m.body))
             for m in items

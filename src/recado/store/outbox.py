@@ -148,8 +148,9 @@ def copies_of(db: Database, id: bytes) -> list[int]:
 
 def mark_read(db: Database, peer: int, ids: Sequence[bytes]) -> None:
     """Record read receipts. Each counts only for a message that we sent to this very peer."""
-    sql = "UPDATE messages SET read = 1 WHERE id = ? AND peer = ? AND outgoing = 1"
-    db.run_many(sql, [(id, peer) for id in ids])
+    # The `+` keeps SQLite from walking this peer's whole conversation instead.
+    sql = f"UPDATE messages SET read = 1 WHERE id IN ({{rows}}) AND +peer = {peer} AND +outgoing"
+    db.run_on_rows(sql, "?", [(id,) for id in ids])
 
 
 def fail(db: Database, id: bytes, reason: str) -> None:

@@ -9,7 +9,7 @@ from recado.errors import RecadoError, quoted
 from recado.util.paths import absolute
 from recado.util.sqlite import Schema, unwritable
 
-SCHEMA = Schema("home or backup", "recado.store", 0x72636448)
+SCHEMA = Schema("home or backup", "recado.store", 0x72636448, {"speakers": "peers"})
 DATABASE = "home.db"
 _MARKER = "in-use"  # an empty file, which shows that a missing database was lost
 

@@ -263,7 +263,7 @@ def of_project(db: Database, project: int) -> int:
 
 
 def state_of(db: Database, peer: int) -> str:
-    return str(db.value("SELECT state FROM peers WHERE id = ?", peer))
+    return str(db.cached("SELECT state FROM peers WHERE id = ?", peer)[0][0])
 
 
 def count_tokens(db: Database) -> int:

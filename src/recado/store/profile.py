@@ -20,6 +20,7 @@ _load_identity = lru_cache(maxsize=8)(Identity)  # loading keys costs as much as
 
 class Profile(Record):
     table = "profile"
+    is_cached = True
 
     id: int
     name: str
@@ -106,7 +107,7 @@ def rotated_at(db: Database) -> float:
 
 
 def our_name(db: Database) -> str:
-    return str(db.value("SELECT name FROM profile"))
+    return str(db.cached("SELECT name FROM profile")[0][0])
 
 
 def ca_of(db: Database) -> Callable[[], str | None]:

@@ -94,7 +94,7 @@ def confined(db: Database) -> dict[int, int]:
              CROSS JOIN peers friend ON friend.id = peer
              CROSS JOIN peers ON substr(peers.fingerprint, 1, 32) = friend.fingerprint
              WHERE is_only"""
-    return dict(db.run(sql))
+    return dict(db.cached(sql))
 
 
 def barred(db: Database, project: int) -> list[int]:

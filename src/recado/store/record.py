@@ -19,6 +19,7 @@ class Record(Secret):
     """
 
     table: ClassVar[str]
+    is_cached: ClassVar[bool] = False  # for rows that every message needs
     columns: ClassVar[dict[str, str]] = {}  # for each field whose column has another name
 
     @classmethod
@@ -34,7 +35,8 @@ class Record(Secret):
 
     @classmethod
     def _all(cls, db: Database, condition: str, *values: object) -> list[Self]:
-        return [cls(*row) for row in db.run(f"{_select(cls)} WHERE {condition}", *values)]
+        query = db.cached if cls.is_cached else db.run
+        return [cls(*row) for row in query(f"{_select(cls)} WHERE {condition}", *values)]
 
     @classmethod
     def _first(cls, db: Database, condition: str, *values: object) -> Self | None:
@@ -44,6 +46,7 @@ class Record(Secret):
 class Projection(Record):
     """Some columns of a row that several types share. It saves only those that are `writable`."""
 
+    is_cached = True
     writable: ClassVar[tuple[str, ...]]
 
     def save(self, db: Database) -> None:

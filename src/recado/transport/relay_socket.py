@@ -111,7 +111,7 @@ class RelaySocket:
         Calls that are made side by side share a frame, and so the relay's commit.
         """
         self._outgoing.append(operation)
-        if len(self._calls) > 1:
+        if len(self._calls) > 2:  # one is often the receiver's, which is no sign of more to come
             await asyncio.sleep(0)
         while self._outgoing and not self.failure:
             frame, bytes_left = list[msgspec.Raw](), self.up.chunk

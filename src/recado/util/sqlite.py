@@ -4,18 +4,21 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recado import limits
 from recado.errors import StorageError
 from recado.util.paths import network_file_system
+from recado.util.query_cache import QueryCache
 
 _OLDEST = 3, 35  # for RETURNING
+_ROWS_AT_ONCE = 64
 _STATEMENTS = 512  # that are kept parsed
 _WRITE = re.compile(r"(?:INTO|DELETE\s+FROM|UPDATE(?:\s+OR\s+\w+)?)\s+(\w+)")
 
@@ -26,6 +29,7 @@ class Schema(NamedTuple):
     title: str
     package: str
     application_id: int
+    views: Mapping[str, str] = {}  # the table behind each view that `cached` reads
 
     def migrations(self) -> list[str]:
         scripts = Path(*import_module(self.package).__path__, "migrations").glob("*.sql")
@@ -38,7 +42,11 @@ class Database:
     def __init__(self, path: Path, schema: Schema) -> None:
         self.path = path
         self.on_commit: Callable[[set[str]], None] | None = None  # is given the tables written
-        self._written: set[str] = set()
+        self.written: set[str] = set()  # by the open transaction
+        self._cache = QueryCache(schema.views)
+        self._is_cache_true = False  # it was checked under the write lock, which we still hold
+        self._is_writing = False
+        self._data_version = None
         require_recent_sqlite()
         with self._explained():
             if not path.exists():  # closing any descriptor of an open database drops its locks
@@ -69,6 +77,23 @@ class Database:
             self._note_write(sql)
         return rows
 
+    def cached(self, sql: str, *values: object) -> list[Any]:
+        """The same for a query that is made often, on tables that no trigger or cascade changes.
+
+        In a transaction, nobody else can write. So there the last result stands, unless another
+        connection has committed since, or this one has written a table of the query.
+        """
+        if not self._is_writing:
+            return self.run(sql, *values)
+        if not self._is_cache_true:
+            before, self._data_version = self._data_version, self.value("PRAGMA data_version")
+            if before != self._data_version:
+                self._cache.clear()
+            self._is_cache_true = True
+        if (rows := self._cache.get((sql, values))) is None:
+            self._cache.put((sql, values), rows := self.run(sql, *values))
+        return rows
+
     def row(self, sql: str, *values: object) -> Any:
         """The first row, or None."""
         rows = self.run(sql, *values)
@@ -85,19 +110,33 @@ class Database:
         if cursor.rowcount > 0:
             self._note_write(sql)
 
+    def run_on_rows(self, sql: str, row: str, rows: Sequence[Sequence[object]]) -> None:
+        """Run `sql` with `{rows}` as a list of the pattern `row`. It is quicker than `run_many`."""
+        whole = len(rows) - len(rows) % _ROWS_AT_ONCE
+        for start in range(0, whole, _ROWS_AT_ONCE):
+            many = sql.replace("{rows}", ", ".join([row] * _ROWS_AT_ONCE))
+            self.run(many, *chain.from_iterable(rows[start : start + _ROWS_AT_ONCE]))
+        if rest := rows[whole:]:
+            self.run_many(sql.replace("{rows}", row), rest)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing; inside another transaction, a savepoint. Never `await` in one."""
         nested = self._connection.in_transaction
         self.run("SAVEPOINT nested" if nested else "BEGIN IMMEDIATE")
+        was_writing, self._is_writing = self._is_writing, self._is_writing or not nested
         try:
             yield
             self.run("RELEASE nested" if nested else "COMMIT")
         except BaseException:
+            self._cache.clear()
             if self._connection.in_transaction:  # a full disk has rolled back already
                 for undo in ["ROLLBACK TO nested", "RELEASE nested"] if nested else ["ROLLBACK"]:
                     self.run(undo)
             raise
+        finally:
+            self._is_writing = was_writing and self._connection.in_transaction
+            self._is_cache_true &= self._is_writing
         if not nested:
             self._report_writes()
 
@@ -132,12 +171,13 @@ class Database:
             self.run(f"PRAGMA busy_timeout = {limits.LOCK_WAIT * 1000}")
 
     def _note_write(self, sql: str) -> None:
-        self._written.add(_table_written_by(sql))
+        self.written.add(table := _table_written_by(sql))
+        self._cache.forget(table)
         if not self._connection.in_transaction:
             self._report_writes()
 
     def _report_writes(self) -> None:
-        written, self._written = self._written, set()
+        written, self.written = self.written, set()
         if written and self.on_commit:
             self.on_commit(written)
 
@@ -200,6 +240,7 @@ class Database:
 
     def _explain(self, error: sqlite3.DatabaseError) -> Exception:
         """The surroundings' faults become a StorageError; our own stay what they are."""
+        self._cache.clear()  # the statement may have been done in part, or the transaction undone
         if str(error).startswith(("no such module: fts5", "no such table: json_each")):
             return _unfit("was built without FTS5 or JSON")
         fault = _FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
