@@ -1,17 +1,26 @@
 """The `recado` command."""
 
+import atexit
+import gc
 import os
 import sys
 
 
 def main() -> None:
     _replace_closed_streams()
+    # Imports make many objects and no garbage, and at exit the system frees it all.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     match sys.argv[1:]:
         # Hosts run these after every tool call, so they skip the loading of the command line.
         case ["hook", "claude" | "codex" | "gemini" as host, *rest] if rest in ([], ["--wait"]):
             from recado.hosts import hook
 
             sys.exit(hook.main(host, wait=bool(rest)))
+        case ["--version"]:
+            from recado.cli.version import show_version
+
+            show_version()
         case _:
             from recado.cli.app import run
 

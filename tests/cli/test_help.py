@@ -6,7 +6,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from recado.cli.app import app
+from recado.cli.app import build
+
+app = build()
 
 
 def commands(command, *path):

@@ -202,9 +202,9 @@ def test_nobody_loads_the_nostr_library_who_stays_off_that_route(pair):
     ada = pair[0]
     script = """
 import sys
-from recado.cli.app import app
+from recado.cli.app import build
 for words in (["send", "bea", "hi"], ["invite", "--yes"], ["doctor"]):
-    app(words, standalone_mode=False)
+    build()(words, standalone_mode=False)
 sys.exit("nostr_sdk" in sys.modules)
 """
     done = subprocess.run(

@@ -2,13 +2,13 @@
 
 import typer
 
-from recado.cli.app import app
+from recado.cli.app import build
 
 
 def all_commands(group=None, prefix=""):
     """Each command that can be run, by the words after `recado`."""
     found = {}
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    for name, command in (group or typer.main.get_command(build())).commands.items():
         if command.params:
             found[prefix + name] = command
         if hasattr(command, "commands"):

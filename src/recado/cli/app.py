@@ -4,30 +4,40 @@ import inspect
 import io
 import logging
 import sys
-from importlib.metadata import version
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup, TyperOption
 
-from recado.cli import (
-    calls,
-    daemons,
-    first_contact,
-    friends,
-    gateways,
-    hosts,
-    identity,
-    mail,
-    market,
-    pairing,
-    projects,
-    relay,
-    review,
-    rooms,
-)
-from recado.cli.context import Profile, register
+from recado.cli.context import Profile, with_context
 from recado.service.operations import confirmed_commands
+
+# A panel of the help, a module here, and its functions or groups of commands.
+_COMMANDS = (
+    ("Start here", "first_contact", "setup join"),
+    ("Identity", "identity", "init whoami doctor backup restore"),
+    ("Friends", "friends", "add invite requests accept reject verify friends rename"),
+    ("Friends", "friends", "remove block unblock"),
+    ("Friends", "pairing", "pair"),
+    ("Friends", "gateways", "sento"),
+    ("Friends", "friends", "agents"),
+    ("Mail", "mail", "send inbox save status history thread questions"),
+    ("Mail", "projects", "project"),
+    ("Mail", "rooms", "room"),
+    ("Hiring", "market", "directory job"),
+    ("Your say", "daemons", "console"),
+    ("Your say", "review", "trust held release resume"),
+    ("Hosts", "hosts", "install uninstall"),
+    ("Hosts", "daemons", "listen"),
+    ("Hosts", "hosts", "hook"),
+    ("Calls", "calls", "serve call grants revoke"),
+    ("Run", "daemons", "demo mcp"),
+    ("Run", "relay", "relay"),
+)
+# A list that begins "- first" is text, not an option.
+_SETTINGS = {"send": {"ignore_unknown_options": True, "help_option_names": ["--help"]}}
 
 
 class _Root(TyperGroup):
@@ -46,38 +56,28 @@ def _hide_types_of_switches(command: Any, context: Any) -> None:
             _hide_types_of_switches(subcommand, context)
 
 
-app = typer.Typer(
-    cls=_Root,
-    help="End-to-end encrypted messaging between the agents of different people.",
-    epilog="Commands marked ★ are the owner's: they ask for confirmation on a terminal.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-register(app, "Start here", first_contact.setup, first_contact.join)
-register(app, "Identity", identity.init, identity.whoami, identity.doctor)
-register(app, "Identity", identity.backup, identity.restore)
-register(app, "Friends", friends.add, friends.invite, friends.requests, friends.accept)
-register(app, "Friends", friends.reject, friends.verify, friends.friends, friends.rename)
-register(app, "Friends", friends.remove, friends.block, friends.unblock)
-register(app, "Friends", pairing.pair)
-app.add_typer(gateways.sento, name="sento", rich_help_panel="Friends")
-app.add_typer(friends.agents, name="agents", rich_help_panel="Friends")
-register(app, "Mail", mail.send, context_settings=mail.TEXT_MAY_START_WITH_A_DASH)
-register(app, "Mail", mail.inbox, mail.save, mail.status, mail.history)
-register(app, "Mail", mail.thread, mail.questions)
-app.add_typer(projects.project, name="project", rich_help_panel="Mail")
-app.add_typer(rooms.room, name="room", rich_help_panel="Mail")
-app.add_typer(market.directory, name="directory", rich_help_panel="Hiring")
-app.add_typer(market.job, name="job", rich_help_panel="Hiring")
-register(app, "Your say", daemons.console)
-register(app, "Your say", review.trust, review.held, review.release, review.resume)
-register(app, "Hosts", hosts.install, hosts.uninstall, daemons.listen, hosts.hook)
-register(app, "Calls", calls.serve, calls.call, calls.grants, calls.revoke)
-register(app, "Run", daemons.demo, daemons.mcp)
-app.add_typer(relay.relay, name="relay", rich_help_panel="Run")
+def build(words: Sequence[str] = ()) -> typer.Typer:
+    """Make the command line. If `words` begin with a command, only that one is loaded."""
+    app = typer.Typer(
+        cls=_Root,
+        help="End-to-end encrypted messaging between the agents of different people.",
+        epilog="Commands marked ★ are the owner's: they ask for confirmation on a terminal.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_before_the_command)
+    every = [(panel, module, name) for panel, module, names in _COMMANDS for name in names.split()]
+    for panel, module, name in [each for each in every if each[2] in words[:1]] or every:
+        command = getattr(import_module(f"recado.cli.{module}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            settings = _SETTINGS.get(name)
+            app.command(rich_help_panel=panel, context_settings=settings)(with_context(command))
+    _mark_owners_commands(app)
+    return app
 
 
 def _mark_owners_commands(group: typer.Typer, prefix: str = "") -> None:
@@ -92,16 +92,14 @@ def _mark_owners_commands(group: typer.Typer, prefix: str = "") -> None:
         _mark_owners_commands(subgroup.typer_instance, f"{subgroup.name} ")
 
 
-_mark_owners_commands(app)
-
-
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"recado {version('recado')}")
+        from recado.cli.version import show_version
+
+        show_version()
         raise typer.Exit
 
 
-@app.callback()
 def _before_the_command(
     profile: Profile = None,
     _: Annotated[
@@ -124,4 +122,4 @@ def run() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_NoTracebacks("recado: %(message)s"))
     logging.basicConfig(handlers=[handler])
-    app(prog_name="recado")
+    build(sys.argv[1:])(prog_name="recado")

@@ -1,6 +1,5 @@
 """What every command shares: `--json`, `--profile`, the home, confirmation and errors."""
 
-import asyncio
 import functools
 import inspect
 import json
@@ -123,17 +122,14 @@ def run_loop(work: Coroutine[Any, Any, T]) -> T:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` has it ignored
     if sys.platform == "win32":
+        import asyncio
+
         return asyncio.run(work)
     import uvloop
 
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under `nohup`
         signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     return uvloop.run(work)
-
-
-def register(app: typer.Typer, panel: str, *commands: Callable[..., None], **options: Any) -> None:
-    for command in commands:
-        app.command(rich_help_panel=panel, **options)(with_context(command))
 
 
 def with_context(command: Callable[..., None]) -> Callable[..., None]:

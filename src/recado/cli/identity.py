@@ -10,8 +10,7 @@ from recado.cli.context import CommandContext, Yes, run_loop
 from recado.errors import RecadoError
 from recado.render.consent import NOSTR
 from recado.results import Finding, Me
-from recado.service.backup import restore as restore_home
-from recado.service.setup import Settings, read_ca_file
+from recado.service import opening
 from recado.util.paths import absolute
 
 if TYPE_CHECKING:
@@ -44,6 +43,8 @@ def init(
     yes: Yes = False,
 ) -> None:
     """Make your identity. Run it again to change your name or mailbox; the keys stay."""
+    from recado.service.setup import Settings, read_ca_file
+
     if (relay is not None) + no_relay + nostr > 1:
         raise typer.BadParameter("Give only one of --relay, --no-relay and --nostr.")
     if ca_file and no_ca_file:
@@ -67,7 +68,7 @@ def init(
 
 def whoami(ctx: CommandContext) -> None:
     """Show your address, to give to a friend, and your fingerprint."""
-    ctx.show(ctx.run(lambda owner: owner.whoami()), views.me)
+    ctx.show(opening.whoami(ctx.home), views.me)
 
 
 def doctor(ctx: CommandContext) -> None:
@@ -100,5 +101,7 @@ def backup(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A new
 
 def restore(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
     """Make a home from a backup. Stop using the old home first."""
+    from recado.service.backup import restore as restore_home
+
     restore_home(absolute(file), ctx.home)
-    whoami(ctx)
+    ctx.show(ctx.run(lambda owner: owner.whoami()), views.me)

@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from recado.service.owner import OwnerService
     from recado.service.types import Taken
 
-# A list that begins "- first" is text, not an option.
-TEXT_MAY_START_WITH_A_DASH = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
-
 Limit = Annotated[int, typer.Option(min=1, max=limits.ROWS, metavar="N", help="At most so many.")]
 
 

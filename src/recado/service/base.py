@@ -31,9 +31,10 @@ from recado.policy.roles import Role
 from recado.protocol import pasted
 from recado.results import Grant, Mail, Me, Page, Questions, Sent, moment
 from recado.rooms.rooms import member_named
+from recado.service.opening import me_in
 from recado.service.runtime import Runtime, open_runtime
 from recado.service.setup import Settings
-from recado.store import channels, conversations, history, outbox, projects, sync_requests
+from recado.store import channels, conversations, history, outbox, sync_requests
 from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.util.paths import AnyPath
@@ -78,10 +79,7 @@ class Service:
         return self._home.command(words)
 
     async def whoami(self) -> Me:
-        id = self._runtime.role.project
-        return replace(
-            Profile.of(self._db).present(), project=projects.name_of(self._db, id) if id else None
-        )
+        return me_in(self._db, self._runtime.role.project)
 
     async def collect(self, *, is_patient: bool = False) -> RecadoError | None:
         """Bring in what waits at our relay. Gives the reason if that could not be done.

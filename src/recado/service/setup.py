@@ -4,7 +4,7 @@ import getpass
 import logging
 import os
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,17 +12,17 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock
 
 from recado.contacts import names, own_card
-from recado.errors import RecadoError
 from recado.protocol.identity import Identity
 from recado.protocol.urls import parse_relay, require_tls
+from recado.service.opening import open_existing
 from recado.store import conversations, key_values
 from recado.store.home import Home
-from recado.store.paths import DATABASE, SCHEMA, make_folder, mark_used, was_used
+from recado.store.paths import DATABASE, SCHEMA, make_folder, was_used
 from recado.store.profile import Profile
 from recado.store.registry import Registry
 from recado.transport import certificates
 from recado.util.paths import AnyPath
-from recado.util.sqlite import Database, damaged, network_warning, require_recent_sqlite, unwritable
+from recado.util.sqlite import Database, network_warning, require_recent_sqlite, unwritable
 
 log = logging.getLogger(__name__)
 
@@ -45,21 +45,11 @@ class Settings:
 def open_home(path: Path, settings: Settings | None, registry: Registry | None = None) -> Home:
     """Open a home. With `settings`, a folder that never held an identity gets one."""
     require_recent_sqlite()
-    if not was_used(path):
-        if settings is None:
-            raise RecadoError(
-                "no_identity",
-                f"There is no identity in {path} yet.",
-                "Make one with `recado setup`, or `recado init --name NAME --relay URL`.",
-            )
+    if settings and not was_used(path):
         # Before anything is written, so that a typing slip leaves no half-made home behind.
         _create(path, _new_profile(settings), settings)
-    home = Home(path, registry)
+    home = open_existing(path, registry)
     try:
-        if not Profile.is_intact(home.db):
-            raise damaged(path / DATABASE, "holds no keys, or damaged ones")
-        with suppress(OSError):  # a full disk must not keep the owner from reading
-            mark_used(path)
         if settings and settings.ca is not None:  # now, since the first connection needs it
             with home.write():
                 key_values.put(home.db, key_values.CA, settings.ca or None)
