@@ -152,3 +152,12 @@ async def test_a_network_file_system_is_named(net, tmp_path, monkeypatch, caplog
     codes = [finding.code for finding in await (await net.open_service("ada")).examine()]
     assert ("network_file_system" in codes) == (kind != "ext4")
     assert ("network file system" in caplog.text) == (kind != "ext4")
+
+
+@pytest.mark.parametrize(
+    ("word", "unneeded"), [("--version", "typer"), ("whoami", "aiohttp"), ("inbox", "mcp")]
+)
+def test_a_command_loads_only_what_it_needs(pair, word, unneeded):
+    done = pair[0].run(word, env=pair[0].env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "recado" in loaded, unneeded in loaded) == (0, True, False)

@@ -11,7 +11,8 @@ from support.evidence import all_settled
 from support.nodes import becomes, dump, home_of, pair_up, reaches, texts
 
 from recado import create_bus, limits, register_agent
-from recado.protocol import direct
+from recado.direct.handler import DirectHandler
+from recado.protocol import direct, wire
 from recado.store.direct_addresses import DirectAddress
 from recado.store.profile import Profile
 from recado.transport.direct import usual_ports
@@ -170,6 +171,40 @@ async def test_a_forged_replayed_stale_or_endless_request_changes_nothing(listen
         assert (await caller.post(headers, body)).status == status
     assert "clock" in await (await caller.post(caller.headers(minutes=-6))).text()
     assert state() == before
+
+
+async def test_an_open_connection_checks_each_request_as_a_post_is(listener):
+    ada, _, caller = listener
+
+    def request():
+        stamp = direct.Stamp(datetime.now(UTC).isoformat(), "1")
+        return direct.signed_request(caller.key, stamp, b"")
+
+    async def status(socket, asked):
+        await socket.send_bytes(wire.encode(asked))
+        frame = await socket.receive(timeout=10)
+        return frame.type is aiohttp.WSMsgType.BINARY and wire.decode(frame.data, list, "")[0]
+
+    first = await caller.http.ws_connect(caller.url, headers=(opening := caller.headers()))
+    for headers in ({}, opening, caller.headers(minutes=6)):
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
+            await caller.http.ws_connect(caller.url, headers=headers)
+    assert [await status(first, asked) for asked in [request()] * 2] == [200, 409]
+    second = await caller.http.ws_connect(caller.url, headers=caller.headers())
+    assert (await first.receive(timeout=10)).type is aiohttp.WSMsgType.CLOSE  # one for each friend
+    assert not await status(second, request()._replace(body=b"altered"))
+    third = await caller.http.ws_connect(caller.url, headers=caller.headers())
+    await ada.friends.remove("bea")
+    assert not await status(third, request())
+
+
+async def test_messages_share_one_connection(listener, monkeypatch):
+    ada, bea, _ = listener
+    await reaches(bea, await bea.send("ada", "opens it"), "delivered")
+    monkeypatch.setattr(DirectHandler, "_read", None)  # so that a POST fails
+    for word in ("one", "two"):
+        await reaches(bea, await bea.send("ada", word), "delivered")
+    assert await texts(ada, 3) == ["opens it", "one", "two"]
 
 
 async def test_a_flood_is_told_when_to_come_back(listener):

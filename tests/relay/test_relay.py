@@ -243,3 +243,39 @@ async def test_an_oversized_frame_ends_only_its_own_connection(scene):
     await eve.socket.receive(timeout=10)
     await eventually(lambda: eve.socket.closed)
     assert await ada("collect", []) == []
+
+
+async def test_a_page_fits_what_its_client_asks_for_and_keeps_each_senders_order(scene):
+    _, ada, eve = await scene()
+    for token, size in [(TOKEN, 5000), (TOKEN, 100), (OTHER_TOKEN, 200), (OTHER_TOKEN, 300)]:
+        assert await eve.deposit(ada, token, size) == "done"
+    page = await ada("collect", [], 1000)
+    large, size = ada.rest[2]
+    assert ([len(body) for _, body in page], size, ada.rest[1]) == ([200, 300], 5000, False)
+    assert await ada("collect", [id for id, _ in page], 1000) == []
+    parts = [await ada("read", large, offset, 3000) for offset in (0, 3000, 6000)]
+    assert b"".join(parts) == ada.me.card.header.ljust(5000)
+    ((_, last),) = await ada("collect", [large], 1000)
+    assert (len(last), ada.rest[1:]) == (100, [True, None])
+    assert await ada("read", large, 0, 10) == b""
+
+
+async def test_only_its_owner_reads_an_envelope(scene):
+    relay, ada, eve = await scene()
+    await eve.deposit(ada, TOKEN)
+    ((id, _),) = await ada("collect", [])
+    assert len(ada.rest) == 1  # a client that names no size is told nothing new
+    assert await eve("read", id, 0, 10) == "not_logged_in"
+    await eve.settle(relay)
+    assert await eve("read", id, 0, 10) == b""
+
+
+async def test_a_file_in_small_chunks_is_read_in_chunks_of_any_size(scene):
+    _, ada, eve = await scene()
+    content, file, step = os.urandom(limits.MIB + 50_000), bytes(16), 100_000
+    assert await ada("put", file, len(content), 0, content[:100]) == 0
+    for offset in range(0, len(content), step):
+        await ada("put", file, len(content), offset, content[offset : offset + step])
+    assert await eve("get", ada.me.fingerprint, file, 0) == content[: limits.MIB]
+    assert await eve("get", ada.me.fingerprint, file, 99_990, 20) == content[99_990:100_010]
+    assert await eve("get", ada.me.fingerprint, file, limits.MIB) == content[limits.MIB :]

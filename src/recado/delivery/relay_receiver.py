@@ -71,15 +71,14 @@ class RelayReceiver:
         finally:
             self._large.pause()
 
-    async def _collect(self, link: RelayLink, mail: frames.Mail | None) -> None:
+    async def _collect(self, link: RelayLink, mail: frames.FittedMail | None) -> None:
         visits, done = self._visits, list[int]()
         while True:
-            if visits.is_requested():
+            if mail is None and visits.is_requested():
                 if visits.begin().relay != self._url:
                     return
                 await self._publish(link)
                 await self._tell_and_find_movers(link)
-                mail = None  # a visit ends only on a page that was asked for after it began
             mail = mail or await link.collect(done)
             self._large.follow(link, mail.large)
             page = mail.envelopes or await self._wait_for_push(link, is_empty=not mail.large)
@@ -88,7 +87,7 @@ class RelayReceiver:
                 visits.complete(None)
             mail = None
 
-    async def _resume(self, link: RelayLink) -> frames.Mail | None:
+    async def _resume(self, link: RelayLink) -> frames.FittedMail | None:
         """Log in, publish and collect in one round trip. None if they need taking one by one."""
         self._lease.check()  # a login displaces the connection of whoever replaced us
         ours, wanted = Profile.of(self._db), self._to_publish()
@@ -100,7 +99,7 @@ class RelayReceiver:
             link.collect([]),
             return_exceptions=True,
         )
-        if any(before) or not isinstance(mail, frames.Mail):
+        if any(before) or not isinstance(mail, frames.FittedMail):
             return None
         self._published = wanted
         return mail

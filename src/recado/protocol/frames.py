@@ -6,6 +6,7 @@ by those who do not know them.
 
 import hashlib
 import hmac
+from collections.abc import Sequence
 from typing import Annotated, Any, cast
 
 import msgspec
@@ -56,7 +57,7 @@ class Publish(Frame):
     token_hashes: Annotated[list[Bytes32], Meta(max_length=limits.FRIENDS)]
 
 
-class Collect(Frame, omit_defaults=True):
+class Collect(Frame):
     """Deletes `done` and gives the oldest envelopes. If there are none, the next are pushed.
 
     With `most`, the page and the pushes after it hold no more bytes than that.
@@ -124,7 +125,7 @@ class Put(Frame):
     chunk: Annotated[bytes, Meta(max_length=limits.CHUNK_BYTES)]
 
 
-class Get(Frame, omit_defaults=True):
+class Get(Frame):
     """Gives a chunk of a file, once that chunk is there. Only its recipients know its id."""
 
     owner: Bytes32
@@ -167,13 +168,15 @@ class Done(Frame):
     value: Any = None
 
 
-class Mail(Frame, omit_defaults=True):
-    """The reply to `Collect`, or a push: envelopes with their ids, oldest first.
-
-    The other fields are only for a client that gave `most`.
-    """
+class Mail(Frame):
+    """The reply to `Collect`, or a push: envelopes with their ids, oldest first."""
 
     envelopes: list[tuple[Count, bytes]]
+
+
+class FittedMail(Mail, tag="mail"):
+    """The same for a client that gave `most`. The first release's relay adds neither field."""
+
     is_last: bool = False  # nothing else waits
     # The id and the size of the oldest envelope, if it is for `Read`, being larger than `most`.
     large: tuple[Count, Annotated[int, Meta(ge=1, le=limits.ENVELOPE_BYTES)]] | None = None
@@ -235,9 +238,9 @@ def read_requests(frame: bytes) -> list[Request | Refused]:
         return [Refused(UNASKED, "bad_frame")]
 
 
-def read_replies(frame: bytes) -> list[Reply]:
+def read_replies(frame: bytes) -> Sequence[Reply]:
     """Parse a relay's frame, or raise `bad_frame`."""
-    return wire.decode(frame, list[Reply], "bad_frame")
+    return wire.decode(frame, list[Done | FittedMail | Refused], "bad_frame")
 
 
 _RAW_LIST = cast(

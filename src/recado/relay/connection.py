@@ -87,7 +87,7 @@ class Connection:
         """Send the next page of mail unasked, or the refusal that says the login has ended."""
         known = self._large
         reply = await self._answer(frames.Collect(frames.UNASKED, [], self._most))
-        if not isinstance(reply, frames.Mail) or reply.envelopes or reply.large != known:
+        if not isinstance(reply, frames.Mail) or reply.envelopes or self._large != known:
             with suppress(ConnectionError):
                 await self._socket.send_bytes(wire.encode([reply]))
 
@@ -237,7 +237,7 @@ class Connection:
             mail = await self._next_page(request, [])
         if not mail.envelopes:
             self._wants_push = True
-        self._large = mail.large
+        self._large = mail.large if isinstance(mail, frames.FittedMail) else None
         return mail
 
     async def _next_page(self, request: frames.Collect, done: list[int]) -> frames.Mail:
@@ -250,12 +250,12 @@ class Connection:
         if not request.most:
             return frames.Mail(request.ref, envelopes)
         if envelopes or is_last:
-            return frames.Mail(request.ref, envelopes, is_last)
+            return frames.FittedMail(request.ref, envelopes, is_last)
         waiting = await self._store.waiting(owner, limits.OVERTAKEN_ENVELOPES)
         for id, _, size in overtakers(waiting, most):
             envelopes.append((id, await self._store.read(owner, id, 0, size)))
         large = [(id, size) for id, _, size in waiting[:1] if size > most]
-        return frames.Mail(request.ref, envelopes, large=next(iter(large), None))
+        return frames.FittedMail(request.ref, envelopes, large=next(iter(large), None))
 
     def _deposit(self, request: frames.Deposit) -> Awaitable[None] | Refusal:
         """Check a deposit's rate and size and start storing it, or return its refusal."""

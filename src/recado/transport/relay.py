@@ -50,10 +50,10 @@ class RelayLink(RelaySocket):
         """Set our card and delivery tokens. The relay is given only the tokens' hashes."""
         await self._call(frames.Publish(next(self._refs), card, list(map(frames.digest, tokens))))
 
-    async def collect(self, done: list[int]) -> frames.Mail:
+    async def collect(self, done: list[int]) -> frames.FittedMail:
         """Delete the envelopes in `done`, and return a page of the rest that fits the link."""
         reply = await self._call(frames.Collect(next(self._refs), done, self.down.unit))
-        if not isinstance(reply, frames.Mail):
+        if not isinstance(reply, frames.FittedMail):
             raise unintelligible(self.url)
         return reply
 
@@ -235,7 +235,8 @@ class Relays:
         """The usual link, or a spare one if this would hold up other mail there, or be held up."""
         link = await self.link(url)
         if link.would_clog(size) or link.is_clogged:
-            return await self.link(url, is_spare=True)
+            with suppress(RelayError):  # as when the relay allows us no more connections
+                return await self.link(url, is_spare=True)
         return link
 
     async def _dial(self, key: tuple[str, bool]) -> RelayLink:

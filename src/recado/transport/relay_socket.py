@@ -41,7 +41,7 @@ class RelaySocket:
         self.url = url
         self.up, self.down = up, down
         self.failure: RelayError | None = None
-        self.pushed: frames.Mail | None = None
+        self.pushed: frames.FittedMail | None = None
         self.on_news: Callable[[], None] = lambda: None  # mail was pushed, or the link dropped
         self._socket = socket
         self._refs = itertools.count(1)
@@ -148,7 +148,7 @@ class RelaySocket:
             self._learn_from(call)
             if not call.reply.done():
                 call.reply.set_result(reply)
-        elif reply.ref == frames.UNASKED and isinstance(reply, frames.Mail):
+        elif reply.ref == frames.UNASKED and isinstance(reply, frames.FittedMail):
             if self.pushed is None:
                 self._answered_at = time.monotonic()  # the calls have been waiting behind it
             self.pushed = reply
