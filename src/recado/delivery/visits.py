@@ -57,7 +57,9 @@ class Visits:
     async def finish_page(self) -> None:
         """Wait until the page that is arriving has been opened, for as long as it makes headway."""
         pages = self.pages
-        await self._home.changes.until(lambda: self.pages != pages or not self.is_receiving())
+        await self._home.changes.until(
+            lambda: self.pages != pages or self.is_complete or not self.is_receiving()
+        )
 
     def rotate_if_due(self) -> bool:
         """Call it only with the mailbox empty, when nothing for older keys can still come."""

@@ -57,9 +57,8 @@ class RelaySocket:
 
     @property
     def is_receiving(self) -> bool:
-        """Whether an answer is awaited, and bytes are coming."""
-        is_heard = time.monotonic() - self._heard_at < limits.TRANSFER_STALL
-        return bool(self._calls and is_heard and not self.failure)
+        """Whether bytes have come just now."""
+        return time.monotonic() - self._heard_at < limits.TRANSFER_STALL and not self.failure
 
     @property
     def is_clogged(self) -> bool:
