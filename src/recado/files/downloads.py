@@ -20,6 +20,7 @@ from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.transport import direct
 from recado.transport.relay import Relays
+from recado.util import write_behind
 
 _Chunks = AsyncGenerator[bytes, None]
 
@@ -38,7 +39,7 @@ async def fetch(
                             source(home, relays, sender, file, sealed.tell())
                         ) as chunks:
                             async for chunk in chunks:
-                                advance(sealed.write(chunk))
+                                advance(write_behind.write(sealed, chunk))
                     except RelayError as error:
                         failure = error
             if sealed.tell() < file.sealed:

@@ -1,6 +1,5 @@
 """Encrypting files into a home's folder of ciphertexts, and decrypting them. All of it blocks."""
 
-import hashlib
 import os
 import secrets
 import shutil
@@ -18,12 +17,15 @@ from msgspec.structs import replace
 
 from recado import limits
 from recado.errors import RecadoError, quoted
+from recado.files.hashing import Hasher
 from recado.messages.text import Attachment
+from recado.util import write_behind
 from recado.util.sqlite import unwritable
 
 Advance = Callable[[int], object]  # is told of so many more bytes
 
 _CONTEXT = b"recado/1 file\0"
+_FOLLOW_PAUSE = 0.02  # seconds
 
 
 def folder(home: Path) -> Path:
@@ -74,14 +76,14 @@ def encrypt(home: Path, source: Path, advance: Advance) -> Attachment:
 
 def encrypt_chunks(home: Path, name: str, chunks: Iterable[bytes], advance: Advance) -> Attachment:
     """Encrypt content into the home, as a file of that name."""
-    id, key, digest, size = secrets.token_bytes(16), secrets.token_bytes(32), hashlib.sha256(), 0
+    id, key, size = secrets.token_bytes(16), secrets.token_bytes(32), 0
     cipher = Cobblestone256Encryptor(key, _CONTEXT + id)
-    with new_file(sent(home, id)) as sealed:
+    with new_file(sent(home, id)) as sealed, Hasher() as digest:
         for chunk in chunks:
             if (size := size + len(chunk)) > limits.FILE_BYTES:
                 raise too_large(name)
             digest.update(chunk)
-            sealed.write(cipher.update(chunk))
+            write_behind.write(sealed, cipher.update(chunk))
             advance(len(chunk))
         sealed.write(cipher.finalize())
         return Attachment(id, key, as_text(name)[-255:], size, digest.digest(), sealed.tell())
@@ -92,14 +94,23 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def decrypt(source: Path, file: Attachment, target: Path, advance: Advance) -> None:
-    """Decrypt a file, and check its hash too, since every member of a room knows the key."""
-    cipher, digest = Cobblestone256Decryptor(file.key, _CONTEXT + file.id), hashlib.sha256()
-    with new_file(target) as plain, source.open("rb") as sealed:
+def decrypt(
+    source: Path,
+    file: Attachment,
+    target: Path,
+    advance: Advance,
+    is_growing: Callable[[], bool] = lambda: False,
+) -> None:
+    """Decrypt a file, and check its hash too, since every member of a room knows the key.
+
+    For as long as the source `is_growing`, this waits at its end for more.
+    """
+    cipher = Cobblestone256Decryptor(file.key, _CONTEXT + file.id)
+    with new_file(target) as plain, source.open("rb") as sealed, Hasher() as digest:
         try:
-            while chunk := sealed.read(limits.CHUNK_BYTES):
+            for chunk in _following(sealed, is_growing):
                 digest.update(opened := cipher.update(chunk))
-                plain.write(opened)
+                write_behind.write(plain, opened)
                 advance(len(chunk))
             digest.update(opened := cipher.finalize())
             plain.write(opened)
@@ -107,6 +118,17 @@ def decrypt(source: Path, file: Attachment, target: Path, advance: Advance) -> N
             raise damaged() from None
         if (plain.tell(), digest.digest()) != (file.size, file.sha256):
             raise damaged()
+
+
+def _following(file: BinaryIO, is_growing: Callable[[], bool]) -> Iterator[bytes]:
+    while True:
+        may_grow = is_growing()
+        if chunk := file.read(limits.CHUNK_BYTES):
+            yield chunk
+        elif may_grow:
+            time.sleep(_FOLLOW_PAUSE)
+        else:
+            return
 
 
 def damaged() -> RecadoError:

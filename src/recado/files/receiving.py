@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -59,12 +60,34 @@ async def receive(
     on_checked: Advance = unwatched,
 ) -> None:
     """Fetch a file and decrypt it to `target`. Its sender may drop it once we say we have it."""
+    sealed, is_fetched = encryption.fetched(home.path, sender.id, file.id), threading.Event()
+    with encryption.writing(sealed):
+        sealed.touch(0o600)
+
+    async def fetch() -> None:
+        try:
+            await _follow_upload(home, relays, sender, file, on_fetched)
+        finally:
+            is_fetched.set()
+        await downloads.make_durable(sealed)
+
+    def check() -> None:
+        unshown = 0  # until the fetch has ended, so that there is one stage at a time
+
+        def advance(more: int) -> None:
+            nonlocal unshown
+            unshown += more
+            if is_fetched.is_set():
+                on_checked(unshown)
+                unshown = 0
+
+        encryption.decrypt(sealed, file, target, advance, lambda: not is_fetched.is_set())
+        advance(0)
+
     try:
-        sealed = await _follow_upload(home, relays, sender, file, on_fetched)
-        await asyncio.gather(
-            asyncio.to_thread(encryption.decrypt, sealed, file, target, on_checked),
-            downloads.make_durable(sealed),
-        )
+        outcomes = await asyncio.gather(fetch(), asyncio.to_thread(check), return_exceptions=True)
+        for fault in filter(None, outcomes):  # the fetch's first: the check fails if that does
+            raise fault
     except RecadoError as error:
         if error.code == "file_damaged":
             encryption.fetched(home.path, sender.id, file.id).unlink(missing_ok=True)

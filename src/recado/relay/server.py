@@ -23,6 +23,7 @@ from recado.relay.state import RelayState
 from recado.relay.store import RelayStore
 from recado.relay.tls import Certificate
 from recado.util.http_server import QUIET, running
+from recado.util.memory import reuse_large_blocks
 from recado.util.tasks import background, supervise
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ async def serve(
     share_port: bool = False,
 ) -> AsyncIterator[str]:
     """Serve for the length of the block, and give the URL. It closes the store."""
+    reuse_large_blocks()
     async with AsyncExitStack() as stack:
         stack.push_async_callback(store.close)
         state = RelayState(store, options)

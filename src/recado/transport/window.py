@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, TypeVar
 
 from recado import limits
+from recado.util.memory import reuse_large_blocks
 
 T = TypeVar("T")
 
@@ -54,6 +55,7 @@ async def in_chunks(
     smallest: int = 0,
 ) -> AsyncGenerator[tuple[int, int, T], None]:
     """Call `move` with each offset and length, keeping the window full. Gives each outcome too."""
+    reuse_large_blocks()
     under_way: deque[tuple[int, int, asyncio.Task[T]]] = deque()
     try:
         while start < end or under_way:

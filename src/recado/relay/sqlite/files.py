@@ -7,6 +7,7 @@ from pathlib import Path
 
 from recado.protocol.frames import Put
 from recado.relay.rules import Quotas, Refusal, check_room_for_file, continues
+from recado.util import write_behind
 from recado.util.sqlite import Database, unwritable
 
 
@@ -25,7 +26,7 @@ class SqliteFiles:
             self._folder.mkdir(0o700, exist_ok=True)
             with self.path(id).open("ab") as file:
                 if continues(put, file.tell(), size):
-                    file.write(put.chunk)
+                    write_behind.write(file, put.chunk)
                 held = file.tell()
                 if held == size and not is_whole:
                     file.flush()
