@@ -22,7 +22,8 @@ HEADER_BYTES = 9
 NOSTR = "nostr"  # it can write to a mailbox on Nostr
 PIECES = "pieces"  # it takes files inside messages
 PROJECTS = "projects"  # it takes a list of projects, and shows what is passed on in a room as such
-CAPS = NOSTR, PIECES, PROJECTS
+UNSEND = "unsend"  # it answers a request to withdraw a message
+CAPS = NOSTR, PIECES, PROJECTS, UNSEND
 
 _SIGNATURE_BYTES = 64
 
