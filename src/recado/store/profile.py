@@ -10,7 +10,7 @@ from recado.protocol.identity import Identity
 from recado.protocol.quote import quote_of
 from recado.protocol.urls import is_private, require_tls
 from recado.results import Me
-from recado.store import channels, conversations, key_values
+from recado.store import channels, conversations, key_values, second_copy
 from recado.store.record import Record
 from recado.transport.nostr import candidates
 from recado.util.sqlite import Database
@@ -129,4 +129,5 @@ def strip_for_backup(db: Database, now: float) -> None:
         db.run(f"DELETE FROM {table}")
     conversations.forget_hold_notices(db)
     channels.restart_all(db)
+    second_copy.clear(db)
     key_values.put(db, key_values.RESTORED_AT, now)

@@ -1,0 +1,28 @@
+"""The alarm that another copy of this identity is in use. It lasts until the owner clears it.
+
+Every hook of a host reads it, so this loads no keys.
+"""
+
+import time
+
+from recado.store import key_values
+from recado.util.sqlite import Database
+
+_SEEN_AT = "second_copy_seen_at"
+
+
+def seen_at(db: Database) -> float | None:
+    """When a second copy was first noticed, since the owner last cleared the alarm."""
+    at: float | None = key_values.get(db, _SEEN_AT)
+    return at
+
+
+def note(db: Database) -> None:
+    """Raise the alarm, inside the caller's transaction."""
+    if seen_at(db) is None:
+        key_values.put(db, _SEEN_AT, time.time())
+
+
+def clear(db: Database) -> None:
+    """End the alarm, inside the caller's transaction. A new sign raises it again."""
+    key_values.put(db, _SEEN_AT, None)
