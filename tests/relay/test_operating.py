@@ -131,13 +131,15 @@ def test_the_commands_that_the_containers_run(file, postgres, person, tmp_path):
         return json.loads(re.search(rf"{after}\s*(\[.*\])", text)[1])
 
     env, arguments = person("operator").env, array(dockerfile, "\nCMD")
+    port, metrics_port = map(str, free_ports(2))
     if file == "compose.yaml":
         arguments = array(compose.replace("${DOMAIN:?}", "relay.invalid"), r"build: \.\s*command:")
-        arguments[arguments.index("--metrics-port") + 1] = str(*free_ports(1))
+        arguments[arguments.index("--metrics-port") + 1] = metrics_port
+        arguments += ["--url", f"http://127.0.0.1:{port}"]  # there is no Caddy before it here
         assert "RECADO_RELAY_DB: postgresql://" in compose
         env |= {"RECADO_RELAY_DB": postgres.new_database(), "RECADO_REGISTRATION_SECRET": ""}
     _, *words = array(dockerfile, "ENTRYPOINT")
-    command = [*RECADO, *words, *arguments, "--host", "127.0.0.1", "--port", "0", "--json"]
+    command = [*RECADO, *words, *arguments, "--host", "127.0.0.1", "--port", port, "--json"]
     with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as relay:
         try:
             url = json.loads(relay.stdout.readline())["url"]

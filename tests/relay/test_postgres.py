@@ -51,7 +51,7 @@ async def test_a_login_displaces_one_at_another_process(twins, monkeypatch, is_t
 
 
 async def test_writers_at_once_keep_a_quota_exactly_and_skip_no_row(twins, connect):
-    one, other, ada, _ = await twins(Quotas(mailbox_bytes=50_000))
+    one, other, ada, _ = await twins(Quotas(friend_bytes=50_000))
     senders = [await connect(relay) for relay in (one, other) * 4]
 
     async def pour(sender):

@@ -17,6 +17,7 @@ from recado import RecadoError, limits
 from recado.protocol import frames, listing
 from recado.protocol.identity import Identity
 from recado.protocol.quote import prefix_of, quote_of
+from recado.relay.options import RelayOptions, parse_network
 from recado.relay.rules import Quotas
 
 pytestmark = on_both_stores
@@ -40,12 +41,37 @@ async def test_only_the_holder_of_a_key_gets_its_mailbox(scene):
     assert await eve("publish", card, []) == "wrong_identity"
 
 
-async def test_a_proof_made_for_another_relay_is_refused(scene):
-    _, _, client = await scene(urls=["https://ours.invalid"])
+async def test_a_proof_made_for_another_relay_is_refused(net, connect):
+    client = await connect(await net.add_relay(urls=["https://ours.invalid"]))
     for url, refusal in ("https://ours.invalid", False), ("https://theirs.invalid", True):
         me = Identity.generate(url, time.time())
         answer = await client("register", me.signed_card, me.prove(await client("challenge")))
         assert (answer == "wrong_relay") == refusal
+
+
+async def test_a_relay_with_a_url_takes_no_proof_made_for_a_loopback_relay(net, connect):
+    """Behind a local proxy every client comes to loopback, whichever relay its user meant."""
+    relay = await net.add_relay(urls=["https://ours.invalid"])
+    client = await connect(relay)
+    for url in (relay.url, net.relay.url, "http://localhost:8737", "http://[::1]:8737", None):
+        me = Identity.generate(url, time.time())
+        proof = me.prove(await client("challenge"))
+        assert await client("register", me.signed_card, proof) == "wrong_relay"
+
+
+async def test_a_mailbox_made_by_address_outlasts_a_url(scene, connect):
+    relay, ada, _ = await scene()
+    await relay.stop()
+    relay.policy = RelayOptions(urls=("https://ours.invalid",))
+    ada.socket = (await connect(await relay.start())).socket
+    assert await ada("login", ada.me.fingerprint, ada.bearer) == "done"
+    assert await ada.publish(TOKEN) == "done"
+
+
+def test_the_address_that_a_proxy_connects_to_is_no_name(store):
+    urls, inner = ("https://ours.invalid",), ("http://10.0.0.2:8737", "10.0.0.2")
+    assert RelayOptions(urls).is_own_name(*inner)
+    assert not RelayOptions(urls, (parse_network("10.0.0.1"),)).is_own_name(*inner)
 
 
 async def test_a_stolen_database_holds_no_token(scene, store, request):
@@ -92,7 +118,7 @@ async def test_revoking_one_token_touches_no_other(scene):
 
 
 async def test_quotas_say_when_to_retry_and_requests_crowd_out_nothing(scene):
-    _, ada, bea = await scene(Quotas(mailbox_bytes=1500, friend_bytes=1000, requests=2))
+    _, ada, bea = await scene(Quotas(mailbox_bytes=2000, friend_bytes=1000, requests=2))
     assert await bea.deposit(ada, None, limits.REQUEST_BYTES + 1) == "too_large"
     requests = [await bea.deposit(ada, None, 5000) for _ in range(3)]
     assert requests == ["done", "done", "too_many_requests"]

@@ -15,7 +15,8 @@ from recado.errors import Malformed, StorageError
 from recado.protocol import frames, listing, wire
 from recado.protocol.card import Card, verify_card, verify_registration, verify_signature
 from recado.protocol.quote import fingerprints_of
-from recado.protocol.urls import host_of, is_loopback
+from recado.relay import rules
+from recado.relay.options import names_address
 from recado.relay.rules import REQUESTS, PendingDeposit, Refusal, overtakers
 from recado.relay.state import RelayState
 
@@ -199,7 +200,8 @@ class Connection:
         if challenge is None:
             raise Refusal("no_challenge")
         card = verify_registration(request.card, challenge, request.proof)
-        self._require_this_relay(card)
+        if not self._state.options.is_own_name(card.relay, self._local_address):
+            raise Refusal("wrong_relay")
         owner, secret = card.fingerprint, self._state.options.secret
         # The secret guards only new mailboxes: an owner can always renew a bearer token.
         if secret and not await self._store.cards_between(owner, owner):
@@ -259,11 +261,15 @@ class Connection:
 
     def _deposit(self, request: frames.Deposit) -> Awaitable[None] | Refusal:
         """Check a deposit's rate and size and start storing it, or return its refusal."""
+        source = None
         try:
             # Anyone may send a friend request, so those are small and counted by address.
             if request.token is None:
                 token_hash, largest = REQUESTS, limits.REQUEST_BYTES
                 self._spend("request")
+                if len(request.envelope) < rules.SMALLEST_ENVELOPE_BYTES:
+                    raise Refusal("bad_size")
+                source = rules.source_of(request.to, self._client)
             else:
                 token_hash, largest = frames.digest(request.token), limits.ENVELOPE_BYTES
                 self._state.spend_deposit(token_hash)
@@ -272,7 +278,7 @@ class Connection:
         if len(request.envelope) > largest:
             return Refusal("too_large")
         return self._store.deposit(
-            PendingDeposit(request.to, token_hash, request.envelope, time.time())
+            PendingDeposit(request.to, token_hash, request.envelope, time.time(), source)
         )
 
     async def _deposited(
@@ -305,13 +311,10 @@ class Connection:
         return self._owner
 
     def _require_this_relay(self, card: Card) -> None:
-        """Refuse a card that does not name this relay, by a configured URL or by its address.
+        """Refuse a later card that names another relay.
 
-        The Host header is no guide: a relay that passes on our challenge can write any.
+        This is looser than a registration, so that a mailbox made by address outlasts `--url`.
         """
-        host = host_of(card.relay or "")
-        by_address = host == self._local_address or (
-            is_loopback(host) and is_loopback(self._local_address)
-        )
-        if card.relay not in self._state.options.urls and not by_address:
+        is_named = card.relay in self._state.options.urls
+        if not (is_named or names_address(card.relay, self._local_address)):
             raise Refusal("wrong_relay")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from recado import limits
 from recado.errors import RecadoError, quoted
+from recado.protocol.urls import host_of, is_loopback
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -26,6 +27,16 @@ class RelayOptions:
         """Say whether the operator named this address as a proxy."""
         return any(address in proxy for proxy in self.proxies)
 
+    def is_own_name(self, url: str | None, local_address: str) -> bool:
+        """Say whether a registration for `url`, which came to that address, was meant for us.
+
+        The Host header is no guide: a relay that passes on our challenge can write any. Nor is the
+        address that a proxy or a tunnel connects to, since other machines have the same one.
+        """
+        if self.urls and (self.proxies or is_loopback(local_address)):
+            return url in self.urls
+        return url in self.urls or names_address(url, local_address)
+
     def client(self, peer: Address, forwarded_for: list[str]) -> Address:
         """Find the client's address, by following X-Forwarded-For back through our proxies.
 
@@ -38,6 +49,12 @@ class RelayOptions:
             except ValueError:
                 break
         return peer
+
+
+def names_address(url: str | None, address: str) -> bool:
+    """Say whether a URL's host is that address. All of loopback is one, as a tunnel may use any."""
+    host = host_of(url or "")
+    return host == address or (is_loopback(host) and is_loopback(address))
 
 
 def parse_address(written: str) -> Address:

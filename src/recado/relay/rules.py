@@ -1,7 +1,9 @@
 """What a relay takes and what it refuses, whichever store it has."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from recado import limits
@@ -10,6 +12,11 @@ from recado.protocol.frames import Put
 from recado.protocol.listing import skill_key
 
 REQUESTS = b""  # the token hash of the slot that needs no token
+
+SMALLEST_ENVELOPE_BYTES = 2169  # a header, HPKE's key and tag, and the least padding
+FRIEND_ENVELOPES = 65_536  # under one token; more than fit in its bytes, unless they are junk
+RESERVED_SHARE = 1 / 4  # of a mailbox, divided among its tokens, so that none can be crowded out
+REQUEST_TENURE = limits.HOUR  # after which a request's place may go to a newer one like it
 
 
 class Refusal(Exception):
@@ -28,10 +35,20 @@ class Quotas:
 
     mailbox_bytes: int = limits.MAILBOX_BYTES
     friend_bytes: int = limits.FRIEND_BYTES
+    friend_envelopes: int = FRIEND_ENVELOPES
     requests: int = limits.WAITING_REQUESTS
     file_bytes: int = limits.RELAY_FILE_BYTES
     files: int = limits.RELAY_FILES
     retention: float = limits.RETENTION
+
+    @property
+    def reserved_bytes(self) -> int:
+        return int(self.mailbox_bytes * RESERVED_SHARE)
+
+    @property
+    def common_bytes(self) -> int:
+        """The part of a mailbox that goes to whoever comes first."""
+        return self.mailbox_bytes - self.reserved_bytes
 
 
 class PendingDeposit(NamedTuple):
@@ -41,6 +58,7 @@ class PendingDeposit(NamedTuple):
     token_hash: bytes
     envelope: bytes
     at: float
+    source: int | None = None  # of a request, from `source_of`
 
 
 class Waiting(NamedTuple):
@@ -51,12 +69,23 @@ class Waiting(NamedTuple):
     size: int
 
 
+class WaitingRequest(NamedTuple):
+    """An envelope that came with no token."""
+
+    id: int | None  # None until it is stored
+    source: int | None  # None if the first release stored it
+    at: float
+
+
 @dataclass(slots=True)
 class Mailbox:
-    """What `admit` needs to know of a mailbox."""
+    """What `admit` needs to know of a mailbox. A store adds the rest only where it is needed."""
 
     header: bytes  # of envelopes for its current card
     size: int  # of friends' envelopes; requests do not count
+    tokens: int = 0  # if `needs_reserves`
+    requests: list[WaitingRequest] = field(default_factory=list)  # oldest first, if one comes
+    evicted: list[int] = field(default_factory=list)  # ids, for the store to delete
 
 
 @dataclass(slots=True)
@@ -67,30 +96,95 @@ class Slot:
     size: int
 
 
+def source_of(to: bytes, client_key: bytes) -> int:
+    """Tell apart the networks that a mailbox's requests come from: IPv4 addresses, or /48s.
+
+    It goes on the disk, so it has only 16 bits, which many addresses share.
+    """
+    return int.from_bytes(hashlib.sha256(to + client_key[:6]).digest()[:2])
+
+
+def by_mailbox(parcels: list[PendingDeposit]) -> dict[bytes, list[PendingDeposit]]:
+    grouped: dict[bytes, list[PendingDeposit]] = {}
+    for parcel in parcels:
+        grouped.setdefault(parcel.to, []).append(parcel)
+    return grouped
+
+
+def needs_reserves(quotas: Quotas, mailbox: Mailbox, parcels: list[PendingDeposit]) -> bool:
+    """Say whether these deposits could overflow a mailbox's common part."""
+    return mailbox.size + sum(len(parcel.envelope) for parcel in parcels) > quotas.common_bytes
+
+
 def admit(
     quotas: Quotas, mailbox: Mailbox | None, slot: Slot | None, parcel: PendingDeposit
 ) -> Refusal | None:
     """Return a deposit's refusal, or else add it to the counts of `mailbox` and `slot`."""
-    size, is_request = len(parcel.envelope), parcel.token_hash == REQUESTS
     if mailbox is None:
         return Refusal("unknown_mailbox")
     if slot is None:
         return Refusal("unknown_token")
-    # Requests have a quota of their own, so strangers cannot crowd out friends. Each token has a
-    # share of the mailbox, so one friend cannot crowd out the others.
-    if is_request and slot.envelopes >= quotas.requests:
-        return Refusal("too_many_requests", limits.MINUTE)
-    if not is_request and (
-        slot.size + size > quotas.friend_bytes or mailbox.size + size > quotas.mailbox_bytes
-    ):
+    # Requests have a quota of their own, so strangers cannot crowd out friends.
+    if parcel.token_hash == REQUESTS:
+        return _admit_request(quotas, mailbox, parcel)
+    size = len(parcel.envelope)
+    if not _has_room(quotas, mailbox, slot, size):
         return Refusal("mailbox_full", limits.RETRY_CEILING)
-    if not parcel.envelope.startswith(mailbox.header):  # it could never be opened
-        return Refusal("stale_card")
+    if refusal := _check_header(mailbox, parcel):
+        return refusal
     slot.envelopes += 1
     slot.size += size
-    if not is_request:
-        mailbox.size += size
+    mailbox.size += size
     return None
+
+
+def _has_room(quotas: Quotas, mailbox: Mailbox, slot: Slot, size: int) -> bool:
+    """Say whether an envelope fits in the common part, or else in its token's reserve.
+
+    A cap for each token is not enough, since one person may hold several, as a room's member does.
+    """
+    theirs, total = slot.size + size, mailbox.size + size
+    if theirs > quotas.friend_bytes or slot.envelopes >= quotas.friend_envelopes:
+        return False
+    if total <= quotas.common_bytes:
+        return True
+    # Reserves change with the number of tokens, so they alone do not bound the total.
+    return theirs * mailbox.tokens <= quotas.reserved_bytes and total <= quotas.mailbox_bytes
+
+
+def _admit_request(quotas: Quotas, mailbox: Mailbox, parcel: PendingDeposit) -> Refusal | None:
+    is_full = len(mailbox.requests) >= quotas.requests
+    loser = _giving_way(mailbox.requests, parcel) if is_full else None
+    if is_full and loser is None:
+        return Refusal("too_many_requests", limits.MINUTE)
+    if refusal := _check_header(mailbox, parcel):
+        return refusal
+    if loser is not None:
+        mailbox.requests = [each for each in mailbox.requests if each.id != loser]
+        mailbox.evicted.append(loser)
+    mailbox.requests.append(WaitingRequest(None, parcel.source, parcel.at))
+    return None
+
+
+def _giving_way(waiting: list[WaitingRequest], parcel: PendingDeposit) -> int | None:
+    """Choose the request whose place a new one takes: the oldest of the source that has most.
+
+    We cannot tell junk from a request, but a flood then displaces only itself. An honest sender
+    sees that its envelope has gone, and deposits it again.
+    """
+    places = Counter([parcel.source, *(each.source for each in waiting)])
+    most = max(places.values())
+    is_fairer = places[parcel.source] < most
+    for request in waiting:
+        is_old = parcel.at - request.at > REQUEST_TENURE
+        if places[request.source] == most and (is_fairer or is_old):
+            return request.id
+    return None
+
+
+def _check_header(mailbox: Mailbox, parcel: PendingDeposit) -> Refusal | None:
+    """Refuse an envelope that could never be opened."""
+    return None if parcel.envelope.startswith(mailbox.header) else Refusal("stale_card")
 
 
 def overtakers(waiting: list[Waiting], most: int) -> list[Waiting]:

@@ -51,7 +51,8 @@ async def _mailboxes(source: sqlite.Database, session: Session) -> None:
         )
     for rows in _pages(source, "slots", f"{_OWNER}, token_hash", 5000):
         await session.copy_records_to_table("slots", records=rows, columns=["owner", "token_hash"])
-    kept = f"{_OWNER}, (SELECT token_hash FROM slots WHERE slots.id = slot), body, deposited_at"
+    kept = f"""{_OWNER}, (SELECT token_hash FROM slots WHERE slots.id = slot), body, deposited_at,
+               (SELECT source FROM request_sources WHERE envelope = envelopes.id)"""
     for rows in _pages(source, "envelopes", kept, limits.PAGE_ENVELOPES):
         await mail.insert(session, [PendingDeposit(*row) for row in rows])
 

@@ -8,7 +8,16 @@ from recado.protocol import frames
 from recado.relay import rules
 from recado.relay.postgres.database import PostgresDatabase, Session
 from recado.relay.postgres.notify import Notifier
-from recado.relay.rules import Mailbox, PendingDeposit, Quotas, Refusal, Slot, Waiting
+from recado.relay.rules import (
+    REQUESTS,
+    Mailbox,
+    PendingDeposit,
+    Quotas,
+    Refusal,
+    Slot,
+    Waiting,
+    WaitingRequest,
+)
 from recado.relay.store import Page
 from recado.util.batching import Batcher
 
@@ -28,9 +37,11 @@ _RECOUNT = """,
     WHERE mailboxes.owner = c.owner"""
 _CHANGED = "RETURNING owner, token_hash, octet_length(body) AS size"
 _INSERT = f"""WITH changed AS (
-    INSERT INTO envelopes (owner, token_hash, body, deposited_at, digest)
-    SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::bytea[], $4::float8[], $5::bytea[])
+    INSERT INTO envelopes (owner, token_hash, body, deposited_at, source, digest)
+    SELECT * FROM unnest(
+        $1::bytea[], $2::bytea[], $3::bytea[], $4::float8[], $5::int[], $6::bytea[])
     {_CHANGED}){_RECOUNT.format("+")}"""
+_NAMED = "(owner, id) IN (SELECT * FROM unnest($1::bytea[], $2::bigint[]))"
 # It gives the first envelope that does not fit too, with no body.
 _PAGES = """
     SELECT asked.at, page.id, CASE WHEN upto <= most THEN page.body END
@@ -95,8 +106,7 @@ class PostgresMail:
         async with self._db.transaction(synced=bool(parcels)) as session:
             await lock(session, {write[0] for write in writes})
             if done:
-                named = "(owner, id) IN (SELECT * FROM unnest($1::bytea[], $2::bigint[]))"
-                await delete(session, named, *_columns(done))
+                await delete(session, _NAMED, *_columns(done))
             refusals = iter(await self._admit(session, parcels) if parcels else ())
         return [next(refusals) if isinstance(write, PendingDeposit) else None for write in writes]
 
@@ -111,6 +121,9 @@ class PostgresMail:
         ):
             mailboxes[owner] = Mailbox(header, total)
             slots[owner, token_hash] = None if size is None else Slot(envelopes, size)
+        for owner, theirs in rules.by_mailbox(parcels).items():
+            if owner in mailboxes:
+                await self._complete(session, owner, mailboxes[owner], theirs)
         refusals = [
             rules.admit(
                 self._quotas,
@@ -121,10 +134,24 @@ class PostgresMail:
             for parcel in parcels
         ]
         taken = [parcel for parcel, refusal in zip(parcels, refusals, strict=True) if not refusal]
+        if evicted := [(owner, id) for owner, each in mailboxes.items() for id in each.evicted]:
+            await delete(session, _NAMED, *_columns(evicted))
         if taken:
             await insert(session, taken)
             await self._notifier.tell_of_mail(session, {parcel.to for parcel in taken})
         return refusals
+
+    async def _complete(
+        self, session: Session, owner: bytes, mailbox: Mailbox, parcels: list[PendingDeposit]
+    ) -> None:
+        """Add what only some deposits are judged by."""
+        if rules.needs_reserves(self._quotas, mailbox, parcels):
+            sql = "SELECT count(*) FROM slots WHERE owner = $1 AND token_hash != ''"
+            mailbox.tokens = await session.fetchval(sql, owner)
+        if any(parcel.token_hash == REQUESTS for parcel in parcels):
+            sql = """SELECT id, source, deposited_at FROM envelopes
+                     WHERE owner = $1 AND token_hash = '' ORDER BY id"""
+            mailbox.requests = [WaitingRequest(*row) for row in await session.fetch(sql, owner)]
 
     async def _read_all(self, asked: list[tuple[bytes, int]]) -> list[Page]:
         """Read the oldest page of each mailbox, of at most so many bytes, in one query."""

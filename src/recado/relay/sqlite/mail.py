@@ -7,13 +7,25 @@ from recado import limits
 from recado.protocol import frames
 from recado.protocol.card import read_card
 from recado.relay import rules
-from recado.relay.rules import REQUESTS, Mailbox, PendingDeposit, Quotas, Refusal, Slot, Waiting
+from recado.relay.rules import (
+    REQUESTS,
+    Mailbox,
+    PendingDeposit,
+    Quotas,
+    Refusal,
+    Slot,
+    Waiting,
+    WaitingRequest,
+)
 from recado.relay.store import Page
 from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 
 _MAILBOX = "(SELECT id FROM mailboxes WHERE fingerprint = ?)"
 _OLDEST = f"FROM envelopes WHERE mailbox = {_MAILBOX} ORDER BY id LIMIT ?"
+_INSERT = "INSERT INTO envelopes VALUES (NULL, ?, ?, ?, ?, ?)"
+
+_Row = tuple[int, int, bytes, float, bytes]  # of `envelopes`, without its id
 
 
 class SqliteMail:
@@ -45,7 +57,9 @@ class SqliteMail:
         """Store a group of deposits in one commit. Returns a refusal or None for each."""
         refusals, rows = [], []
         with self._db.transaction():
-            mailboxes = {to: self._mailbox(to) for to in {parcel.to for parcel in parcels}}
+            mailboxes = {
+                to: self._mailbox(to, theirs) for to, theirs in rules.by_mailbox(parcels).items()
+            }
             slots = {
                 (to, token): self._slot(mailboxes[to][0], token)
                 for to, token in {(parcel.to, parcel.token_hash) for parcel in parcels}
@@ -57,9 +71,23 @@ class SqliteMail:
                 refusals.append(refusal)
                 if refusal is None:
                     digest = frames.digest(parcel.envelope)
-                    rows.append((mailbox_id, slot_id, digest, parcel.at, parcel.envelope))
-            self._db.run_many("INSERT INTO envelopes VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+                    row = mailbox_id, slot_id, digest, parcel.at, parcel.envelope
+                    rows.append((parcel.source, row))
+            self._insert(rows)
+            for _, mailbox in mailboxes.values():
+                for id in mailbox.evicted if mailbox else ():
+                    self._db.run("DELETE FROM envelopes WHERE id = ?", id)
         return refusals
+
+    def _insert(self, rows: list[tuple[int | None, _Row]]) -> None:
+        """Store envelopes in their order, and the source of each request."""
+        for source, run in itertools.groupby(rows, lambda each: each[0]):
+            if source is None:
+                self._db.run_many(_INSERT, [row for _, row in run])
+                continue
+            for _, row in run:
+                id = self._db.value(f"{_INSERT} RETURNING id", *row)
+                self._db.run("INSERT INTO request_sources VALUES (?, ?)", id, source)
 
     def _collect_all(self, asked: list[tuple[bytes, list[int], int]]) -> list[Page]:
         """Delete what each owner is done with, in one unsynced commit, and return their pages.
@@ -78,8 +106,8 @@ class SqliteMail:
         envelopes = self._db.run(f"SELECT id, body {_OLDEST}", owner, count) if count else []
         return Page(envelopes, is_last=count == len(sizes) < limits.PAGE_ENVELOPES)
 
-    def _mailbox(self, owner: bytes) -> tuple[int, Mailbox | None]:
-        """Return a mailbox's row id and usage, or (0, None)."""
+    def _mailbox(self, owner: bytes, parcels: list[PendingDeposit]) -> tuple[int, Mailbox | None]:
+        """Return a mailbox's row id and what these deposits are judged by, or (0, None)."""
         row = self._db.row(
             """SELECT id, card, (
                    SELECT coalesce(sum(bytes), 0) FROM slots
@@ -88,7 +116,19 @@ class SqliteMail:
             REQUESTS,
             owner,
         )
-        return (row[0], Mailbox(_header_of(row[1]), row[2])) if row else (0, None)
+        if row is None:
+            return 0, None
+        id, mailbox = row[0], Mailbox(_header_of(row[1]), row[2])
+        if rules.needs_reserves(self._quotas, mailbox, parcels):
+            sql = "SELECT count(*) FROM slots WHERE mailbox = ? AND token_hash != ?"
+            mailbox.tokens = self._db.value(sql, id, REQUESTS)
+        if any(parcel.token_hash == REQUESTS for parcel in parcels):
+            sql = """SELECT id, source, deposited_at
+                     FROM envelopes LEFT JOIN request_sources ON envelope = id
+                     WHERE slot = ? ORDER BY id"""
+            rows = self._db.run(sql, self._slot(id, REQUESTS)[0])
+            mailbox.requests = [WaitingRequest(*each) for each in rows]
+        return id, mailbox
 
     def _slot(self, mailbox: int, token_hash: bytes) -> tuple[int, Slot | None]:
         """Return the row id and usage of a token's slot, or (0, None)."""
