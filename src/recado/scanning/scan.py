@@ -1,0 +1,24 @@
+"""Look for secrets in a text or a file. Both calls block, and any thread may make them."""
+
+from collections.abc import Iterable
+
+from recado.scanning.findings import Hit, Scan
+
+__all__ = ["Hit", "Scan", "scan_file", "scan_text"]
+
+
+def scan_text(text: str) -> Scan:
+    """Scan a message, or a payload written as JSON."""
+    from recado.scanning.scanner import Scanner  # its libraries are slow to load
+
+    return Scanner().text(text)
+
+
+def scan_file(name: str, chunks: Iterable[bytes]) -> Scan:
+    """Scan a file's name and content, and inside it if it is an archive.
+
+    A scan that meets a bound leaves the rest of `chunks` unread. What `chunks` raises is passed on.
+    """
+    from recado.scanning.scanner import Scanner
+
+    return Scanner().file(name, chunks)
