@@ -14,7 +14,7 @@ CREATED = re.compile(r"CREATE (?:VIRTUAL )?(?:TABLE|VIEW) (\w+)")
 FEATURE_TABLES = {
     "calls/": "calls grants",
     "direct/": "pairings",
-    "files/": "prefetches readers uploads",
+    "files/": "prefetches readers saved_files uploads",
     "gateways/sento/": "sento",
     "hosts/": "noticed",
     "market/": "drafts job_steps jobs listings",

@@ -41,10 +41,12 @@ if TYPE_CHECKING:
         Me,
         OpenInvite,
         Page,
+        Policy,
         Project,
         Questions,
         Room,
         Sent,
+        Unsent,
     )
     from recado.rooms.rooms import Rooms
 
@@ -78,6 +80,7 @@ __all__ = [
     "OpenTelemetryMiddleware",
     "Orchestrator",
     "Page",
+    "Policy",
     "Project",
     "Projects",
     "Questions",
@@ -86,6 +89,7 @@ __all__ = [
     "Room",
     "Rooms",
     "Sent",
+    "Unsent",
     "assert_valid_message",
     "create_bus",
     "create_message",
@@ -131,10 +135,12 @@ _MODULES = {
         "Me",
         "OpenInvite",
         "Page",
+        "Policy",
         "Project",
         "Questions",
         "Room",
         "Sent",
+        "Unsent",
     ],
 }
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from recado import limits
 from recado.errors import RecadoError, quoted
-from recado.results import Friend, Grant, Mail, Me, Page, Questions, Sent
+from recado.results import Friend, Grant, Mail, Me, Page, Policy, Questions, Sent, Unsent
 from recado.service import backup, first_contact
 from recado.service.agent import AgentService
 from recado.service.offline import locate, was_used
@@ -28,6 +28,7 @@ from recado.service.types import (
     Projects,
     Rooms,
 )
+from recado.util.dates import When
 from recado.util.paths import AnyPath, absolute
 
 _SERVICES: dict[str, type[OwnerService] | type[AgentService]] = {
@@ -194,16 +195,66 @@ class Node:
         return await self._owner("trust").trust(friend, level)
 
     async def held(self, *, limit: int = 50) -> list[Mail]:
-        """Give the mail that waits for the owner, oldest first."""
+        """Give what waits for the owner: our agent's messages, then friends', oldest first."""
         return await self._owner("held").held(_positive(limit))
 
     async def release(self, message_id: str) -> Mail:
-        """Let one held message into the inbox."""
+        """Let one held message into the inbox or, if it is our agent's, leave."""
         return await self._owner("release").release(message_id)
 
     async def resume(self, friend: str) -> Friend:
         """Lift a pause, and start the count of turns again."""
         return await self._owner("resume").resume(friend)
+
+    async def policy(
+        self,
+        friend: str = "*",
+        *,
+        turns: int | None = None,
+        outgoing: str | None = None,
+        keep_days: int | None = None,
+        reset: bool = False,
+    ) -> Policy:
+        """Give the policy for a friend, a room or `*`, the default, after changing what is given.
+
+        With `keep_days=0` mail is kept for good. `reset` first undoes all earlier changes to it.
+        """
+        data = self._owner("policy").data
+        return await data.set_policy(friend, turns, outgoing, keep_days, reset=reset)
+
+    async def discard(self, message_id: str | None = None, *, friend: str | None = None) -> int:
+        """Erase one message that is held or unread, or all such from a friend. Gives the count."""
+        data = self._owner("discard").data
+        if message_id is not None and friend is None:
+            return await data.discard(message_id)
+        if friend is not None and message_id is None:
+            return await data.discard_from(friend)
+        raise RecadoError("nothing_chosen", "Nothing was discarded.", "Give an id or a friend.")
+
+    async def delete(
+        self,
+        message_id: str | None = None,
+        *,
+        friend: str | None = None,
+        before: When | None = None,
+    ) -> int:
+        """Erase one message, or all with a friend, or before a date, or both. Gives the count."""
+        data = self._owner("delete").data
+        if message_id is None:
+            return await data.delete_all(friend, before)
+        if friend is None and before is None:
+            return await data.delete(message_id)
+        raise RecadoError("nothing_chosen", "Nothing was deleted.", "Give an id by itself.")
+
+    async def unsend(self, message_id: str) -> Unsent:
+        """Erase a text of ours, and keep it from the friend if that can still be done."""
+        return await self._owner("unsend").data.unsend(message_id)
+
+    async def export(
+        self, file: AnyPath, *, friend: str | None = None, since: When | None = None
+    ) -> int:
+        """Write the history to a new file: JSON Lines, or Markdown for `.md`. Gives the count."""
+        return await self._owner("export").data.export(absolute(file), friend, since)
 
     def expose(self, agent: str | Agent, to: Names, *, actions: Names | None = None) -> None:
         """Let these friends ask an agent of our bus: for any action, or for the chosen ones."""

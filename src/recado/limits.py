@@ -73,13 +73,27 @@ EVENTS_RUNNING = 256  # of each friend's events whose listeners have not finishe
 CALLS_WAITING = 1000  # for each friend; past it they are told `busy`
 
 # Waking, and the owner's say
-TURNS = 30  # answers to one friend with no word from the owner; then the conversation pauses
+MOST_TURNS = 1_000_000  # that an owner may allow, which is as good as no limit
+MOST_DAYS = 36_500  # that an owner may keep mail for, short of keeping it for good
+TURNS = 30  # by default: answers to one friend with no word from the owner, before a pause
 QUIET = 6 * HOUR  # without a turn, after which the count starts again
 WAKES_PER_MINUTE = 10  # for each friend; every wake costs the owner tokens
 SETTLE = 0.1  # before a wake, so that a tool which waits for this very mail takes it first
 BURST = 10  # that a woken agent has to read, before more of that friend's mail wakes it again
 BUSY = MINUTE  # that a turn counts as running after its last hook; an interrupt fires none
 TYPED_CHARS = 10_000  # of a trusted friend's text, typed into a pane; longer gets the fixed line
+
+# What the owner keeps
+QUOTA_BYTES = 128 * MIB  # of one friend's mail that is unread or held; then they keep the rest
+QUOTA_MESSAGES = 100_000  # likewise
+MEMBERS_SHARE = 8  # a room's member has this part of both, since its owner can add a hundred
+ROW_BYTES = 200  # that a stored message takes beside its body
+FULL_RETRY = 10 * MINUTE  # between tries at a friend who has no room, in case their word was lost
+BACKLOG = 20  # unread from one sender, past which the others go first
+WITHHELD = 200  # of an agent's messages in one conversation that wait for the owner
+ERASED_AT_ONCE = 500  # messages in one transaction
+RETENTION_INTERVAL = HOUR  # between looks for what has been kept long enough
+COMPACTION_REST = 1000  # times as long as rewriting the home took, before that is done unasked
 
 # Envelopes and frames
 BATCH_BYTES = MIB  # of bodies, so one friend's backlog holds up the others only briefly
@@ -184,4 +198,5 @@ LOOP_HEALTHY = 20  # that such a loop has to run to count as mended; longer than
 LOOP_FAILURES = 3  # within LOOP_WINDOW, after which `doctor` reports the loop
 LOOP_WINDOW = 10 * MINUTE  # room for three failures of a slow `listen --exec` command
 DAMAGE_REPORTED = 7 * DAY  # for which a message that was set aside fails `doctor`
+LINGER = 5 * MINUTE  # the most that a command waits for one page or envelope: 40 kbit/s will do
 CLOSE_TIMEOUT = 3  # a closing node spends this long on mail that is ready to leave

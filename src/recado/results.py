@@ -43,7 +43,7 @@ class Friend(msgspec.Struct, frozen=True):
     - `trust`: `review` holds their mail until it is released; `normal` and `trusted` do not.
     - `route`: how mail reaches them: `relay`, `nostr`, `direct`, or the name of a gateway.
     - `held`: how many of their messages wait for our owner.
-    - `their_hold`: why our messages wait for their owner, if they do: `review` or `paused`.
+    - `their_hold`: why our messages wait on their side, if they do: `review`, `paused` or `full`.
     - `direct_address`: where a paired friend listens, as `HOST:PORT`.
     - `encrypted`: false for an agent behind a gateway, which has no keys or fingerprint.
     - `link_spent`: the link that we asked them with was used or revoked, so their owner decides.
@@ -123,6 +123,35 @@ class Sent(msgspec.Struct, frozen=True, omit_defaults=True):
     warning: str | None = None
 
 
+class Policy(msgspec.Struct, frozen=True):
+    """The owner's settings for a friend or a room or, under the name `*`, the default.
+
+    - `turns`: how many answers our agent may give with no word from the owner.
+    - `outgoing`: which of our agent's messages wait for the owner: with `free` none, with `scan`
+      those that seem to hold a secret, and with `review` all.
+    - `keep_days`: after which a message that was read or delivered is deleted, or None.
+    """
+
+    name: str
+    turns: int
+    outgoing: str
+    keep_days: int | None
+
+
+Outcome = Literal["never_left", "withdrawn", "pending", "unsupported", "already_read"]
+
+
+class Unsent(msgspec.Struct, frozen=True):
+    """What came of taking a message back. In a room it is the worst for any member.
+
+    - `outcome`: `never_left` is certain. `withdrawn` and `already_read` are the friend's word,
+      `pending` means that they have yet to give it, and `unsupported` that they cannot be asked.
+    """
+
+    id: str
+    outcome: Outcome
+
+
 class Call(msgspec.Struct, frozen=True):
     """What a task in the history asked for. `trace_id` is shared by the tasks of one trace."""
 
@@ -190,12 +219,13 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     - `trust`: the trust that we give the friend, as in `Friend`.
     - `kind`: `text`, `invitation` to a room, or in the history another, such as `task`.
     - `call`: what a task asked for.
-    - `held`: it waits for the owner, and an agent is not shown it.
+    - `held`: it waits for the owner: before an agent is shown it or, if ours, before it leaves.
     - `encrypted`: false for mail with an agent behind a gateway.
     - `project`: ours that wrote it or that it is for, or None for the common inbox.
     - `asks`: its sender wants a reply.
     - `quoted`: the first line of the message that it answers.
     - `passed_on`: for a room's earlier message that its sender passes on, who they say wrote it.
+    - `withheld`: why our agent's message waits for the owner.
     """
 
     id: str
@@ -217,6 +247,7 @@ class Mail(msgspec.Struct, frozen=True, gc=False):
     asks: bool = False
     quoted: str | None = None
     passed_on: str | None = None
+    withheld: str | None = None
 
     def __repr__(self) -> str:
         return f"<Mail {self.id} from {self.sender}, {len(self.text)} characters>"

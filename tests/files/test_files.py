@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import eventually
@@ -174,3 +175,13 @@ async def test_an_agent_attaches_and_saves_only_inside_its_workspace(pair, tmp_p
     sent = ada.json("send", "bea", "--file", str(tmp_path / ".env"))
     assert bea.json("save", sent["id"], "--to", str(tmp_path))["paths"] == [str(tmp_path / "_.env")]
     assert ada.error("send", "bea", "--file", os.devnull)["code"] == "bad_file"
+
+
+async def test_more_saves_at_once_than_there_are_threads(net, tmp_path):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    ada, bea = await net.friends("ada", "bea")
+    (note := tmp_path / "note.txt").write_text("short")
+    sent = [await ada.send("bea", files=[note]) for _ in range(4)]
+    await reaches(ada, sent[-1], "delivered")
+    saving = asyncio.gather(*(bea.save(each.id, tmp_path / "saved") for each in sent))
+    assert [path.read_text() for (path,) in await asyncio.wait_for(saving, 20)] == ["short"] * 4

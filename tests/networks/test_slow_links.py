@@ -15,6 +15,7 @@ from support.release import TODAY
 from support.slow_link import MBIT, SlowLink
 
 from recado import limits
+from recado.service import base
 
 LARGE = "".join(random.Random(1).choices("abcdefgh", k=400_000))
 CONTENT = random.Random(2).randbytes(1_200_000)
@@ -142,13 +143,15 @@ async def test_a_short_lived_node_sees_its_page_home(net, url, monkeypatch):
         assert service.count_unread() == 1
 
 
-async def test_a_closing_node_finishes_the_large_envelope_that_is_leaving(net, monkeypatch):
+async def test_a_node_that_syncs_sees_off_the_large_envelope_that_is_leaving(net, monkeypatch):
     with SlowLink(net.relay.url) as link:
         ada, bea = await behind(net, link, "ada", "bea")
         monkeypatch.setattr(limits, "CLOSE_TIMEOUT", 0.1)
+        monkeypatch.setattr(base, "_FIRST_ATTEMPT", 0.1)
         link.up, link.bytes_up = 2 * MBIT, 0
         await ada.send("bea", LARGE)
         await eventually(lambda: link.bytes_up > 50_000)
+        await ada.sync()
         await net.close(ada)
         assert value(net.folder / "ada", "SELECT sent = queued FROM channels")
         assert await texts(bea, 1) == [LARGE]

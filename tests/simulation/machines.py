@@ -127,6 +127,7 @@ class Person(Machine):
         """`mailbox` is a recado relay, or a list of Nostr relays."""
         super().__init__(world, name)
         self.mailbox, self.node, self.home, self.friends = mailbox, None, None, []
+        self.reads_from = 0.0  # the time until which nobody here reads
 
     async def run(self, slot):
         async with (
@@ -187,6 +188,7 @@ class Person(Machine):
     async def _read(self, node):
         with suppress(StorageError):
             while not PROCESS.get().is_dead:
+                await asyncio.sleep(max(self.reads_from - self.world.loop.time(), 0))
                 page = await node.read(limit=self.chance.randint(1, 5), wait=limits.HOUR)
                 for mail in page.messages:
                     self.world.truth.read(mail.text)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from unittest import mock
 
 from recado import Node, limits
 from simulation.machines import CRASHES
@@ -14,7 +15,7 @@ _HEALING_ON_NOSTR = limits.HOUR  # where the wait before a resend doubles, and n
 
 
 def storm_of(seed):
-    return storm_on_nostr if seed % 3 == 0 else storm
+    return storm_on_nostr if seed % 3 == 0 else storm_of_deletions if seed % 6 == 1 else storm
 
 
 async def short_exchange(world):
@@ -38,6 +39,20 @@ async def storm(world):
     await world.befriend(itertools.combinations(world.people, 2))
     await _rage(world, FAULTS, {"people": world.people, "relays": relays})
     await world.heal()
+
+
+async def storm_of_deletions(world):
+    """Owners delete, take back, keep mail for one day and stop reading, under a tiny quota."""
+    chance, relay = world.chance, world.add_relay()
+    world.truth.has_erasure = True
+    with mock.patch.multiple(limits, QUOTA_MESSAGES=chance.choice([8, 20]), BATCH_MESSAGES=2):
+        for name in ["ada", "bea", "cyd"][: chance.choice([2, 2, 3])]:
+            world.add_person(name, relay, processes=chance.choice([1, 1, 2]))
+        await world.befriend(itertools.combinations(world.people, 2))
+        # A home that is put back brings back what was deleted.
+        faults = [each for each in FAULTS if each[0] not in (put_back_a_copy, restore_a_backup)]
+        await _rage(world, faults + 2 * OWNERS_ACTS, {"people": world.people, "relays": [relay]})
+        await world.heal(_HEALING_ON_NOSTR)
 
 
 async def storm_on_nostr(world):
@@ -192,6 +207,40 @@ async def move(world, person):
         world.note(f"{person.name}: moves to {names}")
 
 
+async def stop_reading(world, person):
+    person.reads_from = world.loop.time() + world.chance.choice([5, 20, 60])
+
+
+async def keep_for_a_day(world, person):
+    """It takes effect once a clock has jumped."""
+    world.start(person.do(lambda node: node.policy(keep_days=1)))
+
+
+async def delete_a_conversation(world, person):
+    friend = world.chance.choice(person.friends)
+
+    async def delete(node):
+        for message in world.truth.messages.values():
+            if {message.sender, message.recipient} == {person.name, friend.name}:
+                message.may_be_deleted = True
+        await node.delete(friend=friend.name)
+
+    world.start(person.do(delete))
+
+
+async def take_back_a_message(world, person):
+    friend = world.chance.choice(person.friends)
+
+    async def write_and_regret(node):
+        message = world.truth.write(person.name, friend.name)
+        message.may_be_deleted = True
+        sent = await node.send(friend.name, message.words)
+        await asyncio.sleep(world.chance.choice([0, 0.005, 0.1, 2]))
+        message.is_withdrawn = (await node.unsend(sent.id)).outcome in ("never_left", "withdrawn")
+
+    world.start(person.do(write_and_regret))
+
+
 async def close_for_good(world, relay):
     if relay in world.doomed:
         relay.is_gone = True
@@ -231,6 +280,12 @@ FAULTS = [
     (lose_disk, "relays"),
     (put_back_a_copy, "people relays"),
     (restore_a_backup, "people"),
+]
+OWNERS_ACTS = [
+    (stop_reading, "people"),
+    (keep_for_a_day, "people"),
+    (delete_a_conversation, "people"),
+    (take_back_a_message, "people"),
 ]
 NOSTR_FAULTS = [
     (move, "mover"),

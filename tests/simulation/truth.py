@@ -14,6 +14,7 @@ _DIGEST = 16  # bytes, as in a fragment
 _RANK = {"queued": 1, "sent": 2, "delivered": 3, "read": 4, "failed": 5}
 _MAIL = f"""SELECT body, outgoing, {history._STATUS} FROM {history._JOINED}
             WHERE kind = 'text' ORDER BY n"""
+_IS_OVER_QUOTA = "SELECT 1 FROM unread GROUP BY peer HAVING count(*) > ?"
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Message:
     times_read: int = 0
     died_with_reader: bool = False  # between the commit and the return, which nothing can mend
     was_in_lost_home: bool = False  # it is newer than the copy that was put back
+    may_be_deleted: bool = False  # an owner asked for that while it was unread or on its way
+    is_withdrawn: bool = False  # its sender was told that nobody has read it or ever will
 
     def __str__(self):
         return f"message {self.number} from {self.sender} to {self.recipient}"
@@ -40,6 +43,7 @@ class Truth:
     def __init__(self, fail):
         self._fail = fail
         self.messages = {}  # by body
+        self.has_erasure = False  # then what was read may be gone
         self._contents = {}  # of each envelope, by its digest
         self._blocks_taken = defaultdict(set)  # by Nostr relay and digest
         self._dealt_with = set()  # the names of the envelopes from Nostr that a synced disk has had
@@ -78,6 +82,8 @@ class Truth:
     def home_committed(self, db, *, is_synced, is_last):
         if is_synced:
             self._dealt_with.update(name for (name,) in db.execute("SELECT name FROM nostr_seen"))
+        if db.execute(_IS_OVER_QUOTA, [limits.QUOTA_MESSAGES]).fetchone():
+            self._fail("over the quota: too much of one friend's mail is unread")
         for message, is_outgoing, status in self._mail(db):
             if is_outgoing and status != "queued" and _RANK[status] > message.reached:
                 self._fail(f"ahead of the truth: {message} shows as {status}")
@@ -126,8 +132,11 @@ class Truth:
         for message in self.messages.values():
             shown, there = (statuses.get((message.number, outgoing)) for outgoing in (1, 0))
             is_owed = (message.is_accepted or shown) and not message.was_in_lost_home
-            is_read = there == "read" and (message.times_read or message.died_with_reader)
-            if is_owed and not is_read:
+            is_kept = there == "read" or (there is None and self.has_erasure)
+            is_read = is_kept and (message.times_read or message.died_with_reader)
+            if message.is_withdrawn and (there or message.times_read):
+                self._fail(f"not withdrawn: {message} was read, or still can be")
+            if is_owed and not (is_read or (message.may_be_deleted and there is None)):
                 yield f"lost: {message} is {shown} here and {there} there"
             if shown in ("queued", "sent"):
                 yield f"stuck: {message} is still {shown}"

@@ -16,16 +16,19 @@ from recado.calls.failures import failure
 from recado.calls.wire import Cancel, Result, Task
 from recado.contacts import resolve
 from recado.errors import RecadoError, quoted
+from recado.policy import outgoing
 from recado.policy.roles import Role
 from recado.protocol import pasted
 from recado.protocol.batch import Item
 from recado.protocol.wire import decode
 from recado.results import Grant
+from recado.scanning.scan import scan_text
 from recado.store import messages, outbox, peers
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.messages import MessageCursor
 from recado.store.peers import Friendship
+from recado.store.withheld import Withheld
 
 _BAD_RESULT = Result(b"", error="bad_result")
 
@@ -117,7 +120,7 @@ class CallClient:
             self._watcher = asyncio.create_task(supervised(self._home.path, "results", self._watch))
         reply: _Reply = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(peer, {})[item.id] = reply
-        queued = self.batcher.submit(partial(self._checked, peer, item))
+        queued = self.batcher.submit(partial(self._checked, peer, item, body, reply))
         try:
             await queued
             return await reply
@@ -130,10 +133,21 @@ class CallClient:
             if tasks.pop(item.id, None) and not tasks:
                 del self._waiting[peer]
 
-    def _checked(self, peer: int, task: Item) -> outbox.Addressed:
+    def _checked(self, peer: int, item: Item, task: Task, reply: _Reply) -> outbox.Addressed:
         self._role.check_send(peer)
         self._role.check_hear(peer)
-        return self._unless_ended(peer, task)
+        if (task.agent, task.action, task.payload) != (wire.NODE, wire.LIST, "{}"):
+            scan = scan_text("\n".join([task.payload, task.agent, task.action, task.meta]))
+            if objection := self._role.objection(peer, scan):
+                project = self._role.project
+                kept = Withheld(
+                    item.id, peer, project, item.kind, item.sent_at, objection, item.body
+                )
+                outgoing.keep(self._db, kept)
+                _fail(reply, outgoing.withheld_error(self._home, kept))
+                return []
+            outgoing.log_warning(self._db, peer, scan)
+        return self._unless_ended(peer, item)
 
     def _cancel(self, peer: int, task: bytes) -> None:
         """Tell the friend to stop. If that cannot be written, the task's deadline still ends it."""

@@ -8,11 +8,15 @@ import msgspec
 from recado import limits
 from recado.calls import grants, wire
 from recado.calls.wire import Cancel, Result, SharedEvent, Task
+from recado.contacts import resolve
+from recado.protocol.batch import Item
 from recado.store import key_values, messages, outbox
-from recado.store.arrivals import Arrivals, well_formed
+from recado.store.arrivals import Arrivals, refuse, well_formed
 from recado.store.home import Home
+from recado.store.peers import Person
 from recado.store.process_locks import is_held
 from recado.store.registry import Kind, Registry
+from recado.store.withheld import Withheld
 from recado.util.sqlite import Database
 from recado.util.tasks import tick
 
@@ -33,13 +37,12 @@ def register(registry: Registry) -> None:
         Kind(wire.TASK, _on_task, wire.summarize_task),
         Kind(wire.CANCEL, _on_cancel),
         # These two are only checked here. Whichever process waits for one then finds it.
-        Kind(
-            wire.RESULT,
-            lambda home, _, new: well_formed(home.db, new, Result),
-            wire.summarize_result,
-        ),
+        Kind(wire.RESULT, _on_result, wire.summarize_result),
         Kind(wire.EVENT, lambda home, _, new: well_formed(home.db, new, SharedEvent)),
     )
+    registry.on_erasing.append(_on_erasing)
+    registry.still_needed.append(_unfinished)
+    registry.on_release[wire.TASK] = _on_release
     registry.on_removal += [grants.on_removal, _on_removal]
 
 
@@ -133,7 +136,28 @@ def _on_task(home: Home, peer: int, arrivals: Arrivals) -> None:
             db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", *task)
             room -= 1
             continue
+        refuse(db, [n])
         outbox.post(db, peer, wire.RESULT, result)
+
+
+def _on_result(home: Home, peer: int, arrivals: Arrivals) -> None:
+    """Keep only the first answer to each task of ours."""
+    for n, _, result in well_formed(home.db, arrivals, Result):
+        if not outbox.mark_answered(home.db, peer, result.task, wire.TASK):
+            refuse(home.db, [n])
+
+
+def _on_erasing(home: Home, rows: list[int]) -> list[int]:
+    """Answer the tasks among these that have not ended. That also stops one that runs."""
+    for n in _unfinished(home, rows):
+        id, _ = messages.id_and_time(home.db, n)
+        for peer, item in finish(home.db, n, Result(id, error="interrupted")):
+            outbox.enqueue(home.db, peer, [item])
+    return []
+
+
+def _unfinished(home: Home, rows: list[int]) -> set[int]:
+    return {n for (n,) in home.db.run("SELECT n FROM calls")}.intersection(rows)
 
 
 def _listing(db: Database, peer: int, task: bytes) -> Result:
@@ -159,3 +183,10 @@ def _on_cancel(home: Home, peer: int, arrivals: Arrivals) -> None:
 
 def _on_removal(home: Home, peer: int) -> None:
     home.db.run("DELETE FROM calls WHERE peer = ?", peer)
+
+
+def _on_release(home: Home, task: Withheld) -> None:
+    """Its time counts from now. Nobody waits for its result, which goes to the history."""
+    friend = resolve.require_friend(Person.get(home.db, task.conversation))
+    item = Item(task.id, task.kind, int(time.time() * 1000), task.body)
+    outbox.enqueue(home.db, friend.id, [item], task.project)

@@ -29,6 +29,7 @@ _COMMANDS = (
     ("Hiring", "market", "directory job"),
     ("Your say", "daemons", "console"),
     ("Your say", "review", "trust held release resume"),
+    ("Your data", "data", "policy discard delete unsend export"),
     ("Hosts", "hosts", "install uninstall"),
     ("Hosts", "daemons", "listen"),
     ("Hosts", "hosts", "hook"),

@@ -71,7 +71,9 @@ class CommandContext:
             async with OwnerService.open(self.home, settings) as owner:
                 if collect:
                     await self.collect(owner)
-                return await work(owner)
+                result = await work(owner)
+                await owner.finish_sending()
+                return result
 
         return run_loop(opened())
 

@@ -55,6 +55,8 @@ def send(
             done = await owner.exchange(
                 to, words, reply_to, file or (), wait=wait, ask=ask, progress=progress
             )
+        if done.sent.warning and ctx.json:
+            say(f"warning: {done.sent.warning}")
         if done.problem:
             say(f"warning: It is kept, so do not send it again. Then: {done.problem}")
         if not wait:

@@ -29,9 +29,9 @@ def trust(
 
 
 def held(ctx: CommandContext, limit: Limit = 50) -> None:
-    """Show the mail that waits for you, under review or in a pause."""
+    """Show the mail that waits for you, before it reaches your agent or before it leaves."""
     messages = ctx.run(lambda owner: owner.held(limit))
-    how = "\n\nLet one through with `recado release ID`, or lift a pause with `recado resume NAME`."
+    how = "\n\nUse `recado release ID` or `recado discard ID`. `recado resume NAME` lifts a pause."
     shown = views.messages(messages) + how if messages else "No mail is held."
     ctx.show({"messages": messages}, lambda _: shown)
 
@@ -41,11 +41,12 @@ def release(
     id: Annotated[str, typer.Argument(help="From `recado held`.")],
     yes: Yes = False,
 ) -> None:
-    """Let your agent see a message that is held."""
+    """Let a held message through: a friend's to your agent, or your agent's to the friend."""
     if not yes:
         ctx.require_terminal("--yes")  # an agent that runs this must not be shown the text
-        say(views.messages([ctx.run(lambda owner: owner.held_message(id))]))
-        ctx.confirm("Let your agent see it?", given=False)
+        say(views.messages([shown := ctx.run(lambda owner: owner.held_message(id))]))
+        question = f"Send it to {shown.to}?" if shown.withheld else "Let your agent see it?"
+        ctx.confirm(question, given=False)
     mail = ctx.run(lambda owner: owner.release(id))
     ctx.show({"id": mail.id, "status": mail.status}, lambda _: f"Released {mail.id}.")
 

@@ -192,11 +192,12 @@ def _message(mail: Mail) -> str:
         f"in reply to {mail.reply_to}" if mail.reply_to else None,
     ]
     quoted = [f"> {one_line(mail.quoted)}"] if mail.quoted else []
+    why = [f"It has not left. {one_line(mail.withheld)}"] if mail.withheld else []
     files = [
         f"{'folder' if file.folder else 'file'}, {file.size:,} bytes: {one_line(file.name)}"
         for file in mail.files
     ]
-    return "\n".join(["  ".join(filter(None, head)), *quoted, fenced(mail.text), *files])
+    return "\n".join(["  ".join(filter(None, head)), *quoted, fenced(mail.text), *files, *why])
 
 
 def value(value: object) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from recado.errors import RecadoError
+from recado.render.data import OUTCOMES
 from recado.render.friends import LEVELS, LINK_SPENT
 from recado.results import Invite
 from recado.service.owner import OwnerService
@@ -94,11 +95,39 @@ async def _talk(owner: OwnerService, verb: str, form: Form) -> str:
             )
             return sent.warning or ""
         case "release":
-            await owner.release(form["id"])
+            if (released := await owner.release(form["id"])).direction == "out":
+                return f"Released. It goes to {released.to}."
             return "Released. Your agent can see it now."
         case "resume":
             return f"The conversation with {(await owner.resume(form['id'])).name} goes on."
     raise _no_such_action()
+
+
+async def _data(owner: OwnerService, verb: str, form: Form) -> str:
+    data, id = owner.data, form["id"]
+    match verb:
+        case "policy":
+            turns, keep = (_whole(form[name]) for name in ("turns", "keep"))
+            await data.set_policy(id, turns, form["outgoing"] or None, keep, reset=True)
+            return "The policy is set."
+        case "discard":
+            await data.discard(id)
+            return "Discarded."
+        case "discard_from":
+            return f"Discarded: {await data.discard_from(id):,}."
+        case "delete":
+            return f"Deleted: {await data.delete(id):,}."
+        case "delete_all":
+            return f"Deleted: {await data.delete_all(id or None, form['before'] or None):,}."
+        case "unsend":
+            return OUTCOMES[(await data.unsend(id)).outcome]
+    raise _no_such_action()
+
+
+def _whole(typed: str) -> int | None:
+    """None for an empty field. What is no number is one that no policy takes."""
+    digits = typed.strip()
+    return None if not digits else int(digits) if digits.isdecimal() and len(digits) < 10 else -1
 
 
 async def _room(owner: OwnerService, verb: str, form: Form) -> str:
@@ -171,6 +200,7 @@ _SUBJECTS = {
     "friend": _friend,
     "link": _link,
     "talk": _talk,
+    "data": _data,
     "room": _room,
     "project": _project,
     "listing": _listing,

@@ -7,7 +7,7 @@ from recado import limits
 from recado.console.actions import Form, number
 from recado.errors import RecadoError
 from recado.render.consent import PUBLIC
-from recado.results import Friend, Mail
+from recado.results import Friend, Mail, moment
 from recado.service.owner import OwnerService
 
 Content = dict[str, Any]
@@ -31,9 +31,9 @@ async def needs(owner: OwnerService, query: Form) -> Content:
     return {
         "requests": await owner.friends.requests(),
         "held": held,
-        "more_held": pending.held - len(held),
-        "paused": [await owner.conversation(each.name) for each in pending.paused],
-        "turns": limits.TURNS,
+        "more_held": pending.held + len(pending.withheld) - len(held),
+        "paused": pending.paused,
+        "second_copy": pending.second_copy and moment(pending.second_copy),
         "invitations": [room for room in await owner.rooms.all() if room.state == "invited"],
         "drafts": owner.drafts(),
         "public": PUBLIC,
@@ -78,6 +78,16 @@ async def projects(owner: OwnerService, query: Form) -> Content:
         "projects": await owner.projects.all(),
         "questions": await owner.questions(),
         "friends": await _present_friends(owner),
+    }
+
+
+async def data(owner: OwnerService, query: Form) -> Content:
+    """The policy, export and deletion of one conversation, or with no name, of all."""
+    name = query["with"] or "*"
+    return {
+        "policy": owner.data.policy(name),
+        "own": owner.data.overrides(name),
+        "default": owner.data.policy("*"),
     }
 
 
@@ -144,6 +154,7 @@ PAGES: dict[str, Callable[[OwnerService, Form], Awaitable[Content]]] = {
         message,
         thread,
         projects,
+        data,
         room,
         friends,
         friend,

@@ -12,8 +12,10 @@ from rich.filesize import decimal
 from yarl import URL
 
 from recado.render.consent import LINK, NO_KEYS, NOSTR, mailbox_of
+from recado.render.data import OUT_OF_REACH, OUTGOING, RETIRING
 from recado.render.friends import LEVELS, UNENCRYPTED, their_hold
 from recado.render.messages import reference
+from recado.render.pending import SECOND_COPY
 from recado.util.escaping import spaced, visible
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 30  # of a message in a list
@@ -79,6 +81,10 @@ _templates.globals |= {
     "LEVELS": LEVELS,
     "UNENCRYPTED": UNENCRYPTED,
     "LINK": LINK,
+    "OUTGOING": OUTGOING,
+    "OUT_OF_REACH": OUT_OF_REACH,
+    "RETIRING": RETIRING,
+    "SECOND_COPY": SECOND_COPY,
     "NO_KEYS": NO_KEYS,
     "NOSTR": NOSTR,
     "mailbox_of": mailbox_of,

@@ -24,6 +24,7 @@ from recado.util.http_server import serving
 _LONGEST_WAIT = 25  # seconds that a page's request for news is kept open
 _BREATH = 0.15  # seconds between two renderings of it, however busy the agents are
 _OUTCOMES = 20  # that wait to be shown
+_ERASING = "data.discard", "data.delete", "data.unsend"
 
 
 @asynccontextmanager
@@ -64,6 +65,8 @@ class _Views:
         try:
             if form["do"] == "download":
                 return await self._download(request, form)
+            if form["do"] == "export":
+                return await self._export(request, form)
             outcome = await actions.take(self._owner, form)
         except ConnectionError:
             raise
@@ -72,19 +75,35 @@ class _Views:
         self._outcomes[said := secrets.token_hex(4)] = outcome
         if len(self._outcomes) > _OUTCOMES:
             del self._outcomes[next(iter(self._outcomes))]
-        raise web.HTTPSeeOther(request.rel_url.update_query(said=said))
+        # A message's own page is gone with it.
+        has_erased = form["do"] in _ERASING and not outcome.problem
+        page = (
+            request.rel_url.with_name("talk")
+            if has_erased and "id" in request.query
+            else request.rel_url
+        )
+        raise web.HTTPSeeOther(page.update_query(said=said))
 
     async def _download(self, request: web.Request, form: Form) -> web.StreamResponse:
         """Send a file. It takes a POST, since its sender is told that we have it."""
         async with self._owner.opened_file(form["id"], actions.number(form["index"])) as path:
-            disposition = f"attachment; filename*=UTF-8''{quote(path.name, safe='')}"
-            response = web.StreamResponse(headers={"Content-Disposition": disposition})
-            response.content_type = "application/octet-stream"
+            response = _attachment(path.name)
             response.content_length = path.stat().st_size
             await response.prepare(request)
             with path.open("rb") as file:
                 while chunk := file.read(limits.CHUNK_BYTES):
                     await response.write(chunk)
+        return response
+
+    async def _export(self, request: web.Request, form: Form) -> web.StreamResponse:
+        is_markdown = form["format"] == "md"
+        entries = self._owner.data.exported(
+            form["id"] or None, form["since"] or None, is_markdown=is_markdown
+        )
+        response = _attachment("recado.md" if is_markdown else "recado.jsonl")
+        await response.prepare(request)
+        async for entry in entries:
+            await response.write(entry.encode())
         return response
 
     async def _page(self, request: web.Request, outcome: Outcome | None) -> web.Response:
@@ -103,6 +122,13 @@ class _Views:
         html = render(template, await pages.frame(self._owner) | content | {"outcome": outcome})
         digest = {"X-Digest": hashlib.sha256(html.encode()).hexdigest()}
         return web.Response(text=html, status=status, content_type="text/html", headers=digest)
+
+
+def _attachment(name: str) -> web.StreamResponse:
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    response = web.StreamResponse(headers={"Content-Disposition": disposition})
+    response.content_type = "application/octet-stream"
+    return response
 
 
 async def _form(request: web.Request) -> Form:

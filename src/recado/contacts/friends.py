@@ -1,5 +1,6 @@
 """The operations on friends and friend requests."""
 
+from functools import partial
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ class Bounds(Protocol):
 
     def check_send(self, conversation: int) -> None: ...  # a request's note is a message too
 
+    def check_words(self, conversation: int, words: str) -> None: ...
+
     def may_hear(self, peer: int) -> bool: ...
 
     def barred(self) -> list[int]: ...
@@ -49,7 +52,7 @@ class Friends:
             note,
             may_accept=self._role.is_owner,
             may_use_nostr=self._role.is_owner,
-            on_asked=self._role.check_send,
+            on_asked=partial(check_request, self._role, note),
         )
         return self._present(peer)
 
@@ -143,6 +146,8 @@ class Friends:
             person.blocked = True
             person.save(self._db)
             self._end(person)
+            for callback in self._home.registry.on_block:
+                callback(self._home, person.id)
             stored_requests.delete(self._db, person.fingerprint)
         return self._present(person.id)
 
@@ -181,6 +186,12 @@ class Friends:
         except RecadoError:
             return resolve.person(self._db, typed)
         return Person.get(self._db, requests.endpoint_of(self._db, request).id)
+
+
+def check_request(role: Bounds, note: str, peer: int) -> None:
+    """Raise unless that role may send that peer a friend request with this note."""
+    role.check_send(peer)
+    role.check_words(peer, note)
 
 
 def present(db: Database, peer: int) -> Friend:

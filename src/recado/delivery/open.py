@@ -4,16 +4,20 @@ import hmac
 import itertools
 import logging
 import time
+from contextlib import nullcontext
 
 from recado.contacts import lifecycle, requests
 from recado.errors import Malformed, RecadoError, StorageError
+from recado.policy import holds, quota
 from recado.protocol import delivery, envelope
 from recado.protocol.batch import Batch
 from recado.protocol.card import verify_card
 from recado.store import arrivals, channels, messages, outbox, ratchets
+from recado.store.arrivals import Arrivals
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
+from recado.store.quotas import Usage
 from recado.util.sqlite import Database
 
 log = logging.getLogger(__name__)
@@ -108,7 +112,7 @@ def _on_goodbye(home: Home, endpoint: Endpoint, batch: Batch) -> None:
 def _on_batch(home: Home, endpoint: Endpoint, batch: Batch, may_wait: bool) -> None:
     db, peer = home.db, endpoint.id
     follows_gap = _follows_gap(db, peer, batch)
-    if follows_gap and may_wait:
+    if follows_gap and may_wait and not Usage.of(db, peer).is_full:
         raise Early
     # A batch that shows our token is their acceptance, and brings theirs.
     if endpoint.state == Friendship.INVITED or not _is_same(batch.grant, endpoint.their_token):
@@ -118,21 +122,38 @@ def _on_batch(home: Home, endpoint: Endpoint, batch: Batch, may_wait: bool) -> N
         lifecycle.adopt_card(db, endpoint, batch.card)
     asked_for = batch.after if batch.wants_receipt and not follows_gap else None
     items = () if follows_gap else batch.items  # order is kept by taking none ahead of its turn
-    new = arrivals.store(db, peer, items) if items else []
-    arrived = delivery.BatchArrived(
-        now=time.time(),
-        receipted_upto=_take_receipts(db, peer, batch),
-        wants_resend=batch.resend,
-        follows_gap=follows_gap,
-        last_id=items[-1].id if items else asked_for,
-    )
-    channels.apply(db, peer, arrived)
+    is_refused = bool(batch.items) and not _has_room(home, peer, batch, follows_gap)
+    items = () if is_refused else items
+    holds.note_their_quota(db, peer, is_full=batch.full)
+    with quota.charging(home, peer) if items else nullcontext():
+        new = arrivals.store(db, peer, items) if items else []
+        arrived = delivery.BatchArrived(
+            now=time.time(),
+            receipted_upto=_take_receipts(db, peer, batch),
+            wants_resend=batch.resend,
+            follows_gap=follows_gap,
+            last_id=items[-1].id if items else asked_for,
+            is_refused=is_refused,
+            is_full=batch.full,
+        )
+        channels.apply(db, peer, arrived)
+        _hand_to_features(home, endpoint, new)
+
+
+def _has_room(home: Home, peer: int, batch: Batch, follows_gap: bool) -> bool:
+    """Whether their quota allows it. What follows a refused batch is not asked for again."""
+    if follows_gap:
+        return not Usage.of(home.db, peer).is_full
+    return quota.takes(home, peer, batch.items)
+
+
+def _hand_to_features(home: Home, endpoint: Endpoint, new: Arrivals) -> None:
     for name, run in itertools.groupby(new, lambda arrival: arrival[1].kind):
         kind = home.registry.kinds.get(name)
         if endpoint.room_id and not (kind and kind.in_rooms):
-            arrivals.refuse(db, [n for n, _ in run])
+            arrivals.refuse(home.db, [n for n, _ in run])
         elif kind:
-            kind.on_arrival(home, peer, list(run))
+            kind.on_arrival(home, endpoint.id, list(run))
 
 
 def _follows_gap(db: Database, peer: int, batch: Batch) -> bool:

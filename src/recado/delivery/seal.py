@@ -13,10 +13,11 @@ from recado.protocol import delivery, envelope, frames
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.delivery import DeliveryState
-from recado.store import channels, inbox, messages, outbox, peers, ratchets
+from recado.store import channels, inbox, messages, outbox, peers, ratchets, unsent
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
+from recado.store.quotas import Usage
 from recado.store.record import dump_problem
 from recado.transport.mailbox import Deposit
 from recado.util.sqlite import Database
@@ -139,7 +140,9 @@ def _fill(
     read = inbox.unreported(db, peer, limits.BATCH_MESSAGES)
     batch.items, batch.after = tuple(items), outbox.unreceipted_id(db, state)
     batch.got, batch.read = state.last_received, tuple(read.values())
-    batch.resend = state.resends_wanted > 0
+    batch.resend, batch.full = state.resends_wanted > 0, bool(Usage.of(db, peer).is_full)
+    if items:
+        unsent.note_sealed(db, peer, upto)
     batch.wants_receipt = bool(batch.after and not items and state.resends)
     if batch.wants_receipt:
         batch.card = Profile.of(db).identity.signed_card

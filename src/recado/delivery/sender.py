@@ -194,6 +194,7 @@ class Sender:
     def _on_noted(self, peer: int) -> None:
         self._unnoted.pop(peer).noted.set_result(None)
         del self._under_way[peer]
+        self._home.changes.notify(channels.TOPICS)  # the note may have changed no row
 
     def _sending(self, batch: SealedBatch) -> AbstractContextManager[None]:
         is_large = len(batch.deposit.envelope) > limits.FIRST_WINDOW_BYTES

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 
@@ -56,12 +57,12 @@ class Worker:
     async def finish_receiving(self) -> None:
         """Wait for the page that is arriving at this process, which would be lost if it ended."""
         if self._at_work:
-            await self._at_work[1].finish_page()
+            await _for_a_while(self._at_work[1].finish_page())
 
     async def finish_sending(self) -> None:
         """The same for a large envelope or a chunk that is leaving."""
         if self._at_work:
-            await self._at_work[0].sending.finish()
+            await _for_a_while(self._at_work[0].sending.finish())
 
     async def _work(self, lease: Lease) -> None:
         home = self._home
@@ -79,6 +80,12 @@ class Worker:
             for name, loop in home.registry.background_tasks.items():
                 # Each under its own supervisor, so that none can stop the mail.
                 tasks.create_task(supervised(home.path, name, partial(loop, home, lease, relays)))
+
+
+async def _for_a_while(waiting: Awaitable[None]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(limits.LINGER):
+            await waiting
 
 
 async def _renew(home: Home, lease: Lease) -> None:

@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-import tempfile
+import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +13,25 @@ from msgspec.structs import replace
 from recado import limits
 from recado.contacts import resolve
 from recado.errors import RecadoError
-from recado.files import encryption, pieces, receiving, saving, uploads
+from recado.files import encryption, erasing, pieces, receiving, saved, saving, scratch, uploads
 from recado.files.names import folded
 from recado.files.packing import Folder
 from recado.files.receiving import Attached
+from recado.messages import text
+from recado.messages.send import MessageSender, OutgoingMessage
 from recado.messages.text import Attachment
+from recado.policy import outgoing
 from recado.policy.roles import Role
+from recado.protocol.batch import Item
+from recado.scanning.scan import Scan, scan_file
+from recado.store import conversations
+from recado.store.conversations import Conversation
 from recado.store.home import Home
+from recado.store.peers import Friendship
 from recado.store.pieces import PIECE
 from recado.store.profile import Profile, ca_of
 from recado.store.registry import Kind, Registry
+from recado.store.withheld import Withheld
 from recado.transport.relay import Relays
 from recado.util.paths import AnyPath
 
@@ -46,14 +55,33 @@ def register(registry: Registry) -> None:
     registry.add_kinds(Kind(PIECE, pieces.on_arrival, in_rooms=True))
     registry.on_removal.append(uploads.on_removal)
     registry.on_files.append(receiving.on_files)
+    registry.on_release[text.TEXT] = _on_release
+    registry.on_erasing.append(erasing.on_erasing)
+    registry.on_discarding.append(erasing.on_discarding)
+    registry.still_needed.append(erasing.still_needed)
+    registry.background_tasks["sweep"] = lambda home, *_: _run_sweeps(home)
     registry.background_tasks |= {"uploads": uploads.run, "downloads": receiving.run_prefetches}
+
+
+class Encrypted(NamedTuple):
+    files: tuple[Attachment, ...]
+    scan: Scan
 
 
 @asynccontextmanager
 async def encrypted(
-    home: Home, role: Role, typed: Paths, to: str, progress: Progress | None = None
-) -> AsyncIterator[tuple[Attachment, ...]]:
-    """Encrypt the files and folders that the role may send. If the block fails, delete them."""
+    home: Home,
+    role: Role,
+    typed: Paths,
+    to: str,
+    progress: Progress | None = None,
+    *,
+    is_scanned: bool = True,
+) -> AsyncIterator[Encrypted]:
+    """Encrypt the files and folders that the role may send. If the block fails, delete them.
+
+    What is scanned for secrets is what was encrypted, whatever becomes of the files meanwhile.
+    """
     each = [typed] if isinstance(typed, str | os.PathLike) else typed  # a path is not its letters
     paths = [role.attachable(path, to) for path in each]
     if len(paths) > limits.FILES:
@@ -64,15 +92,45 @@ async def encrypted(
     if not resolve.own_conversation(home.db, to):  # to which nothing travels
         pieces.check_size(home.db, size)
     advance = _counter(progress, "Encrypting", size)
-    files: list[Attachment] = []
+    files, scans = list[Attachment](), list[Scan]()
     try:
-        for source in _told_apart(sources):
-            files.append(await asyncio.to_thread(_encrypt, home.path, source, advance))
-        yield tuple(files)
+        with scratch.folder(home.path) if sources else nullcontext(home.path) as drafts:
+            for source in _told_apart(sources):
+                files.append(file := await asyncio.to_thread(_encrypt, drafts, source, advance))
+                if is_scanned:
+                    content = encryption.plaintext(encryption.sent(drafts, file.id), file)
+                    scans.append(await asyncio.to_thread(scan_file, file.name, content))
+            if files:
+                encryption.move_sent(drafts, home.path, files)
+        yield Encrypted(tuple(files), outgoing.together(scans))
     except BaseException:
-        for file in files:
-            encryption.sent(home.path, file.id).unlink(missing_ok=True)
+        erasing.remove_ours(home, files)
         raise
+
+
+def queue(home: Home, sender: MessageSender, to: Conversation, message: OutgoingMessage) -> None:
+    """Queue a text and offer its files, in the caller's transaction, unless it is withheld."""
+    if sender.admit(to, message):
+        if message.content.files and to.own_project is None:
+            uploads.begin(home, message.item.id, message.content.files, sender.endpoints(to))
+        sender.enqueue(to, [message])
+
+
+def _on_release(home: Home, kept: Withheld) -> None:
+    sender, content = MessageSender(home, Role(home, kept.project)), text.decode(kept.body)
+    to = conversations.get(home.db, kept.conversation)
+    if to.state == Friendship.REMOVED:
+        message = f"You can no longer write to {to.name}."
+        raise RecadoError("not_a_friend", message, "Nothing was sent. Discard it.")
+    require_present(home, content.files)
+    item = Item(kept.id, kept.kind, int(time.time() * 1000), kept.body)
+    queue(home, sender, to, OutgoingMessage(to.name, item, content))
+
+
+def require_present(home: Home, files: Iterable[Attachment]) -> None:
+    if not all(encryption.sent(home.path, file.id).exists() for file in files):
+        message = "A file of it is gone, as all do after 30 days."
+        raise RecadoError("unknown_file", message, "Discard it, and send the file again.")
 
 
 async def wait_for_upload(home: Home, message: bytes, progress: Progress | None = None) -> None:
@@ -101,14 +159,14 @@ async def save(
     It gives a path for each attachment. Without `unpack` that is always a file in the folder
     itself, and a folder stays an archive.
     """
-    sender, files = attached
+    sender, files = attached.sender, attached.files
     if not unpack:
         files = tuple(replace(file, is_folder=False, within="") for file in files)
     if not files:
         raise RecadoError("no_files", "That message has no files.", "Check its id.")
     total = sum(file.sealed for file in files)
     fetched, checked = _counter(progress, "Fetching", total), _counter(progress, "Checking", total)
-    with tempfile.TemporaryDirectory(dir=encryption.folder(home.path)) as temp_dir:
+    with scratch.folder(home.path) as temp_dir:
         drafts = [(Path(temp_dir, str(n)), file) for n, file in enumerate(files)]
         async with Relays(ca_of(home.db)) as relays:
             for draft, file in drafts:
@@ -119,7 +177,16 @@ async def save(
                 else:
                     message = "That file was delivered, and our copy of it is gone."
                     raise RecadoError("unknown_file", message, "Use the file that you sent.")
-        return await asyncio.to_thread(saving.place, drafts, folder)
+        paths = await asyncio.to_thread(saving.place, drafts, folder)
+    if sender and unpack and not attached.is_kept:
+        saved.replace_our_copies(home, sender.id, files, paths)
+    return paths
+
+
+async def _run_sweeps(home: Home) -> None:
+    while True:
+        scratch.sweep(home.path)
+        await asyncio.sleep(limits.HOUR)
 
 
 def _source(role: Role, path: Path, to: str) -> _Source:

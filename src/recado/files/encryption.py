@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +19,7 @@ from recado.errors import RecadoError, quoted
 from recado.files.hashing import Hasher
 from recado.messages.text import Attachment
 from recado.util import write_behind
+from recado.util.paths import sync_folder
 from recado.util.sqlite import unwritable
 
 Advance = Callable[[int], object]  # is told of so many more bytes
@@ -39,9 +39,40 @@ def sent(home: Path, id: bytes) -> Path:
     return folder(home) / f"sent-{id.hex()}"
 
 
+def move_sent(draft_home: Path, home: Path, files: Iterable[Attachment]) -> None:
+    """Move ciphertexts that were made in a scratch folder to their place, for good."""
+    with writing(target := folder(home)):
+        for file in files:
+            sent(draft_home, file.id).rename(sent(home, file.id))
+        sync_folder(target)
+
+
+def plaintext(source: Path, file: Attachment) -> Iterator[bytes]:
+    """The content of a ciphertext that we have just made."""
+    cipher = Cobblestone256Decryptor(file.key, _CONTEXT + file.id)
+    with source.open("rb") as sealed:
+        yield from map(cipher.update, _following(sealed, lambda: False))
+    yield cipher.finalize()
+
+
 def fetched(home: Path, peer: int, id: bytes) -> Path:
     """Where a download is kept: by sender too, so that nobody can stand in for a file."""
     return folder(home) / f"from-{peer}-{id.hex()}"
+
+
+def remove_fetched(home: Path, peer: int, id: bytes) -> None:
+    path = fetched(home, peer, id)
+    for each in (path, path.with_name(f"{path.name}.lock")):
+        each.unlink(missing_ok=True)
+
+
+def fetched_bytes(home: Path, peer: int) -> int:
+    """The size of all the downloads that are kept from one sender."""
+    total = 0
+    for path in folder(home).glob(f"from-{peer}-*"):
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total
 
 
 def private(path: str, flags: int, mode: int = 0o600) -> int:
@@ -169,15 +200,3 @@ def unreadable(source: Path, why: str | None) -> RecadoError:
 def too_large(name: str) -> RecadoError:
     message = f"{quoted(name)} is over the limit of 1 GiB for a file or a folder."
     return RecadoError("file_too_large", message, "Nothing was sent. Compress it, or split it.")
-
-
-def sweep(home: Path) -> None:
-    """Delete ciphertexts that have had their time, and drafts that a crash left."""
-    now = time.time()
-    with suppress(OSError):
-        for path in (home / "files").glob("*"):
-            age = now - path.stat().st_mtime
-            if path.is_dir() and age > limits.DAY:
-                shutil.rmtree(path)
-            elif age > limits.RETENTION + limits.DAY:
-                path.unlink()

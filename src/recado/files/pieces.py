@@ -77,7 +77,11 @@ def received(db: Database, peer: int, file: bytes, offset: int) -> Iterator[byte
 
 def forget(db: Database, peer: int, file: bytes) -> None:
     """Free the parts of a file that we now have whole, or that they do not add up to."""
-    pieces.empty(db, [n for n, _ in _of_file(db, peer, file, is_outgoing=False)])
+    pieces.empty(db, rows_of(db, peer, file, is_outgoing=False))
+
+
+def rows_of(db: Database, peer: int, file: bytes, *, is_outgoing: bool) -> list[int]:
+    return [n for n, _ in _of_file(db, peer, file, is_outgoing=is_outgoing)]
 
 
 def _of_file(

@@ -1,20 +1,21 @@
 """Getting a friend's file whole and checked, and telling them how that went."""
 
 import asyncio
-import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from recado import limits
 from recado.errors import RecadoError
-from recado.files import downloads, encryption, pieces
+from recado.files import downloads, encryption, pieces, saved, scratch
 from recado.files.encryption import Advance
 from recado.files.uploads import FILE, FileReport
-from recado.messages.text import Attachment
+from recado.messages.text import TEXT, Attachment
+from recado.policy import quota
 from recado.protocol import wire
-from recado.store import conversations, messages, outbox
+from recado.store import conversations, inbox, messages, outbox
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.peers import Endpoint, Friendship
@@ -28,6 +29,7 @@ class Attached(NamedTuple):
 
     sender: Endpoint | None
     files: tuple[Attachment, ...]
+    is_kept: bool = False  # even once they are saved, as a job's are
 
 
 class _WithFiles(wire.Secret):
@@ -43,7 +45,11 @@ def attached_to(home: Home, n: int) -> Attached:
     kind = home.registry.kinds.get(message.kind)
     if not (kind and kind.is_mail):
         return Attached(sender, ())
-    return Attached(sender, wire.decode(message.body, _WithFiles, "bad_message").files)
+    return Attached(sender, files_in(message.body), is_kept=message.kind != TEXT)
+
+
+def files_in(body: bytes) -> tuple[Attachment, ...]:
+    return wire.decode(body, _WithFiles, "bad_message").files
 
 
 def unwatched(_: int) -> None:
@@ -60,6 +66,26 @@ async def receive(
     on_checked: Advance = unwatched,
 ) -> None:
     """Fetch a file and decrypt it to `target`. Its sender may drop it once we say we have it."""
+    earlier = saved.place_of(home.db, sender.id, file.id)
+    if earlier is not None and await asyncio.to_thread(saved.copy, earlier, file, target):
+        return
+    try:
+        await _fetch_and_check(home, relays, sender, file, target, on_fetched, on_checked)
+    except RecadoError as error:
+        if earlier and error.code in ("unknown_file", "no_route"):
+            raise saved.gone() from None
+        raise
+
+
+async def _fetch_and_check(
+    home: Home,
+    relays: Relays,
+    sender: Endpoint,
+    file: Attachment,
+    target: Path,
+    on_fetched: Advance,
+    on_checked: Advance,
+) -> None:
     sealed, is_fetched = encryption.fetched(home.path, sender.id, file.id), threading.Event()
     with encryption.writing(sealed):
         sealed.touch(0o600)
@@ -84,8 +110,11 @@ async def receive(
         encryption.decrypt(sealed, file, target, advance, lambda: not is_fetched.is_set())
         advance(0)
 
+    thread = ThreadPoolExecutor(1)  # its own: it waits for the fetch, which needs the shared ones
+    checking = asyncio.wrap_future(thread.submit(check))
+    thread.shutdown(wait=False)
     try:
-        outcomes = await asyncio.gather(fetch(), asyncio.to_thread(check), return_exceptions=True)
+        outcomes = await asyncio.gather(fetch(), checking, return_exceptions=True)
         for fault in filter(None, outcomes):  # the fetch's first: the check fails if that does
             raise fault
     except RecadoError as error:
@@ -93,6 +122,8 @@ async def receive(
             encryption.fetched(home.path, sender.id, file.id).unlink(missing_ok=True)
             _report(home, sender, FileReport(file.id, has=False, damaged=True))
         raise
+    finally:
+        is_fetched.set()  # the fetch may have been cancelled before it began
     _report(home, sender, FileReport(file.id, has=True))
 
 
@@ -104,15 +135,19 @@ def on_files(home: Home, peer: int, n: int) -> None:
 
 
 async def run_prefetches(home: Home, lease: Lease, relays: Relays) -> None:
-    """Fetch what `on_files` has noted, as it falls due."""
+    """Fetch what `on_files` has noted, as it falls due. What is held waits until it is released."""
     db = home.db
-    encryption.sweep(home.path)
     # One that is further off than any wait was noted before the clock was set back.
-    due = "SELECT n FROM prefetches WHERE retry_at NOT BETWEEN ?1 AND ?1 + ?2 LIMIT 1"
+    due = "SELECT n FROM prefetches WHERE retry_at NOT BETWEEN ?1 AND ?1 + ?2"
+
+    def next_due() -> int | None:
+        rows = {n for (n,) in db.run(due, time.time(), limits.RETRY_CEILING)}
+        return min(rows - inbox.held_among(db, rows), default=None) if rows else None
+
     while n := await home.changes.until(
-        lambda: db.value(due, time.time(), limits.RETRY_CEILING),
-        on=("prefetches",),
-        is_timed=lambda: bool(db.run("SELECT 1 FROM prefetches LIMIT 1")),
+        next_due,
+        on=("prefetches", *inbox.HELD_TOPICS),
+        is_timed=lambda: bool(db.run("SELECT 1 FROM prefetches WHERE retry_at LIMIT 1")),
     ):
         try:
             await _prefetch(home, relays, attached_to(home, n))
@@ -126,11 +161,20 @@ async def run_prefetches(home: Home, lease: Lease, relays: Relays) -> None:
 
 
 async def _prefetch(home: Home, relays: Relays, attached: Attached) -> None:
-    sender, files = attached
+    sender, files, _ = attached
     if sender is None or sender.state != Friendship.ACTIVE:
         return
     for file in files:
-        with tempfile.TemporaryDirectory(dir=encryption.folder(home.path)) as scrap:
+        path, (_, most) = (
+            encryption.fetched(home.path, sender.id, file.id),
+            quota.quota_of(home.db, sender.id),
+        )
+        others = encryption.fetched_bytes(home.path, sender.id) - (
+            path.stat().st_size if path.exists() else 0
+        )
+        if others + file.sealed > most:  # it is fetched when it is saved
+            continue
+        with scratch.folder(home.path) as scrap:
             await receive(home, relays, sender, file, Path(scrap, "checked"))
 
 

@@ -163,7 +163,7 @@ async def _attend(home: Home, lease: Lease, relays: Relays, upload: Upload) -> N
             with suppress(RelayError):  # then it expires there instead
                 await (await relays.link(relay)).drop(upload.id)
         with lease.write():
-            if is_over and upload.done < upload.size:
+            if is_over and upload.done < upload.size and _readers(db, upload.id):
                 outbox.fail(db, upload.message, "A file of it never left this machine.")
             db.run("DELETE FROM uploads WHERE id = ?", upload.id)
             _update_status(db, upload.message, None)

@@ -1,5 +1,7 @@
 """Jobs as they are stored, and what we do with the steps that friends send."""
 
+import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import ClassVar, Self
 
@@ -62,6 +64,15 @@ class JobRow(Record):
             message = f"{pasted.shown(typed)} is not the id of one job."
             raise RecadoError("unknown_job", message, "See `recado job list`.")
         return found[0]
+
+    @classmethod
+    def with_steps(cls, db: Database, rows: list[int]) -> list[Self]:
+        these = "SELECT job FROM job_steps WHERE n IN (SELECT value FROM json_each(?))"
+        return cls._all(db, f"id IN ({these})", json.dumps(rows))
+
+    def delete(self, db: Database) -> None:
+        db.run("DELETE FROM job_steps WHERE job = ?", self.id)
+        db.run("DELETE FROM jobs WHERE id = ?", self.id)
 
     def step_rows(self, db: Database) -> list[int]:
         return [n for (n,) in db.run("SELECT n FROM job_steps WHERE job = ?", self.id)]
@@ -161,6 +172,15 @@ def on_removal(home: Home, peer: int) -> None:
     for job in JobRow.open_with(home.db, peer):
         job.was_cut_off = True
         job.refresh(home.db)
+
+
+def still_needed(home: Home, rows: list[int]) -> Iterator[int]:
+    """The steps of jobs that are open, or that have a later step."""
+    old = set(rows)
+    for job in JobRow.with_steps(home.db, rows):
+        steps = job.step_rows(home.db)
+        if job.is_open or not old.issuperset(steps):
+            yield from steps
 
 
 def _offered(db: Database, peer: int, step: Step) -> JobRow | None:

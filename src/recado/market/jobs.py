@@ -2,28 +2,33 @@
 
 import secrets
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
-import msgspec
+from msgspec.structs import astuple, replace
 
 from recado import limits
 from recado.contacts import adding, resolve
 from recado.errors import RecadoError
-from recado.files import attachments, encryption, uploads
-from recado.files.attachments import Paths
+from recado.files import attachments, encryption, erasing, uploads
+from recado.files.attachments import Encrypted, Paths
 from recado.market import directory, job_states, job_store, presenting, receipts, terms
 from recado.market.job_states import HIRER, WORKER, JobState, Step, Terms
 from recado.market.job_store import JOB, JobRow
 from recado.messages.text import Attachment
+from recado.policy import outgoing
 from recado.policy.roles import Role
 from recado.protocol import wire
 from recado.protocol.quote import quote_in
 from recado.results import Job
+from recado.scanning.scan import Scan, scan_text
 from recado.store import outbox, projects
 from recado.store.home import Home
 from recado.store.peers import Friendship, Person
 from recado.store.profile import Profile
 from recado.store.registry import Kind, Registry
+from recado.store.withheld import Withheld
 from recado.util.sqlite import Database
 from recado.util.text import check_text
 
@@ -35,6 +40,16 @@ def register(registry: Registry) -> None:
     registry.add_kinds(step)
     registry.on_removal.append(job_store.on_removal)
     registry.on_friendship.append(_cancel_what_was_cut_off)
+    registry.on_release[JOB] = lambda home, kept: Jobs(home, Role(home, kept.project))._take(kept)
+    registry.on_erasing.append(_on_erasing)
+    registry.still_needed.append(job_store.still_needed)
+
+
+class _Objection(Exception):
+    """A step has to wait for the owner. It undoes the transaction that would have taken it."""
+
+    def __init__(self, step: Withheld) -> None:
+        self.step = step
 
 
 class Jobs:
@@ -60,17 +75,15 @@ class Jobs:
         db, offered = self._db, terms.checked(Terms(title, scope, price, deadline))
         address, pinned, is_wanted = directory.resolve_recipient(db, to)
         job = JobRow(secrets.token_bytes(16), 0, WORKER if work or is_wanted else HIRER)
-        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
+        friend = _friend(db, address, pinned)
+        async with self._drafting(files, may_wait=friend is not None) as (attached, scan):
 
             def begin(peer: int) -> None:
-                job.peer = peer
+                job.peer, works = peer, job.side == WORKER
                 self._role.check_send(peer)
-                if not job_store.has_room(db, peer):
-                    message = f"Two friends can have {limits.OPEN_JOBS} jobs open."
-                    raise RecadoError("too_many_jobs", message, "Cancel one first.")
-                self._send(job, "offer", terms=offered, works=job.side == WORKER, files=attached)
+                self._send(job, "offer", scan, terms=offered, works=works, files=attached)
 
-            if friend := _friend(db, address, pinned):
+            if friend:
                 with self._home.write():
                     begin(friend.id)
             else:
@@ -93,21 +106,20 @@ class Jobs:
         """Put terms forward, which voids earlier approvals. What is not given stays as it is."""
         given = {"price": price, "scope": scope, "deadline": deadline}
         changes = {term: value for term, value in given.items() if value is not None}
-        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
+        async with self._drafting(files) as (attached, scan):
             with self._home.write():
                 row, state = self._ready(job, "bid")
-                new_terms = terms.checked(msgspec.structs.replace(state.terms, **changes))
-                return self._send(row, "bid", terms=new_terms, files=attached)
+                new_terms = terms.checked(replace(state.terms, **changes))
+                return self._send(row, "bid", scan, terms=new_terms, files=attached)
 
     async def deliver(self, job: str, text: str = "", *, files: Paths = ()) -> Job:
         """Draft the delivery. It stays here until our owner approves it."""
         self._ready(job, "deliver")  # before any file is encrypted
-        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
+        async with self._drafting(files) as (attached, scan):
             _require_content(text, attached)
             with self._home.write():
                 row, _ = self._ready(job, "deliver")
-                row.draft = wire.encode(Step(row.id, 0, "deliver", text=text, files=attached))
-                return presenting.present(self._db, row, row.refresh(self._db))
+                return self._send(row, "deliver", scan, text=text, files=attached)
 
     async def approve(self, job: str, *, due: str | None = None) -> Job:
         """Sign what waits: the terms, our delivery or theirs. `due` pins it to what was shown."""
@@ -136,21 +148,24 @@ class Jobs:
     async def revise(self, job: str, text: str) -> Job:
         """Send a delivery back, saying what should change."""
         _require_content(text, ())
-        return self._send_text(job, "revise", text)
+        async with self._drafting(()):
+            return self._send_text(job, "revise", text)
 
     async def say(self, job: str, text: str = "", *, files: Paths = ()) -> Job:
         """Write in the job's thread."""
-        async with attachments.encrypted(self._home, self._role, files, "NAME") as attached:
+        async with self._drafting(files) as (attached, scan):
             _require_content(text, attached)
-            return self._send_text(job, "say", text, attached)
+            return self._send_text(job, "say", text, attached, scan)
 
     async def decline(self, job: str, text: str = "") -> Job:
         """Turn a job down."""
-        return self._send_text(job, "decline", text)
+        async with self._drafting(()):
+            return self._send_text(job, "decline", text)
 
     async def cancel(self, job: str, text: str = "") -> Job:
         """Call a job off."""
-        return self._send_text(job, "cancel", text)
+        async with self._drafting(()):
+            return self._send_text(job, "cancel", text)
 
     async def get(self, job: str) -> Job:
         """Give one job, with its whole thread."""
@@ -214,18 +229,72 @@ class Jobs:
         resolve.require_friend(Person.get(db, row.peer))
         return row, state
 
-    def _send_text(self, job: str, act: str, text: str, files: tuple[Attachment, ...] = ()) -> Job:
+    @asynccontextmanager
+    async def _drafting(self, files: Paths, *, may_wait: bool = True) -> AsyncIterator[Encrypted]:
+        """Encrypt a step's files. If the step is withheld, keep it with them, and raise."""
+        async with attachments.encrypted(self._home, self._role, files, "NAME") as encrypted:
+            try:
+                yield encrypted
+                return
+            except _Objection as objection:
+                step = objection.step
+            if not may_wait:  # it would go inside a friend request
+                raise outgoing.refusal(step.reason)
+            with self._home.write():
+                outgoing.keep(self._db, step)
+        raise outgoing.withheld_error(self._home, step)
+
+    def _send_text(
+        self,
+        job: str,
+        act: str,
+        text: str,
+        files: tuple[Attachment, ...] = (),
+        scan: Scan = outgoing.CLEAN,
+    ) -> Job:
         check_text(text)
         with self._home.write():
             row, _ = self._ready(job, act)
-            return self._send(row, act, text=text, files=files)
+            return self._send(row, act, scan, text=text, files=files)
 
-    def _send(self, row: JobRow, act: str, **content: Any) -> Job:
-        """Take a step that needs no signature. For an agent, it is a turn."""
-        n, state = _post_step(self._home, row, act, **content)
-        projects.assign(self._db, n, self._role.project)  # the next step comes back there
+    def _send(self, row: JobRow, act: str, files_scan: Scan, **content: Any) -> Job:
+        """Take a step that needs no signature, unless it has to wait for the owner."""
+        step = Step(row.id, 0, act, **content)
+        words = [step.text, *(astuple(step.terms) if step.terms else ())]
+        scan = outgoing.together([scan_text("\n".join(words)), files_scan])
+        objection = self._role.objection(row.peer, scan)
+        if objection and (scan.hits or act != "deliver"):  # the owner reviews any delivery
+            item, project = outbox.compose(JOB, step), self._role.project
+            raise _Objection(
+                Withheld(item.id, row.peer, project, JOB, item.sent_at, objection, item.body)
+            )
+        outgoing.log_warning(self._db, row.peer, scan)
+        return self._apply(row, step)
+
+    def _take(self, kept: Withheld) -> None:
+        """Take a step that the owner has released, if the job still allows it."""
+        step = job_store.read_step(kept.body)
+        attachments.require_present(self._home, step.files)
+        if step.act == "offer":
+            resolve.require_friend(Person.get(self._db, kept.conversation))
+            row = JobRow(step.job, kept.conversation, WORKER if step.works else HIRER)
+        else:
+            row, _ = self._ready(step.job.hex(), step.act)
+        self._apply(row, step, kept.id)
+
+    def _apply(self, row: JobRow, step: Step, id: bytes | None = None) -> Job:
+        """Queue a step, which for an agent is a turn. A delivery only becomes the draft."""
+        db = self._db
+        if step.act == "deliver":
+            row.draft = wire.encode(step)
+            return presenting.present(db, row, row.refresh(db))
+        if step.act == "offer" and not job_store.has_room(db, row.peer):
+            message = f"Two friends can have {limits.OPEN_JOBS} jobs open."
+            raise RecadoError("too_many_jobs", message, "Cancel one first.")
+        n, state = _post(self._home, row, step, id)
+        projects.assign(db, n, self._role.project)  # the next step comes back there
         self._role.count_send(row.peer, n)
-        return presenting.present(self._db, row, state)
+        return presenting.present(db, row, state)
 
     def _sign(self, row: JobRow, state: JobState, act: str, delivery: bytes, **more: Any) -> Job:
         hashes: dict[str, Any] = {"terms_hash": state.terms_hash, "delivery_hash": delivery}
@@ -236,12 +305,16 @@ class Jobs:
 
 
 def _post_step(home: Home, job: JobRow, act: str, **content: Any) -> tuple[int, JobState]:
+    return _post(home, job, Step(job.id, 0, act, **content))
+
+
+def _post(home: Home, job: JobRow, step: Step, id: bytes | None = None) -> tuple[int, JobState]:
     """Queue a step of ours, and give its row and the state after it."""
     db = home.db
     # By the time too, so that the clock still rises after this home is restored.
     clock = max([int(time.time() * 1000), *(move.step.clock + 1 for move in job.moves(db))])
-    step = Step(job.id, clock, act, **content)
-    item = outbox.compose(JOB, step)
+    item = outbox.compose(JOB, replace(step, clock=clock))
+    item.id = id or item.id
     if step.files:
         uploads.begin(home, item.id, step.files, [job.peer])
     n = outbox.enqueue(db, job.peer, [item])
@@ -253,6 +326,19 @@ def _cancel_what_was_cut_off(home: Home, peer: int) -> None:
     for job in JobRow.cut_off_with(home.db, peer):
         if job_states.replay(job.moves(home.db)).allows(job.side, "cancel"):
             _post_step(home, job, "cancel")
+
+
+def _on_erasing(home: Home, rows: list[int]) -> list[int]:
+    """Erase the whole of each job that one of these is a step of. An open one is cancelled."""
+    db, steps = home.db, list[int]()
+    for job in JobRow.with_steps(db, rows):
+        steps += job.step_rows(db)
+        if job.draft:
+            erasing.remove_ours(home, job_store.read_step(job.draft).files)
+        if job.is_open and Person.get(db, job.peer).state != Friendship.REMOVED:
+            _post_step(home, job, "cancel")
+        job.delete(db)
+    return steps
 
 
 def _friend(db: Database, typed: str, pinned: bytes | None) -> Person | None:

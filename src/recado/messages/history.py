@@ -52,6 +52,15 @@ class History:
             raise RecadoError("not_held", message, "See `recado held`.")
         return min(held)
 
+    def waiting_row_of(self, message_id: str) -> int:
+        """The oldest held message with that id, or else the oldest unread one."""
+        rows = _rows_named(self._home, message_id, None)
+        waiting = inbox.held_among(self._db, rows) or inbox.unread_among(self._db, rows)
+        if not waiting:
+            message = f"No message {pasted.shown(message_id)} is held or unread."
+            raise RecadoError("not_held", message, "See `recado held`, or use `recado delete`.")
+        return min(waiting)
+
     def get(self, message_id: str) -> Mail:
         return self.at(self.row_of(message_id))
 

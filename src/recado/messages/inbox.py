@@ -6,12 +6,14 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 
 from msgspec import Struct
 
 from recado import limits
 from recado.errors import StorageError
 from recado.messages import damage
+from recado.messages.fair_share import FairShare
 from recado.messages.mail import load_intact
 from recado.policy import holds
 from recado.policy.roles import Role
@@ -74,6 +76,7 @@ class Inbox:
         self._home = home
         self._db = home.db
         self._role = role
+        self._share = FairShare(home.db)
         # A prefetched message could be held by the time it is given, so an agent gets none.
         self._may_prefetch = role.is_owner
         self._prefetch_lease = leases.Lease(home, leases.PREFETCH)  # keeps other readers waiting
@@ -166,7 +169,7 @@ class Inbox:
         selection, taken, is_asleep = self._role.selection(), list[InboxEntry](), False
 
         def take_new() -> Iterator[Callable[[], None]]:
-            is_wanted = is_asleep and not (taken or spare or self._timer)
+            is_wanted = is_asleep and self._may_prefetch and not (taken or spare or self._timer)
             is_new = is_wanted and "unread" in self._db.written
             if is_new and not self._prefetch_lease.is_held_elsewhere():
                 with suppress(messages.Damaged):  # which the usual look sets aside
@@ -182,7 +185,7 @@ class Inbox:
             return found
 
         try:
-            with self._home.before_commit(take_new):
+            with self._home.before_commit(take_new, is_last=True):  # so no receipt is sealed yet
                 (entry,) = await self._until(look)
         except asyncio.CancelledError:
             if taken:
@@ -238,21 +241,24 @@ class Inbox:
     def _oldest(
         self, limit: int, selection: Selection, fits: Fits | None, *, is_peek: bool = False
     ) -> list[InboxEntry]:
+        """A fair page, oldest first."""
         senders: dict[int, int] = {}
         room = limits.READ_BYTES
         with self._db.snapshot():
-            for n, sender, size in stored.oldest_unread(self._db, limit, selection):
+            for n, sender, size in self._share.next(limit, selection, may_be_cut=bool(fits)):
                 room -= size
                 if room < 0:
                     break
                 senders[n] = sender
-            mails = load_intact(self._home, list(senders), None if is_peek else "read")
-        found = []
-        for (n, sender), mail in zip(senders.items(), mails, strict=True):
-            if fits and not fits(mail):
+            loaded = load_intact(self._home, list(senders), None if is_peek else "read")
+        mails, found = dict(zip(sorted(senders), loaded, strict=True)), []
+        for n, sender in senders.items():
+            if fits and not fits(mails[n]):
                 break
-            found.append(InboxEntry(n, sender, mail))
-        return found
+            found.append(InboxEntry(n, sender, mails[n]))
+        if not is_peek:
+            self._share.note_served({entry.peer for entry in found})
+        return sorted(found, key=attrgetter("n"))
 
 
 def _mark_read(home: Home, entries: list[InboxEntry]) -> None:

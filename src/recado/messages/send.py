@@ -11,11 +11,12 @@ from recado.errors import RecadoError, StorageError, listed
 from recado.messages import threads
 from recado.messages.history import parse_id, unknown_message
 from recado.messages.text import TEXT, Attachment, Text
-from recado.policy import holds
+from recado.policy import holds, outgoing
 from recado.policy.roles import Role
 from recado.protocol import pasted, wire
 from recado.protocol.batch import Item
 from recado.protocol.wire import Secret
+from recado.scanning.scan import Scan, scan_text
 from recado.store import conversations, history, outbox, peers
 from recado.store import messages as stored
 from recado.store.conversations import Conversation
@@ -24,6 +25,7 @@ from recado.store.home import Home
 from recado.store.profile import our_name
 from recado.store.projects import COMMON
 from recado.store.questions import US
+from recado.store.withheld import Withheld
 from recado.util.batching import GroupCommit
 from recado.util.sqlite import Database
 from recado.util.text import check_text
@@ -33,6 +35,8 @@ class OutgoingMessage(Secret, gc=False):
     to: str  # as it was typed; it is resolved in the transaction that queues
     item: Item
     content: Text
+    scan: Scan = outgoing.CLEAN
+    withheld: Withheld | None = None  # once it is known that it waits for the owner
 
 
 def compose(
@@ -49,7 +53,7 @@ def compose(
         raise RecadoError("empty_text", "The message is empty.", "Give the text to send.")
     content = Text(text, parse_id(reply_to) if reply_to else None, files, asks=asks)
     content.project = resolve.split_project(to)[1]
-    return OutgoingMessage(to, outbox.compose(TEXT, content), content)
+    return OutgoingMessage(to, outbox.compose(TEXT, content), content, scan_text(text))
 
 
 class MessageSender:
@@ -66,8 +70,8 @@ class MessageSender:
     def queue(self, message: OutgoingMessage) -> None:
         """Queue one inside the caller's transaction."""
         conversation = self.writable(message.to)
-        self._check(conversation, message.content)
-        self._enqueue(conversation, [message])
+        if self.admit(conversation, message):
+            self.enqueue(conversation, [message])
 
     def endpoints(self, conversation: Conversation) -> list[int]:
         """Those that a message in this conversation goes to."""
@@ -90,6 +94,13 @@ class MessageSender:
 
     def warning(self, message: OutgoingMessage) -> str | None:
         """What its writer should know of a message that was queued, if anything."""
+        warnings = [self._about_recipient(message)]
+        if any(message.scan) and not message.withheld:
+            id, is_owner = resolve.conversation(self._db, message.to).id, self._role.is_owner
+            warnings.append(outgoing.warning(self._db, id, message.scan, is_owner=is_owner))
+        return " ".join(filter(None, warnings)) or None
+
+    def _about_recipient(self, message: OutgoingMessage) -> str | None:
         db, content = self._db, message.content
         if (barred := self._role.barred()) and resolve.conversation(db, message.to).id in barred:
             return "The owner keeps their mail to another project, so you will not see an answer."
@@ -117,17 +128,30 @@ class MessageSender:
                     if message.to not in writable:
                         writable[message.to] = self.writable(message.to)
                     conversation = writable[message.to]
-                    self._check(conversation, message.content)
+                    is_admitted = self.admit(conversation, message)
                 except StorageError:
                     raise
                 except Exception as error:  # one caller's mistake must not fail the others
                     outcomes.append(error)
                 else:
-                    accepted[conversation.id].append(message)
+                    if is_admitted:
+                        accepted[conversation.id].append(message)
                     outcomes.append(None)
             for theirs in accepted.values():
-                self._enqueue(writable[theirs[0].to], theirs)
+                self.enqueue(writable[theirs[0].to], theirs)
         return outcomes
+
+    def admit(self, conversation: Conversation, message: OutgoingMessage) -> bool:
+        """Raise if it may not be sent. False if it is kept for the owner instead."""
+        self._check(conversation, message.content)
+        if objection := self._role.objection(conversation.id, message.scan):
+            item, project = message.item, self._role.project
+            kept = Withheld(
+                item.id, conversation.id, project, TEXT, item.sent_at, objection, item.body
+            )
+            outgoing.keep(self._db, kept)
+            message.withheld = kept
+        return not objection
 
     def _check(self, conversation: Conversation, content: Text) -> None:
         if conversation.gateway:
@@ -142,7 +166,8 @@ class MessageSender:
         is_barred = parent.peer in self._role.barred()
         return is_barred and not history.is_visible(self._db, parent.n, self._role.hidden())
 
-    def _enqueue(self, conversation: Conversation, messages: list[OutgoingMessage]) -> None:
+    def enqueue(self, conversation: Conversation, messages: list[OutgoingMessage]) -> None:
+        """Queue messages that were admitted."""
         db, items, project = self._db, [message.item for message in messages], self._role.project
         writer = US
         if conversation.own_project is not None:  # it needs no envelope, and is there at once

@@ -46,7 +46,9 @@ def _reason(home: Home, conversation: Conversation, mail: Mail) -> str | None:
             )
         if mail.status == "sent":
             return f"It waits, with your use of their link, until {conversation.name} connects."
-    if mail.status == "queued":
+    if conversation.their_hold == holds.FULL and mail.status == "delivered":
+        return None
+    if mail.status == "queued" and conversation.their_hold != holds.FULL:
         problem = channels.problem(home.db, conversation.id)
         return str(problem) if problem else None
     if conversation.gateway:

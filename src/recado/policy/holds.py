@@ -1,7 +1,7 @@
 """When mail is held for the owner, and so hidden from their agent.
 
-A sender's mail is held while they are under review, or their conversation is paused. `reason`
-decides that, and all else here follows from it:
+A sender's mail is held while they are under review or blocked, or their conversation is paused.
+`reason` decides that, and all else here follows from it:
 
 - Texts and job steps are held one by one as they arrive, and the owner can release each.
 - What cannot wait in the inbox (calls' results, events, invitations to rooms) is hidden for as
@@ -28,7 +28,7 @@ from recado.store.registry import Kind, Registry
 from recado.util.sqlite import Database
 
 HOLD = "hold"
-REVIEW, PAUSED = "review", "paused"
+REVIEW, PAUSED, FULL = "review", "paused", "full"
 LEVELS = {
     REVIEW: "you release each message before your agent sees it",
     "normal": "your agent reads and answers, and is told to ask you before it acts",
@@ -37,6 +37,7 @@ LEVELS = {
 _THEIR_REASONS = {
     REVIEW: "{}'s owner reviews each message before their agent sees it. Yours are kept.",
     PAUSED: "{}'s side is paused until their owner resumes it. Your messages are kept.",
+    FULL: "{}'s side has too much of your mail unread to take more. Yours is kept, and sent later.",
 }
 
 
@@ -48,6 +49,7 @@ class HoldNotice(wire.Secret):
 
 def register(registry: Registry) -> None:
     registry.add_kinds(Kind(HOLD, _on_notice, in_rooms=True))
+    registry.on_block.append(lambda home, peer: _hold_blocked(home.db, peer))
 
 
 def reason(sender: Speaker) -> str | None:
@@ -61,7 +63,7 @@ def reason(sender: Speaker) -> str | None:
 def admit(db: Database, peer: int, rows: list[tuple[int, bool]]) -> None:
     """Put new mail in the inbox, or hold it. Each row comes with whether it is quiet."""
     inbox.add(db, peer, rows, is_held=bool(reason(conversations.speaker(db, peer))))
-    _tell_sender(db, peer)
+    tell_sender(db, peer)
 
 
 def put_back(db: Database, peer: int, n: int) -> None:
@@ -77,16 +79,22 @@ def hidden(home: Home) -> Hidden:
     return Hidden(never_held, senders)
 
 
+def _hold_blocked(db: Database, person: int) -> None:
+    """Take the unread mail of someone who has just been blocked from the agent, in rooms too."""
+    for sender in conversations.speakers_bound_by(db, person):
+        inbox.hold_all(db, sender.id)
+
+
 def release(db: Database, n: int, peer: int) -> None:
     """Let one held message into the inbox."""
     inbox.release(db, n)
-    _tell_sender(db, peer)
+    tell_sender(db, peer)
 
 
 def take_out(db: Database, n: int, peer: int) -> None:
     """Drop a message that is unread or held, and that no longer needs reading."""
     inbox.remove(db, [n])
-    _tell_sender(db, peer)
+    tell_sender(db, peer)
 
 
 def set_trust(db: Database, conversation: Conversation, typed_level: str) -> None:
@@ -108,7 +116,7 @@ def changing(db: Database, conversation: int) -> Iterator[None]:
             inbox.hold_all(db, sender.id)
         elif before[sender.id] and not reason(sender):
             inbox.release_all(db, sender.id)
-        _tell_sender(db, sender.id)
+        tell_sender(db, sender.id)
 
 
 def parse_level(typed: str) -> str:
@@ -125,16 +133,22 @@ def explain(friend: str, their_hold: str | None) -> str | None:
     return _THEIR_REASONS[their_hold].format(friend) if their_hold in _THEIR_REASONS else None
 
 
+def note_their_quota(db: Database, peer: int, *, is_full: bool) -> None:
+    """Record what each of their batches says: whether they take no more of our mail."""
+    if is_full != (conversations.get(db, peer).their_hold == FULL):
+        conversations.set_their_hold(db, peer, FULL if is_full else None)
+
+
 def _on_notice(home: Home, peer: int, arrivals: Arrivals) -> None:
     for _, _, notice in well_formed(home.db, arrivals, HoldNotice):
-        why = notice.why if notice.why in _THEIR_REASONS else None
+        why = notice.why if notice.why in (REVIEW, PAUSED) else None
         conversations.set_their_hold(home.db, peer, why)
 
 
-def _tell_sender(db: Database, peer: int) -> None:
+def tell_sender(db: Database, peer: int, *, again: bool = False) -> None:
     """Tell a sender of any change. They learn of a review only while it holds mail of theirs."""
     why = reason(conversations.speaker(db, peer))
     if why == REVIEW and not inbox.has_held(db, peer):
         why = None
-    if conversations.set_our_hold(db, peer, why):
+    if conversations.set_our_hold(db, peer, why) or (again and why):
         outbox.post(db, peer, HOLD, HoldNotice(why))

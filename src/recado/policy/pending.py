@@ -4,7 +4,15 @@ import time
 from typing import NamedTuple
 
 from recado import limits
-from recado.store import conversations, inbox, messages, project_readers, projects
+from recado.store import (
+    conversations,
+    inbox,
+    messages,
+    project_readers,
+    projects,
+    second_copy,
+    withheld,
+)
 from recado.store import pending as stored
 from recado.store.conversations import Conversation
 from recado.store.home import Home
@@ -16,6 +24,8 @@ class Pending(NamedTuple):
 
     friend_requests: list[str]
     paused: list[Conversation]
+    withheld: list[str]  # what an agent wrote, and may not send by itself
+    second_copy: float | None  # when another copy of this identity was last seen
     held: int  # messages, under review or in a pause
     under_review: dict[int, str]  # the name of each sender, by the row of their first held message
     room_invitations: list[int]
@@ -26,6 +36,7 @@ class Pending(NamedTuple):
     @property
     def decisions(self) -> int:
         asks = len(self.friend_requests) + len(self.room_invitations) + len(self.paused)
+        asks += len(self.withheld) + (self.second_copy is not None)
         return asks + self.held + len(self.job_approvals) + len(self.listing_drafts)
 
 
@@ -35,6 +46,8 @@ def waiting_for_owner(db: Database) -> Pending:
     return Pending(
         friend_requests=stored.friend_requests(db, since=now - limits.REQUEST_LIFETIME),
         paused=[each for each in conversations.held_or_paused(db) if each.paused_at],
+        withheld=[id.hex() for id in withheld.ids(db)],
+        second_copy=second_copy.seen_at(db),
         held=inbox.count_held(db),
         under_review={n: each.name for n, each in senders.items() if not each.paused_at},
         room_invitations=stored.room_invitations(db),

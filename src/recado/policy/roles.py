@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from recado.errors import RecadoError
-from recado.policy import holds, turn_limit
+from recado.policy import holds, outgoing, turn_limit
 from recado.policy.workspace import Workspace
+from recado.scanning.scan import Scan, scan_text
 from recado.store import conversations, inbox, projects
 from recado.store.history import Hidden
 from recado.store.home import Home
@@ -40,6 +41,13 @@ class Role:
 
     def check_send(self, conversation: int) -> None:
         """Raise unless we may write in that conversation."""
+
+    def objection(self, conversation: int, scan: Scan) -> str | None:
+        """Why words with that scan have to wait for the owner, if they do."""
+        return None
+
+    def check_words(self, conversation: int, words: str) -> None:
+        """Raise unless we may send words that are no message, such as a note or a topic."""
 
     def count_send(self, conversation: int, n: int) -> None:
         """Note that we wrote the message in row `n` there."""
@@ -91,6 +99,13 @@ class AgentRole(Role):
     def check_send(self, conversation: int) -> None:
         if notice := turn_limit.pause_notice(self._home, conversations.get(self._db, conversation)):
             raise RecadoError("paused", "Nothing was sent.", notice)
+
+    def objection(self, conversation: int, scan: Scan) -> str | None:
+        return outgoing.objection(self._db, conversation, scan)
+
+    def check_words(self, conversation: int, words: str) -> None:
+        if words and (objection := self.objection(conversation, scan_text(words))):
+            raise outgoing.refusal(objection)
 
     def count_send(self, conversation: int, n: int) -> None:
         turn_limit.count(self._home, conversation, n, self.project)

@@ -8,7 +8,7 @@ import shlex
 import time
 
 from recado import limits
-from recado.policy import holds
+from recado.policy import holds, settings
 from recado.store import conversations, history
 from recado.store.conversations import Conversation
 from recado.store.home import Home
@@ -28,7 +28,7 @@ def count(home: Home, conversation_id: int, n: int, project: int) -> None:
         turns, turned_at = turns + 1, now
         conversations.add_turn(db, conversation_id, project)
     conversations.set_turns(db, conversation_id, turns, turned_at, answered_upto=n)
-    if turns >= limits.TURNS and not conversation.paused_at:
+    if turns >= settings.of(db, conversation_id).turns and not conversation.paused_at:
         with holds.changing(db, conversation_id):
             conversations.set_paused(db, conversation_id, now)
 
@@ -54,8 +54,9 @@ def pause_notice(home: Home, conversation: Conversation) -> str | None:
     """What to tell the agent, if that conversation is paused."""
     if not conversation.paused_at:
         return None
+    turns = settings.of(home.db, conversation.id).turns
     return (
-        f"The conversation with {conversation.name} is paused, after {limits.TURNS} turns with no "
+        f"The conversation with {conversation.name} is paused, after {turns} turns with no "
         "word from the owner. Their mail is kept. Stop, and tell the owner, who can run: "
         + home.command(f"resume {shlex.quote(conversation.name)}")
     )

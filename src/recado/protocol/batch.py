@@ -49,6 +49,7 @@ class Batch(Secret, omit_defaults=True):
     got: Bytes16 | None = None  # we have this message of yours, and all before it
     read: Annotated[tuple[Bytes16, ...], Meta(max_length=limits.BATCH_MESSAGES)] = ()
     resend: bool = False  # something is missing: send again what has no receipt
+    full: bool = False  # we take no more of your messages for now, and will ask for them
     wants_receipt: bool = False  # for `after`, even though this batch holds no message
     card: bytes | None = None  # with that: ours, since what is missing may have said where we moved
 

@@ -10,7 +10,7 @@ to `delivered_upto`, which happens for these reasons and no others:
 - `Probed`: its receipt is overdue, and no relay is known to hold its envelope. The relay says so,
   or it went directly, or the relay is away while the friend's listener answers. Nostr's relays
   cannot say: there the wait is longer, and what is large is asked after instead of sent again.
-- `BatchArrived`: the other side has found a gap, and asks for it.
+- `BatchArrived`: the other side has found a gap and asks for it, or had no room for it.
 - `Restarted`: one side went back in time, so the ratchet is replaced.
 - `CardChanged`: the other side has moved to another mailbox.
 - `FriendshipChanged`: the tokens that earlier envelopes carried may no longer count.
@@ -140,6 +140,12 @@ class BatchArrived(Event, frozen=True):
     wants_resend: bool = False
     follows_gap: bool = False  # the message before its first is missing here
     last_id: bytes | None = None
+    is_refused: bool = False  # we have no room for its messages, which our next batch says
+    is_full: bool = False  # they have none for ours
+
+
+class ResendWanted(Event, frozen=True):
+    """There is room again for what we refused."""
 
 
 class Restarted(Event, frozen=True):
@@ -285,12 +291,23 @@ def _batch_arrived(state: DeliveryState, event: BatchArrived) -> DeliveryState:
     state = _receipted(replace(state, last_contact=event.now), event.receipted_upto)
     if event.wants_resend:
         state = replace(_rewound(state), retry_at=0.0)
+    if event.is_full and state.delivered_upto < state.queued_upto:
+        # They ask when they have room. Trying now and then covers the loss of that request.
+        state = replace(_rewound(state), retry_at=event.now + limits.FULL_RETRY)
+    if event.is_full and (event.last_id or event.is_refused):  # our answer cannot wait so long
+        state = replace(state, retry_at=0.0)
+    if event.is_refused:
+        return _owing_ack(state)
     if event.follows_gap:  # its messages come again too, behind what is missing
         return _wanting_resend(state)
     if event.last_id is None:
         return state
     # The receipt waits a moment, in case a reply comes that can carry it.
     return _owing_ack(replace(state, last_received=event.last_id), event.now + limits.RECEIPT_DELAY)
+
+
+def _resend_wanted(state: DeliveryState, _: ResendWanted) -> DeliveryState:
+    return replace(_wanting_resend(state), retry_at=0.0)
 
 
 def _restarted(state: DeliveryState, event: Restarted) -> DeliveryState:
@@ -362,6 +379,7 @@ TRANSITIONS: dict[type[Event], Transition] = {
     # event                       effect               from IDLE      from READY     from WAITING
     Queued:            Transition(_queued,             {READY},       {READY},       {READY}),
     AckWanted:         Transition(_ack_wanted,         {READY},       {READY},       {READY}),
+    ResendWanted:      Transition(_resend_wanted,      {READY},       {READY},       {READY}),
     Restarted:         Transition(_restarted,          {READY},       {READY},       {READY}),
     RatchetStarted:    Transition(_ratchet_started,    NEVER,         {READY},       NEVER),
     AttemptFailed:     Transition(_attempt_failed,     {IDLE},        {READY},       {WAITING}),

@@ -8,6 +8,7 @@ from recado import limits
 from recado.errors import listed
 from recado.policy.pending import Pending
 
+SECOND_COPY = "Another copy of this identity has been in use. If it is not yours, it was stolen."
 _JOBS_NAMED = 3
 
 
@@ -22,10 +23,17 @@ def notices(pending: Pending, command: Callable[[str], str]) -> Iterator[Notice]
     def notice(subject: str, ids: list[str] | list[int], what: str, words: str) -> Notice:
         return Notice([f"{subject} {id}" for id in ids], f"{what}. Run: {command(words)}")
 
+    if pending.second_copy is not None:
+        hour = int(pending.second_copy // limits.HOUR)  # it is told again for as long as it goes on
+        yield notice("second copy", [hour], SECOND_COPY.rstrip("."), "doctor")
+    if ours := pending.withheld:
+        yield notice(
+            "withheld", ours, f"Your agent's messages that wait for you: {len(ours)}", "held"
+        )
     if requests := pending.friend_requests:
         yield notice("request", requests, f"Friend requests waiting: {len(requests)}", "requests")
     for each in pending.paused:
-        what = f"Paused with {each.name} after {limits.TURNS} turns"
+        what = f"Paused with {each.name} after {each.turns} turns"
         id = f"{each.name} {each.paused_at}"
         yield notice("pause", [id], what, f"resume {shlex.quote(each.name)}")
     if senders := pending.under_review:

@@ -24,6 +24,7 @@ def register(registry: Registry) -> None:
     )
     registry.on_goodbye.append(_on_goodbye)
     registry.on_removal.append(_on_removal)
+    registry.on_erasing.append(passing_on.on_erasing)
 
 
 def _on_invitation(home: Home, peer: int, arrivals: Arrivals) -> None:

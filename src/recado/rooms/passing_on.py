@@ -5,14 +5,13 @@ They are made ready when the owner invites, since files may have to be fetched, 
 
 import asyncio
 import secrets
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from recado.errors import RecadoError
-from recado.files import encryption, pieces, receiving, uploads
+from recado.files import encryption, erasing, pieces, receiving, scratch, uploads
 from recado.messages import text
 from recado.messages.send import MessageSender, compose
 from recado.messages.text import TEXT, Attachment, Text
@@ -63,6 +62,17 @@ def kept(db: Database, room_id: int, friend: int) -> list[Item]:
     return [wire.decode(item, Item, "bad_message") for (item,) in db.run(sql, room_id, friend)]
 
 
+def on_erasing(home: Home, rows: list[int]) -> list[int]:
+    """Erase the copies of these messages that wait for a guest to join."""
+    db, ids = home.db, None
+    for rowid, stored in db.run("SELECT rowid, item FROM guest_history"):
+        ids = ids or {messages.id_and_time(db, n)[0] for n in rows}
+        if (item := wire.decode(stored, Item, "bad_message")).id in ids:
+            erasing.remove_ours(home, text.decode(item.body).files)
+            db.run("DELETE FROM guest_history WHERE rowid = ?", rowid)
+    return []
+
+
 def send(home: Home, room_id: int, friend: Endpoint, items: list[Item]) -> None:
     """Queue them for a friend who has just become a member, and tell the room."""
     db, members = home.db, RoomMember.present_in(home.db, room_id)
@@ -95,11 +105,11 @@ def _offer(home: Home, files: tuple[Attachment, ...], member: int) -> bool:
 
 async def _encrypted_anew(home: Home, relays: Relays, n: int) -> tuple[Attachment, ...]:
     """A message's files under ids and keys of our own, so that no member can choose those."""
-    sender, files = receiving.attached_to(home, n)
+    sender, files, _ = receiving.attached_to(home, n)
     pieces.check_size(home.db, sum(file.size for file in files))
     copies = []
     for file in files:
-        with tempfile.TemporaryDirectory(dir=encryption.folder(home.path)) as folder:
+        with scratch.folder(home.path) as folder:
             plain, ours = Path(folder, "plain"), encryption.sent(home.path, file.id)
             if sender:
                 await receiving.receive(home, relays, sender, file, plain)

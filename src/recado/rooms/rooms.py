@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from recado import limits
 from recado.contacts import names, own_card, resolve
 from recado.errors import RecadoError, listed, quoted
+from recado.messages import text
 from recado.policy.roles import Role
 from recado.protocol import pasted, wire
 from recado.protocol.address import address_of
@@ -76,6 +77,9 @@ class Rooms:
                     [m.name for m in members],
                     topic=ours.current.topic,
                 )
+                passed_on = [text.decode(item.body).text for item in earlier]
+                words = "\n".join([invitation.name, invitation.topic, *passed_on])
+                self._role.check_words(invitee.id, words)
                 membership.add_invitee(db, ours.id, invitee.id)
                 passing_on.keep(db, ours.id, invitee.id, earlier)
                 outbox.post(db, invitee.id, INVITE, invitation)
@@ -91,6 +95,7 @@ class Rooms:
             raise RecadoError("topic_too_long", message, "The rest can be a message.")
         with self._owning(room) as ours:
             self._role.check_send(ours.id)
+            self._role.check_words(ours.id, line)
             membership.publish(self._home, ours, ours.current.members, ours.owner, [], line)
         return self._present(ours)
 

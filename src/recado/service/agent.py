@@ -4,6 +4,7 @@ Its role checks and counts inside each transaction, and `operations.py` says wha
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NoReturn, TypeVar, cast
 
 from recado.calls.client import CallResult
@@ -131,7 +132,13 @@ class AfterConsent:
     async def add_friend_on_nostr(self, target: str, name: str | None, note: str) -> Friend:
         home, role = self._runtime.home, self._runtime.role
         peer = await adding.add(
-            home, target, name, note, may_accept=False, may_use_nostr=True, on_asked=role.check_send
+            home,
+            target,
+            name,
+            note,
+            may_accept=False,
+            may_use_nostr=True,
+            on_asked=partial(friends.check_request, role, note),
         )
         return friends.present(home.db, peer)
 

@@ -20,14 +20,15 @@ from recado.calls.client import CallResult
 from recado.calls.failures import framed
 from recado.contacts import resolve
 from recado.errors import RecadoError
-from recado.files import attachments, receiving, uploads
+from recado.files import attachments, receiving
 from recado.files.attachments import Paths, Progress
-from recado.messages import answers, send
+from recado.messages import answers, send, unsend, withheld
 from recado.messages.inbox import Fits, Taken
 from recado.messages.send import OutgoingMessage
 from recado.messages.status import status_of
-from recado.policy import turn_limit
+from recado.policy import outgoing, turn_limit
 from recado.policy.roles import Role
+from recado.policy.settings import FREE
 from recado.protocol import pasted
 from recado.results import Grant, Mail, Me, Page, Questions, Sent, moment
 from recado.rooms.rooms import member_named
@@ -37,6 +38,7 @@ from recado.service.setup import Settings
 from recado.store import channels, conversations, history, outbox, sync_requests
 from recado.store.peers import Endpoint
 from recado.store.profile import Profile
+from recado.store.withheld import Withheld
 from recado.util.paths import AnyPath
 from recado.util.text import check_text
 
@@ -93,8 +95,13 @@ class Service:
         """Collect, and try all that is queued. Raises if the relay is away."""
         problem = await self.collect(is_patient=True)
         await outbox.wait_until_tried(self._home, _FIRST_ATTEMPT)
+        await self.finish_sending()
         if problem:
             raise problem
+
+    async def finish_sending(self) -> None:
+        """See off a large envelope or a chunk that is leaving, as a process does before it ends."""
+        await self._runtime.worker.finish_sending()
 
     async def send(
         self,
@@ -114,21 +121,28 @@ class Service:
         check_text(text)  # this and the recipient are checked before a large file is encrypted
         if (conversation := sender.writable(to)).gateway:
             resolve.keyed_friend(self._db, conversation.name)
-        role = self._runtime.role
-        async with attachments.encrypted(self._home, role, files, to, progress) as attached:
+        home, role = self._home, self._runtime.role
+        is_scanned = outgoing.level(self._db, conversation.id) != FREE
+        encrypting = attachments.encrypted(home, role, files, to, progress, is_scanned=is_scanned)
+        async with encrypting as (attached, scan):
             message = send.compose(to, text, reply_to, attached, asks=ask)
-            with self._home.write():
-                readers = sender.endpoints(sender.writable(to))
-                if conversation.own_project is None:
-                    uploads.begin(self._home, message.item.id, attached, readers)
-                sender.queue(message)
+            message.scan = outgoing.together([message.scan, scan])
+            with home.write():
+                attachments.queue(home, sender, sender.writable(to), message)
         return self._queued(message)
 
     def _queued(self, message: OutgoingMessage) -> Sent:
-        return Sent(message.item.id.hex(), "queued", warning=self._runtime.sender.warning(message))
+        reason = message.withheld and outgoing.explain(self._home, message.withheld)
+        warning = self._runtime.sender.warning(message)
+        return Sent(message.item.id.hex(), "queued", reason, warning=warning)
+
+    def _withheld(self, message_id: str) -> Withheld | None:
+        return withheld.named(self._home, self._runtime.role, message_id)
 
     async def wait_first_attempt(self, message_id: str, progress: Progress | None = None) -> Sent:
         """Wait until a message of ours and its files have been tried, and give its status."""
+        if self._withheld(message_id):
+            return await self.status(message_id)
         n = self._runtime.history.row_of(message_id)
         conversation = conversations.get(self._db, history.peer_of(self._db, n))
         if conversation.own_project is not None:
@@ -174,7 +188,7 @@ class Service:
                 with suppress(TimeoutError):  # an upload goes on without us
                     async with asyncio.timeout(_left_until(ends_at)):
                         done = done._replace(sent=await self.wait_first_attempt(sent.id, progress))
-                if waiting and not done.pause_notice:
+                if waiting and not (done.pause_notice or self._withheld(sent.id)):
                     n = self._runtime.history.row_of(sent.id)
                     found = await waiting.answer_to(n, min(wait, ends_at - time.monotonic()), fits)
                     done = done._replace(answer=found.taken, is_reply=found.is_reply)
@@ -187,12 +201,20 @@ class Service:
 
     async def wait_reply(self, message_id: str, timeout: float) -> Mail | None:
         """The answer to a message that was sent earlier, marked read."""
+        ends_at = time.monotonic() + timeout
+        if not await self._home.changes.until(lambda: not self._withheld(message_id), timeout):
+            return None
         n, is_first = self._runtime.history.row_of(message_id), iter([True])
+        timeout = ends_at - time.monotonic()
         with answers.waiting_after(self._home, self._runtime.inbox, n) as waiting:
             found = await waiting.answer_to(n, timeout, lambda _: next(is_first, False))
         return next(iter(found.taken.messages), None)
 
     async def status(self, message_id: str) -> Sent:
+        if kept := self._withheld(message_id):
+            return Sent(kept.id.hex(), "queued", outgoing.explain(self._home, kept))
+        if taken_back := unsend.result(self._db, message_id):
+            return Sent(taken_back.id, "failed", "The owner took it back.")
         return status_of(self._home, self._runtime.history.row_of(message_id))
 
     async def read(
@@ -221,7 +243,13 @@ class Service:
     async def history(
         self, friend: str | None, search: str | None, limit: int, skip: int = 0
     ) -> list[Mail]:
-        return await self._runtime.history.latest(friend, search, limit, skip)
+        """The latest messages but for `skip`. What is withheld counts as later than the rest."""
+        conversation = resolve.conversation(self._db, friend).id if friend else None
+        kept = [] if search else withheld.visible(self._home, self._runtime.role, conversation)
+        ours = kept[::-1][skip : skip + limit][::-1]
+        past = max(skip - len(kept), 0)
+        found = await self._runtime.history.latest(friend, search, limit - len(ours), past)
+        return found + withheld.load(self._home, ours)
 
     async def thread(self, message_id: str) -> list[Mail]:
         return await self._runtime.history.thread(message_id)
@@ -230,6 +258,8 @@ class Service:
         return await self._runtime.history.questions()
 
     def message(self, message_id: str) -> Mail:
+        if kept := self._withheld(message_id):
+            return withheld.present(self._home, kept)
         return self._runtime.history.get(message_id)
 
     async def save(

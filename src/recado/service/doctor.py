@@ -247,6 +247,7 @@ def _pending(pending: Pending) -> Iterator[Finding]:
         )
     counts = (
         ("mail", pending.held, "Messages held for you", "held"),
+        ("mail", len(pending.withheld), "Your agent's messages that wait for you", "held"),
         ("requests", len(pending.friend_requests), "Friend requests waiting for you", "requests"),
         ("rooms", len(pending.room_invitations), "Invitations to rooms", "room list"),
         ("jobs", len(pending.job_approvals), "Jobs that wait for your approval", "job list"),

@@ -4,9 +4,10 @@ from typing import Any
 
 from recado.bus import json_value
 from recado.policy.holds import parse_level
+from recado.policy.settings import checked as check_policy
 from recado.store.paths import locate, was_used
 
-__all__ = ["locate", "parse_level", "parse_payload", "verify_receipt", "was_used"]
+__all__ = ["check_policy", "locate", "parse_level", "parse_payload", "verify_receipt", "was_used"]
 
 
 def parse_payload(typed: str | bytes) -> Any:

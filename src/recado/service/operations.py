@@ -87,6 +87,12 @@ OPERATIONS = {
     "held":               _row(OWNER,          READS,    "held"),
     "release":            _row(OWNER_CONFIRMS, ADDS,     "release"),
     "resume":             _row(OWNER_CONFIRMS, ADDS,     "resume"),
+    "policy":             _row(OWNER_CONFIRMS, DESTROYS, "policy"),
+    "discard":            _row(OWNER_CONFIRMS, DESTROYS, "discard"),
+    "delete":             _row(OWNER_CONFIRMS, DESTROYS, "delete"),
+    "unsend":             _row(OWNER_CONFIRMS, DESTROYS, "unsend"),
+    "export":             _row(OWNER,          READS,    "export"),
+    "retire":             _row(OWNER_CONFIRMS, DESTROYS, "retire"),
 
     "rooms.all":          _row(AGENT,          READS,    "+room list",            "rooms"),
     "rooms.get":          _row(AGENT,          READS,    "",                      "rooms"),

@@ -1,9 +1,10 @@
 """All that the owner may do: what an agent may, unbound, and what is the owner's alone."""
 
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from recado.calls import grants
 from recado.calls.bus_bridge import Names, each
@@ -11,18 +12,19 @@ from recado.contacts import friends, resolve
 from recado.direct import pairing
 from recado.direct.pairing import Approve
 from recado.direct.server import listening
-from recado.files import attachments, encryption
-from recado.files.receiving import Attached
+from recado.files import attachments, scratch
+from recado.files.receiving import Attached, files_in
 from recado.gateways.builtin import GATEWAYS
 from recado.market import directory, drafts, job_store
 from recado.market.drafts import Draft
-from recado.messages import mail
+from recado.messages import mail, withheld
 from recado.policy import holds, turn_limit
 from recado.policy.pending import Pending, unattended, waiting_for_owner
 from recado.policy.roles import Role
 from recado.results import Finding, Friend, Grant, Listing, Mail, Sent
 from recado.service import backup, doctor, first_contact, setup
 from recado.service.base import Service
+from recado.service.data import OwnersData
 from recado.service.runtime import Runtime
 from recado.service.status import Overview
 from recado.store import history, inbox, projects
@@ -38,6 +40,7 @@ class OwnerService(Service):
         super().__init__(runtime)
         self.home = runtime.home  # for the wakers of `listen`
         self.overview = Overview(runtime.home)
+        self.data = OwnersData(runtime)
 
     # The identity
 
@@ -83,13 +86,21 @@ class OwnerService(Service):
         return friends.present(self._db, conversation.id)
 
     async def held(self, limit: int) -> list[Mail]:
-        return mail.load(self._home, inbox.held_rows(self._db, limit))
+        """What waits to leave, then what waits for the agent."""
+        ours = withheld.load(self._home, withheld.visible(self._home, self._runtime.role)[:limit])
+        return ours + mail.load(self._home, inbox.held_rows(self._db, limit - len(ours)))
 
     async def held_message(self, message_id: str) -> Mail:
+        if kept := self._withheld(message_id):
+            return withheld.present(self._home, kept)
         return mail.load_one(self._home, self._runtime.history.held_row_of(message_id))
 
     async def release(self, message_id: str) -> Mail:
+        """Let a friend's message reach the agent, or the agent's leave."""
         with self._home.write():
+            if kept := self._withheld(message_id):
+                withheld.release(self._home, kept)
+                return replace(withheld.present(self._home, kept), held=False, withheld=None)
             n = self._runtime.history.held_row_of(message_id)
             holds.release(self._db, n, history.peer_of(self._db, n))
         return mail.load_one(self._home, n)
@@ -132,8 +143,8 @@ class OwnerService(Service):
     @asynccontextmanager
     async def opened_file(self, message_id: str, index: int) -> AsyncIterator[Path]:
         """One file of a message, decrypted for the length of the block."""
-        sender, files = self._attached(message_id)
-        with tempfile.TemporaryDirectory(dir=encryption.folder(self._home.path)) as folder:
+        sender, files, _ = self._attached(message_id)
+        with scratch.folder(self._home.path) as folder:
             chosen = Attached(sender, files[index : index + 1])
             (path,) = await attachments.save(self._home, chosen, Path(folder), unpack=False)
             yield path
@@ -142,6 +153,8 @@ class OwnerService(Service):
         """A job's id stands for its draft, which the owner looks at before they sign it."""
         if files := job_store.draft_files(self._db, message_id):
             return Attached(None, files)
+        if (kept := self._withheld(message_id)) and self._home.registry.kinds[kept.kind].is_mail:
+            return Attached(None, files_in(kept.body))
         return super()._attached(message_id)
 
     # Grants

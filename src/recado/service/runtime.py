@@ -21,12 +21,12 @@ from recado.files import attachments, uploads
 from recado.gateways import builtin as gateways
 from recado.market import jobs
 from recado.market.directory import Directory
-from recado.messages import text
+from recado.messages import deletion, text, unsend
 from recado.messages.history import History
 from recado.messages.inbox import Inbox
 from recado.messages.projects import Projects
 from recado.messages.send import MessageSender
-from recado.policy import holds
+from recado.policy import holds, quota
 from recado.policy.roles import Role
 from recado.rooms import handlers as rooms
 from recado.rooms.rooms import Rooms
@@ -43,6 +43,9 @@ FEATURES = (
     shared_projects,
     text,
     holds,
+    quota,
+    deletion,
+    unsend,
     attachments,
     rooms,
     jobs,
@@ -109,11 +112,8 @@ async def open_runtime(
             supervised(path, "tasks", partial(task_queue.run_sweeps, home)),
         )
         await stack.enter_async_context(loops)
-        try:
-            yield runtime
-        finally:
-            await _finish(runtime)
-        await runtime.worker.finish_sending()  # not after an error, or Ctrl-C
+        stack.push_async_callback(_finish, runtime)
+        yield runtime
 
 
 async def _finish(runtime: Runtime) -> None:

@@ -21,7 +21,7 @@ from recado.store.paths import DATABASE, SCHEMA, make_folder, was_used
 from recado.store.profile import Profile
 from recado.store.registry import Registry
 from recado.transport import certificates
-from recado.util.paths import AnyPath
+from recado.util.paths import AnyPath, sync_folder
 from recado.util.sqlite import Database, network_warning, require_recent_sqlite, unwritable
 
 log = logging.getLogger(__name__)
@@ -122,17 +122,9 @@ def _create(path: Path, profile: Profile, settings: Settings) -> None:
                 own_card.move(db, profile.relay, settings.nostr)
                 own_card.refresh(db)
             db.path.rename(path / DATABASE)
-            _sync_folder(path)
+            sync_folder(path)
     except OSError as error:
         raise unwritable(path, error) from None
-
-
-def _sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _checked(typed: str, allow_http: bool) -> str:

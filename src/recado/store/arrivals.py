@@ -34,11 +34,13 @@ def well_formed(db: Database, arrivals: Arrivals, shape: type[T]) -> list[tuple[
         try:
             found.append((n, item, wire.decode(item.body, shape, "bad_message")))
         except Malformed:
-            db.run("UPDATE messages SET kind = 'malformed', checksum = NULL WHERE n = ?", n)
+            db.run(
+                "UPDATE messages SET kind = 'malformed', body = x'', checksum = NULL WHERE n = ?", n
+            )
     return found
 
 
 def refuse(db: Database, rows: Iterable[int]) -> None:
-    """Never show these. Their rows stay, for the receipts and the check for repeats."""
-    sql = "UPDATE messages SET kind = 'refused', checksum = NULL WHERE n = ?"
+    """Never show these, and keep no body. Their rows stay, for receipts and repeats."""
+    sql = "UPDATE messages SET kind = 'refused', body = x'', checksum = NULL WHERE n = ?"
     db.run_many(sql, [(n,) for n in rows])

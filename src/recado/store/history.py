@@ -132,7 +132,7 @@ def latest(
     """The newest rows but for `skip` of them. `query` is for the search index."""
     conditions = [_is_shown(kinds, hidden), _IS_INTACT]
     if conversation:
-        conditions.append(_is_exchanged_in(conversation))
+        conditions.append(is_exchanged_in(conversation))
     source, order, values = "messages", "n", list[str]()
     if query:
         source, order = "search CROSS JOIN messages ON n = search.rowid", "search.rowid"
@@ -141,6 +141,26 @@ def latest(
     where = " AND ".join(conditions)
     sql = f"SELECT n FROM {source} WHERE {where} ORDER BY {order} DESC LIMIT ? OFFSET ?"
     return [n for (n,) in db.run(sql, *values, limit, skip)]
+
+
+def shown_after(
+    db: Database,
+    kinds: Collection[str],
+    conversation: Conversation | None,
+    since: float,
+    after: int,
+    limit: int,
+) -> list[int]:
+    """The oldest rows after that one, of those written since a time."""
+    where = is_exchanged_in(conversation) if conversation else "1"
+    sql = f"""SELECT n FROM messages WHERE {where} AND {_is_shown(kinds)} AND {_IS_INTACT}
+              AND sent_at >= ? AND n > ? ORDER BY n LIMIT ?"""
+    return [n for (n,) in db.run(sql, since * 1000, after, limit)]
+
+
+def count_shown(db: Database, kinds: Collection[str], rows: Collection[int]) -> int:
+    sql = "SELECT count(*) FROM messages WHERE n IN (SELECT value FROM json_each(?))"
+    return int(db.value(f"{sql} AND {_is_shown(kinds)}", json.dumps(list(rows))))
 
 
 def recent_conversations(
@@ -227,7 +247,7 @@ def incoming_after(
     """The row and the sender of what came in a conversation after a row."""
     return db.run(
         f"""SELECT n, peer FROM messages WHERE {_is_in(conversation)} AND n > ?
-            AND NOT outgoing AND kind IN ({_listed(kinds)}) ORDER BY n LIMIT ?""",
+            AND NOT outgoing AND kind IN ({listed(kinds)}) ORDER BY n LIMIT ?""",
         *(after, limit),
     )
 
@@ -246,27 +266,28 @@ def extend_index(db: Database, after: int, upto: int, entries: Sequence[tuple[in
     """Index the rows in a range, unless another process was quicker."""
     with db.transaction():
         if indexed_upto(db) == after:
-            db.run_many("INSERT INTO search (rowid, text) VALUES (?, ?)", entries)
+            is_there = "EXISTS (SELECT 1 FROM messages WHERE n = ?1 AND length(body))"  # not erased
+            db.run_many(f"INSERT INTO search (rowid, text) SELECT ?1, ?2 WHERE {is_there}", entries)
             db.run("UPDATE searched SET upto = ?", upto)
 
 
 def _is_shown(kinds: Collection[str], hidden: Hidden | None = None) -> str:
     """A room's message is shown once, and not for each member's copy."""
-    return f"kind IN ({_listed(kinds)}) AND NOT ({_IS_COPY}) AND {_is_not(hidden)}"
+    return f"kind IN ({listed(kinds)}) AND NOT ({_IS_COPY}) AND {_is_not(hidden)}"
 
 
 def _is_not(hidden: Hidden | None) -> str:
     if hidden is None:
         return "1"
-    theirs = f"kind IN ({_listed(hidden.kinds)}) AND peer IN ({_listed(hidden.senders)})"
+    theirs = f"kind IN ({listed(hidden.kinds)}) AND peer IN ({listed(hidden.senders)})"
     shown = f"NOT {_IS_HELD} AND (outgoing OR NOT ({theirs}))"
     if hidden.barred:
         is_own = f"outgoing AND project IS {hidden.project}" if hidden.project else "0"
-        shown += f" AND (peer NOT IN ({_listed(hidden.barred)}) OR {is_own})"
+        shown += f" AND (peer NOT IN ({listed(hidden.barred)}) OR {is_own})"
     return shown
 
 
-def _is_exchanged_in(conversation: Conversation) -> str:
+def is_exchanged_in(conversation: Conversation) -> str:
     """What one project writes to another is stored once, under its writer."""
     if conversation.own_project is None:
         return _is_in(conversation)
@@ -286,6 +307,6 @@ def _is_in(conversation: Conversation) -> str:
     return f"peer = {conversation.id}"
 
 
-def _listed(values: Collection[str] | Collection[int]) -> str:
+def listed(values: Collection[str] | Collection[int]) -> str:
     """Row ids or registered kinds as SQL. Nothing that anyone typed or sent comes here."""
     return ", ".join(map(repr, values))

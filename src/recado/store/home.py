@@ -40,6 +40,7 @@ class Home:
         self._file = self.db.path.stat()
         self._after_begin: list[CommitStep] = []
         self._before_commit: list[CommitStep] = []
+        self._last_before_commit: list[CommitStep] = []
         self._notices = Notices(path)
         self.db.on_commit = self._notices.send
 
@@ -68,7 +69,8 @@ class Home:
         with self.db.transaction():
             sequels = [sequel for step in self._after_begin for sequel in step()]
             yield
-            sequels += [sequel for step in self._before_commit for sequel in step()]
+            steps = self._before_commit + self._last_before_commit
+            sequels += [sequel for step in steps for sequel in step()]
         for sequel in sequels:
             sequel()
 
@@ -81,13 +83,15 @@ class Home:
         with self.db.unsynced(), self.db.transaction():
             yield
 
-    def before_commit(self, step: CommitStep) -> AbstractContextManager[None]:
+    def before_commit(
+        self, step: CommitStep, *, is_last: bool = False
+    ) -> AbstractContextManager[None]:
         """For the length of the block, run `step` at the end of each `write` of this process.
 
         So a message is sealed in the commit that queues it, and a task is claimed in the one that
         stores it. That saves half the syncs of a round trip.
         """
-        return _listed(step, self._before_commit)
+        return _listed(step, self._last_before_commit if is_last else self._before_commit)
 
     def after_begin(self, step: CommitStep) -> AbstractContextManager[None]:
         """The same at the start, for recording what happened before that `write`."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from recado.store import projects
@@ -10,9 +11,16 @@ from recado.util.sqlite import Database
 
 # What can give a reader mail: its arrival, another reader letting go, or the end of a confinement.
 TOPICS = "unread", "leases", "project_shares"
+HELD_TOPICS = ("held",)
 
 _MAIL = "CROSS JOIN messages USING (n)"
 _CONVERSATION = "(SELECT coalesce(hall, id) FROM peers WHERE id = unread.peer)"
+
+
+class Unread(NamedTuple):
+    n: int
+    sender: int
+    size: int
 
 
 class Unannounced(NamedTuple):
@@ -53,13 +61,27 @@ def remove(db: Database, rows: Sequence[int]) -> None:
         db.run(sql, json.dumps(rows))
 
 
-def oldest_unread(db: Database, limit: int, selection: Selection) -> list[tuple[int, int, int]]:
-    """The row, the sender and the size of each."""
-    return db.run(
+def oldest_unread(
+    db: Database, limit: int, selection: Selection, sender: int | None = None
+) -> list[Unread]:
+    theirs, values = ("1", ()) if sender is None else ("unread.peer = ?", (sender,))
+    rows = db.run(
         f"""SELECT n, unread.peer, length(body) FROM unread {_MAIL}
-            WHERE {selection.condition(db)} ORDER BY n LIMIT ?""",
-        limit,
+            WHERE {theirs} AND {selection.condition(db)} ORDER BY n LIMIT ?""",
+        *(*values, limit),
     )
+    return list(starmap(Unread, rows))
+
+
+def senders(db: Database) -> list[int]:
+    """All who have unread mail. It steps through the index, however much each has."""
+    rows = db.run(
+        """WITH RECURSIVE next (peer) AS (
+               SELECT min(peer) FROM unread UNION ALL
+               SELECT (SELECT min(peer) FROM unread WHERE peer > next.peer) FROM next WHERE peer)
+           SELECT peer FROM next WHERE peer"""
+    )
+    return [peer for (peer,) in rows]
 
 
 def count_selected(db: Database, selection: Selection, *, is_held: bool = False) -> int:
@@ -90,7 +112,9 @@ def unread_rows(db: Database) -> list[int]:
 
 
 def held_rows(db: Database, limit: int) -> list[int]:
-    return [n for (n,) in db.run("SELECT n FROM held ORDER BY n LIMIT ?", limit)]
+    """The oldest of each sender in turn, so that one who floods hides nobody else's."""
+    in_turn = "row_number() OVER (PARTITION BY peer ORDER BY n), n"
+    return sorted(n for (n,) in db.run(f"SELECT n FROM held ORDER BY {in_turn} LIMIT ?", limit))
 
 
 def unread_among(db: Database, rows: Iterable[int]) -> set[int]:

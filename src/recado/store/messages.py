@@ -85,6 +85,12 @@ def load(db: Database, n: int) -> StoredMessage:
     raise Damaged
 
 
+def of_kinds(db: Database, rows: Iterable[int], kinds: Iterable[str]) -> list[int]:
+    sql = """SELECT n FROM messages WHERE n IN (SELECT value FROM json_each(?))
+             AND kind IN (SELECT value FROM json_each(?))"""
+    return [n for (n,) in db.run(sql, json.dumps(list(rows)), json.dumps(list(kinds)))]
+
+
 def load_intact(db: Database, rows: Iterable[int]) -> list[StoredMessage]:
     """These messages, oldest first, but for any that is damaged. `doctor` reports those."""
     found = db.run(

@@ -153,6 +153,14 @@ def mark_read(db: Database, peer: int, ids: Sequence[bytes]) -> None:
     db.run_on_rows(sql, "?", [(id,) for id in ids])
 
 
+def mark_answered(db: Database, peer: int, id: bytes, kind: str) -> bool:
+    """Make a message of ours the start of a thread. False if it is one already, or is not there."""
+    sql = """UPDATE messages SET thread = id
+             WHERE id = ? AND peer = ? AND outgoing = 1 AND kind = ? AND thread IS NULL
+             RETURNING 1"""
+    return bool(db.run(sql, id, peer, kind))
+
+
 def fail(db: Database, id: bytes, reason: str) -> None:
     db.run("UPDATE messages SET failure = ? WHERE id = ? AND outgoing", reason, id)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:  # hooks load this module, and must not load these
@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # hooks load this module, and must not load these
     from recado.store.history import MessageSummary
     from recado.store.home import Home
     from recado.store.leases import Lease
+    from recado.store.withheld import Withheld
     from recado.transport.relay import Relays
 
 
@@ -50,8 +51,16 @@ class Registry:
         self.on_friendship: list[Callable[[Home, int], None]] = []
         self.on_hello: list[Callable[[Home, int], None]] = []  # which may bring new `caps`
         self.on_removal: list[Callable[[Home, int], None]] = []
+        self.on_block: list[Callable[[Home, int], None]] = []
         self.on_goodbye: list[Callable[[Home, int, bytes | None], None]] = []  # and its farewell
         self.on_files: list[Callable[[Home, int, int], None]] = []  # and the message's row
+        # By kind. Each queues a message that the owner has released, in that transaction.
+        self.on_release: dict[str, Callable[[Home, Withheld], None]] = {}
+        # Each is given rows that are about to be erased, and gives those that must go with them.
+        self.on_erasing: list[Callable[[Home, list[int]], Iterable[int]]] = []
+        # Each gives those of some old rows that are still at work, and so outlast their time.
+        self.still_needed: list[Callable[[Home, list[int]], Iterable[int]]] = []
+        self.on_discarding: list[Callable[[Home, Withheld], None]] = []
         # By name. They run in the process that delivers.
         self.background_tasks: dict[
             str, Callable[[Home, Lease, Relays], Coroutine[Any, Any, None]]

@@ -21,6 +21,7 @@ from recado.transport.window import Window
 from recado.util.tasks import tick
 
 _SLOWDOWN = 4  # how many times slower than last seen a link may be, while it takes one frame
+_SLOWEST = limits.SLOW_RATE / _SLOWDOWN  # bytes a second
 _CLOGGED = 1  # seconds more than a round trip for which a call has waited
 
 
@@ -51,14 +52,15 @@ class RelaySocket:
         self._bytes_up = self._bytes_down = 0  # of answered calls, and of whole frames
         self._unframed = 0  # bytes of a frame that is still arriving
         self._heard_at = self._answered_at = time.monotonic()
+        self._stepped_at, self._since_step = -math.inf, 0
         self._abort = tap(socket, self._on_bytes)
         self._pinging: asyncio.Task[None] | None = None
         self._tasks = [asyncio.create_task(self._read()), asyncio.create_task(self._watch())]
 
     @property
     def is_receiving(self) -> bool:
-        """Whether bytes have come just now."""
-        return time.monotonic() - self._heard_at < limits.TRANSFER_STALL and not self.failure
+        """Whether bytes are coming at a rate that is worth waiting for."""
+        return time.monotonic() - self._stepped_at < limits.TRANSFER_STALL and not self.failure
 
     @property
     def is_clogged(self) -> bool:
@@ -83,6 +85,9 @@ class RelaySocket:
         """Note bytes as they come, before they make up a frame."""
         self._heard_at = time.monotonic()
         self._unframed = min(self._unframed + count, limits.FRAME_BYTES)
+        self._since_step += count
+        if self._since_step >= limits.SMALLEST_CHUNK_BYTES:
+            self._stepped_at, self._since_step = self._heard_at, 0
 
     async def _call(self, request: frames.Request) -> frames.Reply:
         """Send a request and wait for its reply."""
@@ -189,7 +194,7 @@ class RelaySocket:
         sending = _SLOWDOWN * max(call.size for call in calls) / self.up.rate
         is_silent = now - self._heard_at > 1.5 * limits.HEARTBEAT + sending
         waited = now - max(self._answered_at, calls[0].made_at)
-        return is_silent or waited > limits.CALL_TIMEOUT + sending + self._unframed / limits.KIB
+        return is_silent or waited > limits.CALL_TIMEOUT + sending + self._unframed / _SLOWEST
 
     def _fail(self, error: RelayError) -> RelayError:
         """Mark the link as failed and wake its callers. Returns the first failure, which stands."""

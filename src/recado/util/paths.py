@@ -78,3 +78,12 @@ def network_file_system(path: Path) -> str | None:
     mount = max(reversed(above), key=lambda m: len(m.mountpoint), default=None)
     kind = mount.fstype.removeprefix("fuse.") if mount else None
     return kind if kind in _NETWORK_FILE_SYSTEMS else None
+
+
+def sync_folder(path: Path) -> None:
+    """Put a folder's entries on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

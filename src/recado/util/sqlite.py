@@ -162,9 +162,9 @@ class Database:
         finally:
             self.run("PRAGMA synchronous = FULL")
 
-    def empty_log(self) -> bool:
+    def empty_log(self, patience: float = 0) -> bool:
         """Erase the deleted secrets that linger in the write-ahead log, unless it is in use."""
-        self.run("PRAGMA busy_timeout = 0")
+        self.run(f"PRAGMA busy_timeout = {int(patience * 1000)}")
         try:
             return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
         finally:

@@ -15,6 +15,7 @@ from recado.contacts import lifecycle
 from recado.gateways.sento import pairing, wire
 from recado.gateways.sento.pairing import Link
 from recado.messages import text
+from recado.policy import quota
 from recado.protocol.batch import Item
 from recado.protocol.delivery import BatchArrived
 from recado.protocol.direct import is_same
@@ -64,6 +65,8 @@ class SentoRoutes:
             self._spend(contact.id)
             item = Item(id, text.TEXT, int(now * 1000), encode(text.Text(message.message)))
             with self._home.write():
+                if not quota.takes(self._home, contact.id, [item]):
+                    raise web.HTTPInsufficientStorage(text="Too much of yours is unread.")
                 channels.apply(self._db, contact.id, BatchArrived(now))
                 new = arrivals.store(self._db, contact.id, [item])
                 self._home.registry.kinds[text.TEXT].on_arrival(self._home, contact.id, new)

@@ -11,7 +11,7 @@ from recado.gateways.sento import pairing, wire
 from recado.gateways.sento.pairing import Link
 from recado.messages import text
 from recado.protocol.delivery import PassedOn
-from recado.store import channels, messages, outbox
+from recado.store import channels, messages, outbox, unsent
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.peers import Friendship, GatewayContact
@@ -38,7 +38,9 @@ async def deliver(home: Home, peer: int, lease: Lease, http: aiohttp.ClientSessi
         state = channels.get(db, peer)
         rows = outbox.rows_after(db, peer, state.sent_upto, [text.TEXT], limit=1)
         upto = rows[0] if rows else state.queued_upto
-        for message in messages.load_intact(db, rows):
+        with lease.write():
+            unsent.note_sealed(db, peer, upto)
+        for message in messages.load_intact(db, messages.of_kinds(db, rows, [text.TEXT])):
             words = text.decode(message.body).text
             if link and (failure := await _post(http, contact, link, words)):
                 failures[message.id] = failure

@@ -16,7 +16,7 @@ from recado.mcp.paging import RESULT_BUDGET, Entry, Tool, fields_of, offline, pa
 from recado.mcp.tools.friends import Offset
 from recado.render.messages import PERHAPS_NOT, no_reply_yet
 from recado.results import Mail, Questions, Sent
-from recado.service.agent import AgentService, Exchange
+from recado.service.agent import AgentService, Exchange, Taken
 from recado.util.escaping import fenced
 
 _PAGE = 20  # messages
@@ -30,13 +30,19 @@ class _Filling:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self._places: dict[int, Entry] = {}  # by the identity of each message
 
     def fits(self, mail: Mail) -> bool:
         entry = framing.message(mail)
         if self.entries and sum(each.size for each in self.entries) + entry.size > RESULT_BUDGET:
             return False
         self.entries.append(entry)
+        self._places[id(mail)] = entry
         return True
+
+    def of(self, taken: Taken) -> list[Entry]:
+        """In the order of those messages, which is not always that in which they were fitted."""
+        return [self._places[id(mail)] for mail in taken.messages]
 
 
 def mail_tools(agent: AgentService, cancelled_reads: CancelledReads) -> list[Tool]:
@@ -70,7 +76,7 @@ def mail_tools(agent: AgentService, cancelled_reads: CancelledReads) -> list[Too
             fits=filling.fits,
         )
         cancelled_reads.record(ctx.request_id, done.answer)
-        sent, entries = done.sent, filling.entries[: len(done.answer.messages)]
+        sent, entries = done.sent, filling.of(done.answer)
         fields, unread = fields_of(sent), 0 if done.problem else agent.count_unread()
         if wait_seconds:
             fields["messages"] = [entry.fields for entry in entries]
@@ -107,7 +113,7 @@ def mail_tools(agent: AgentService, cancelled_reads: CancelledReads) -> list[Too
         )
         agent.note_handed(taken)
         cancelled_reads.record(ctx.request_id, taken)
-        entries, damaged = filling.entries, agent.count_damaged() - damaged_before
+        entries, damaged = filling.of(taken), agent.count_damaged() - damaged_before
         return result(
             {
                 "messages": [entry.fields for entry in entries],

@@ -1,0 +1,32 @@
+"""What the owner is told about policies, deleting and taking back."""
+
+from recado.policy.settings import OUTGOING
+from recado.results import Policy
+
+__all__ = ["OUTCOMES", "OUTGOING", "OUT_OF_REACH", "RETIRING", "about_policy"]
+
+OUT_OF_REACH = (
+    "It cannot be undone. It does not reach backups, exports, saved files, the friend's copy, "
+    "or what a model has read."
+)
+RETIRING = (
+    "Every friend refuses this identity for good, whoever holds it. Its history stays readable. "
+    "You then need a new identity, and each friend has to add that."
+)
+OUTCOMES = {
+    "never_left": "It never left, and is erased.",
+    "withdrawn": "It was withdrawn unread, they say, and is erased here.",
+    "pending": "It is erased here. They are asked to withdraw it, and have yet to answer.",
+    "unsupported": "It is erased here, but some who may have it cannot be asked to withdraw it.",
+    "already_read": "It was already read. If it held a secret, replace that.",
+}
+
+
+def about_policy(policy: Policy) -> list[tuple[str, str]]:
+    days = policy.keep_days
+    kept = f"{days:,} days, then deleted if it is read or delivered" if days else "for good"
+    return [
+        ("turns", f"{policy.turns:,}, then your agent pauses"),
+        ("outgoing", f"{policy.outgoing}: {OUTGOING.get(policy.outgoing, '')}"),
+        ("keep", kept),
+    ]
