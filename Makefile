@@ -51,6 +51,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/bench_bulk.py
 	$(BIN)/python benchmarks/bench_network.py
 	$(BIN)/python benchmarks/bench_search.py
+	$(BIN)/python benchmarks/bench_scanning.py
 	$(BIN)/python benchmarks/bench_console.py
 	$(BIN)/python benchmarks/bench_folder.py
 	$(BIN)/python benchmarks/bench_projects.py

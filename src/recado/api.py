@@ -102,9 +102,15 @@ class Node:
             yield cls(service, bridge)
 
     @staticmethod
-    def restore(file: AnyPath, home: AnyPath | None = None) -> None:
-        """Make a home from a backup. The home must not hold an identity. No role binds this."""
-        backup.restore(absolute(file), _folder(home))
+    def restore(
+        file: AnyPath, home: AnyPath | None = None, *, passphrase: str | None = None
+    ) -> None:
+        """Make a home from a backup. The home must not hold an identity. No role binds this.
+
+        An encrypted backup needs its `passphrase`, and takes about a second, in which Python's
+        other threads wait too.
+        """
+        backup.restore(absolute(file), _folder(home), passphrase)
 
     async def whoami(self) -> Me:
         """Give our name, address and fingerprint."""
@@ -304,9 +310,12 @@ class Node:
         """
         await self._service.sync()
 
-    async def backup(self, file: AnyPath) -> None:
-        """Write the identity, friends and history to a new file, which is not encrypted."""
-        self._owner("backup").back_up(absolute(file))
+    async def backup(self, file: AnyPath, *, passphrase: str | None = None) -> None:
+        """Write the identity, friends and history to a new file.
+
+        With a `passphrase` it is an age file. Without one it is not encrypted.
+        """
+        await self._owner("backup").back_up(absolute(file), passphrase)
 
     def _owner(self, operation: str) -> OwnerService:
         if isinstance(self._service, AgentService):

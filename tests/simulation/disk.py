@@ -61,6 +61,10 @@ class Connection:
     def executemany(self, sql, rows):
         return _Rows([], sum(self.execute(sql, row).rowcount for row in rows))
 
+    def backup(self, target):
+        self._require_life()
+        self._disk.db.backup(target)
+
     def close(self):
         pass
 

@@ -118,7 +118,7 @@ class World(logging.Handler):
         real_connect, real_seal = sqlite3.connect, envelope.seal
 
         def connect(path, *arguments, **options):
-            if path.name == "draft.db":  # of a backup
+            if path == ":memory:" or path.suffix == ".backup":  # a backup, or its draft
                 return real_connect(path, *arguments, **options)
             path.write_bytes(b"?")  # an empty file is a lost database
             return disk.Connection(PROCESS.get())
@@ -129,6 +129,9 @@ class World(logging.Handler):
             self.note(f"{PROCESS.get().machine.name}: seals {len(batch.items)} messages{receipt}")
             return sealed
 
+        async def at_once(function, *arguments):  # a thread would not keep to the virtual clock
+            return function(*arguments)
+
         def wall_clock():
             process = PROCESS.get()
             return _EPOCH + self.loop.time() + (process.machine.skew if process else 0)
@@ -137,6 +140,7 @@ class World(logging.Handler):
             "time.time": wall_clock,
             "time.monotonic": self.loop.time,
             "sqlite3.connect": connect,
+            "asyncio.to_thread": at_once,
             "aiohttp.ClientSession": lambda **_: Session(self),
             "aiohttp.TCPConnector": dict,
             "random.uniform": self.chance.uniform,

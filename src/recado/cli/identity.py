@@ -1,12 +1,14 @@
 """Commands about one's own identity and its home."""
 
+import sys
+from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recado.cli import views
-from recado.cli.context import CommandContext, Yes, run_loop
+from recado.cli.context import CommandContext, Yes, run_loop, say
 from recado.errors import RecadoError
 from recado.render.consent import NOSTR
 from recado.results import Finding, Me
@@ -20,6 +22,13 @@ CaFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Also trust this certificate authority, from now on."),
 ]
+PassphraseFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read the passphrase from this file.")
+]
+_UNENCRYPTED = (
+    "The backup holds your private keys and your messages, unencrypted. Keep it safe, "
+    "or make one under a passphrase: in a terminal, or with --passphrase-file."
+)
 
 
 def init(
@@ -88,20 +97,60 @@ def doctor(ctx: CommandContext) -> None:
     raise typer.Exit(1 if problem else 0)
 
 
-def backup(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A new file.")]) -> None:
-    """Save your identity, friends and history to a file."""
+def backup(
+    ctx: CommandContext,
+    file: Annotated[Path, typer.Argument(help="A new file.")],
+    passphrase_file: PassphraseFile = None,
+) -> None:
+    """Save your identity, friends and history to a file, under a passphrase."""
+    from recado.service import passphrases
+    from recado.service.backup import require_new
 
-    async def work(owner: "OwnerService") -> None:
-        owner.back_up(absolute(file))
+    require_new(target := absolute(file))
+    passphrase = None
+    if passphrase_file:
+        passphrase = passphrases.read(absolute(passphrase_file))
+    elif sys.stdin.isatty():
+        passphrase = _ask_new_passphrase()
+    ctx.run(lambda owner: owner.back_up(target, passphrase))
+    if passphrase is None:
+        say(f"warning: {_UNENCRYPTED}")
+    note = "Without its passphrase nobody can open it, you included." if passphrase else ""
+    ctx.show({"path": str(target)}, lambda _: f"Saved {file}. {note}".rstrip())
 
-    ctx.run(work)
-    warning = "It holds your private keys and your messages, unencrypted. Keep it safe."
-    ctx.show({"path": str(absolute(file))}, lambda _: f"Saved {file}. {warning}")
 
-
-def restore(ctx: CommandContext, file: Annotated[Path, typer.Argument(help="A backup.")]) -> None:
+def restore(
+    ctx: CommandContext,
+    file: Annotated[Path, typer.Argument(help="A backup.")],
+    passphrase_file: PassphraseFile = None,
+) -> None:
     """Make a home from a backup. Stop using the old home first."""
+    from recado.service import passphrases
     from recado.service.backup import restore as restore_home
 
-    restore_home(absolute(file), ctx.home)
+    passphrase = passphrases.read(absolute(passphrase_file)) if passphrase_file else None
+    try:
+        restore_home(absolute(file), ctx.home, passphrase)
+    except RecadoError as error:
+        if error.code != "passphrase_required" or not sys.stdin.isatty():
+            raise
+        restore_home(absolute(file), ctx.home, _ask_hidden("Passphrase"))
     ctx.show(ctx.run(lambda owner: owner.whoami()), views.me)
+
+
+def _ask_new_passphrase() -> str | None:
+    passphrase = _ask_hidden("Passphrase (empty for none)")
+    if passphrase and passphrase != _ask_hidden("Once more"):
+        raise RecadoError(
+            "passphrases_differ", "The two passphrases differ.", "Nothing was saved. Try again."
+        )
+    return passphrase or None
+
+
+def _ask_hidden(question: str) -> str:
+    try:
+        return getpass(f"{question}: ")
+    except EOFError:
+        raise RecadoError(
+            "not_confirmed", "Nothing was changed.", "Type the passphrase, and then Enter."
+        ) from None

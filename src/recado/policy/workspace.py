@@ -10,6 +10,7 @@ from pathlib import Path
 from recado.errors import RecadoError, quoted
 from recado.store.home import Home
 from recado.store.paths import DATABASE, SCHEMA
+from recado.util import age
 from recado.util.paths import absolute
 
 _SECRET_FOLDER = re.compile(
@@ -128,5 +129,6 @@ def _holds_keys(path: Path) -> bool:
         if path.is_file():
             with path.open("rb") as file:
                 head = file.read(_HEAD)
-    is_backup = head[68:72] == SCHEMA.application_id.to_bytes(4)
+    # Nothing tells an encrypted backup from another age file under a passphrase.
+    is_backup = head[68:72] == SCHEMA.application_id.to_bytes(4) or age.is_encrypted(head)
     return is_backup or bool(re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", head))

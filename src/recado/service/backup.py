@@ -1,29 +1,41 @@
-"""Backups: a home's database, without the secrets that `store/profile.py` strips from it."""
+"""Backups: a home's database, without the secrets that `store/profile.py` strips from it.
 
+Under a passphrase, a backup is an age file that holds that database.
+"""
+
+import asyncio
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
+from recado import limits
 from recado.errors import RecadoError, StorageError
+from recado.service import passphrases
+from recado.service.backup_draft import Draft
 from recado.store.home import Home
-from recado.store.paths import DATABASE, SCHEMA, is_lost, make_folder, mark_used
+from recado.store.paths import DATABASE, is_lost, make_folder, mark_used
 from recado.store.profile import Profile, strip_for_backup
-from recado.util.sqlite import Database, unwritable
+from recado.util import age
+from recado.util.sqlite import unwritable
 
 _SQLITE_FILES = [DATABASE + suffix for suffix in ("", "-wal", "-shm", "-journal")]
+_HEAD = 1024  # bytes that tell which kind of backup a file is
 
 
-def back_up(home: Home, target: Path) -> None:
-    with _temp_dir(home.path, target) as folder:  # inside the home, since it holds ratchets
-        home.db.run("VACUUM INTO ?", str(folder / "draft.db"))
-        _copy_new(_stripped(folder / "draft.db"), target)
+async def back_up(home: Home, target: Path, passphrase: str | None = None) -> None:
+    """Write a backup to a new file. The home goes on working meanwhile."""
+    if passphrase is not None:
+        passphrases.check(passphrase)
+    require_new(target)
+    home.require_in_place()
+    await asyncio.to_thread(_write_backup, home.path, target, passphrase)
 
 
-def restore(source: Path, path: Path) -> None:
+def restore(source: Path, path: Path, passphrase: str | None = None) -> None:
     """Make a home from a backup, where there is none or its database is empty or missing."""
     remnants = [path / name for name in _SQLITE_FILES if (path / name).exists()]
     if remnants and not is_lost(path):
@@ -32,66 +44,116 @@ def restore(source: Path, path: Path) -> None:
             f"{path} holds an identity already, and restoring would replace it.",
             "Move that folder away first, or restore into another with --profile.",
         )
-    if not source.is_file():
-        raise RecadoError("no_backup", f"There is no file {source}.", "Check the path.")
-    make_folder(path)
-    with _temp_dir(path, path / DATABASE) as folder:
-        draft = shutil.copyfile(source, folder / "draft.db")
+    with closing(_read_backup(source, passphrase)) as draft:
+        make_folder(path)
+        _sweep_old_drafts(path)
         try:
-            clean = _stripped(draft)
-        except StorageError as error:  # it names our draft, which would only puzzle
-            message = error.message.replace(str(draft), str(source))
-            hint = "Choose a file that `recado backup` made."
-            raise StorageError(
-                error.code, message, hint if error.code == "database_damaged" else error.hint
-            ) from None
-        mark_used(path)  # so that a kill in between leads to no new identity
-        for remnant in remnants:  # a leftover log would be replayed over the copy
-            remnant.replace(remnant.with_name(f"lost-{remnant.name}"))
-        _copy_new(clean, path / DATABASE)
+            mark_used(path)  # so that a kill in between leads to no new identity
+            for remnant in remnants:  # a leftover log would be replayed over the copy
+                remnant.replace(remnant.with_name(f"lost-{remnant.name}"))
+        except OSError as error:
+            raise unwritable(path / DATABASE, error) from None
+        with _new_file(path / DATABASE):
+            draft.write_to(path / DATABASE)
+
+
+def require_new(target: Path) -> None:
+    """Raise if there is such a file, before any work is done or any passphrase is asked for."""
+    if os.path.lexists(target):
+        raise _exists(target)
 
 
 def write_new(target: Path, text: str) -> None:
     """Write a private file, and never over another."""
-    with _temp_dir(target.parent, target) as folder:
-        (folder / "draft").write_text(text, "utf-8")
-        _copy_new(folder / "draft", target)
+    with _new_file(target) as file:
+        file.write(text.encode())
+
+
+def _write_backup(path: Path, target: Path, passphrase: str | None) -> None:
+    _sweep_old_drafts(path)
+    with closing(_stripped(path / DATABASE)) as draft:
+        if passphrase is None:
+            with _new_file(target):
+                draft.write_to(target)
+            return
+        image = draft.to_bytes()
+    encrypted = age.encrypt(image, passphrase)
+    with _new_file(target) as file:
+        file.write(encrypted)
+
+
+def _read_backup(source: Path, passphrase: str | None) -> Draft:
+    if not source.is_file():
+        raise RecadoError("no_backup", f"There is no file {source}.", "Check the path.")
+    try:
+        return _stripped(source, _decrypted(source, passphrase))
+    except OSError as error:
+        message = f"{source} cannot be read: {error.strerror}."
+        raise RecadoError("no_backup", message, "Check its owner and permissions.") from None
+    except StorageError as error:
+        if error.code == "database_damaged":
+            hint = "Choose a file that `recado backup` made."
+            raise StorageError(error.code, error.message, hint) from None
+        raise
+
+
+def _decrypted(source: Path, passphrase: str | None) -> bytes | None:
+    """Give the database in an encrypted backup, or None for a plain one."""
+    with source.open("rb") as file:
+        if not age.is_encrypted(file.read(_HEAD)):
+            return None
+    if passphrase is None:
+        raise RecadoError(
+            "passphrase_required",
+            f"{source} is encrypted.",
+            "Give its passphrase: in a terminal, with --passphrase-file, or as `passphrase=`.",
+        )
+    passphrases.check(passphrase)
+    return age.decrypt(source.read_bytes(), passphrase, str(source))
+
+
+def _stripped(source: Path, image: bytes | None = None) -> Draft:
+    """Copy a database, and take out of the copy the secrets that a backup must not hold."""
+    draft = Draft(source, image)
+    try:
+        if draft.value("PRAGMA quick_check") != "ok" or not Profile.is_intact(draft):
+            raise StorageError("database_damaged", f"{source} is damaged.", "Run `recado doctor`.")
+        with draft.transaction():
+            strip_for_backup(draft, time.time())
+    except BaseException:
+        draft.close()
+        raise
+    return draft
+
+
+def _sweep_old_drafts(path: Path) -> None:
+    """Delete the drafts that earlier releases left in a home when they were killed."""
+    for draft in list(path.glob("tmp????????/draft.db")):
+        with suppress(OSError):
+            if draft.stat().st_mtime < time.time() - limits.HOUR:  # or one may be at work
+                shutil.rmtree(draft.parent)
 
 
 @contextmanager
-def _temp_dir(parent: Path, target: Path) -> Iterator[Path]:
-    """A private folder for drafts. The system's errors in the block are told of `target`."""
+def _new_file(target: Path) -> Iterator[BinaryIO]:
+    """Make a private file, never over another. It is synced, or deleted if the block fails."""
     try:
-        with tempfile.TemporaryDirectory(dir=parent) as folder:
-            yield Path(folder)
+        descriptor = os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            target.unlink()
+            raise
     except FileExistsError:
-        raise RecadoError(
-            "file_exists", f"{target} exists already.", "Choose another name, or remove it."
-        ) from None
+        raise _exists(target) from None
     except OSError as error:
         raise unwritable(target, error) from None
 
 
-def _stripped(draft: Path) -> Path:
-    """A fresh copy of a draft, with no trace of the secrets that a backup must not hold."""
-    clean = draft.with_name("clean.db")
-    with closing(Database(draft, SCHEMA)) as db:
-        if db.value("PRAGMA quick_check") != "ok" or not Profile.is_intact(db):
-            raise StorageError("database_damaged", f"{draft} is damaged.", "Run `recado doctor`.")
-        with db.transaction():
-            strip_for_backup(db, time.time())
-        db.run("VACUUM INTO ?", str(clean))
-    return clean
-
-
-def _copy_new(source: Path, target: Path) -> None:
-    """Copy to a new, private file: never over an existing one, and never leaving part of one."""
-    descriptor = os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
-    try:
-        with os.fdopen(descriptor, "wb") as copy, source.open("rb") as original:
-            shutil.copyfileobj(original, copy)
-            copy.flush()
-            os.fsync(descriptor)
-    except BaseException:
-        target.unlink()
-        raise
+def _exists(target: Path) -> RecadoError:
+    return RecadoError(
+        "file_exists", f"{target} exists already.", "Choose another name, or remove it."
+    )

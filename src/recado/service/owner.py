@@ -58,8 +58,8 @@ class OwnerService(Service):
     async def join(self, link: str, name: str | None) -> Friend:
         return await first_contact.join(self._home, link, name)
 
-    def back_up(self, file: Path) -> None:
-        backup.back_up(self._home, file)
+    async def back_up(self, file: Path, passphrase: str | None = None) -> None:
+        await backup.back_up(self._home, file, passphrase)
 
     async def examine(self) -> list[Finding]:
         return await doctor.examine(self._home)
