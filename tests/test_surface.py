@@ -10,15 +10,15 @@ NAMES = (
     "ActionError Agent AnalyzerAgent BROADCAST_TO BusMember BusTimeoutError Call CollectorAgent "
     "Directory File Friend FriendRequest Friends Grant Invite Job JobStep Jobs Listing "
     "Mail Me Message MessageBus Node OpenInvite OpenTelemetryMiddleware "
-    "Orchestrator PROTOCOL_VERSION Page Project Projects Questions "
-    "RecadoError RemoteError Room Rooms Sent "
+    "Orchestrator PROTOCOL_VERSION Page Policy Project Projects Questions "
+    "RecadoError RemoteError Room Rooms Sent Unsent "
     "assert_valid_message create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
-    "actions backup directory expose friends held history inbox jobs "
-    "listen offer_code open pair projects questions read "
-    "release reply restore resume revoke rooms save "
-    "send share status sync thread trust wait_reply whoami"
+    "actions backup clear_alarm delete directory discard export expose friends held history inbox "
+    "jobs listen offer_code open pair policy projects questions read "
+    "release reply restore resume retire revoke rooms save "
+    "send share status sync thread trust unsend wait_reply whoami"
 )
 FRIENDS = (
     "accept add all block get invite invites reject remove rename request requests revoke_invite "
@@ -29,16 +29,19 @@ COMMANDS = {
     "add": "--as --note --yes",
     "agents": "",
     "agents remove": "",
-    "backup": "",
+    "backup": "--passphrase-file",
     "block": "",
     "call": "--timeout",
     "console": "--no-open --port",
+    "delete": "--before --friend --yes",
     "demo": "--hire",
     "directory list": "",
     "directory publish": "--about --days --receipt --skill --title --wanted --yes",
     "directory search": "--offset --relay --skill --wanted",
     "directory withdraw": "",
-    "doctor": "",
+    "discard": "--from --yes",
+    "doctor": "--clear-alarm --yes",
+    "export": "--friend --since",
     "friends": "",
     "grants": "",
     "held": "--limit",
@@ -67,6 +70,7 @@ COMMANDS = {
     "listen": "--exec --host --port --rate --sento --tmux",
     "mcp": "",
     "pair": "--at --yes",
+    "policy": "--keep --outgoing --reset --turns --yes",
     "project list": "",
     "project share": "--only --yes",
     "project unshare": "",
@@ -84,7 +88,8 @@ COMMANDS = {
     "remove": "",
     "rename": "",
     "requests": "",
-    "restore": "",
+    "restore": "--passphrase-file",
+    "retire": "--yes",
     "resume": "--yes",
     "revoke": "--from",
     "room create": "",
@@ -106,6 +111,7 @@ COMMANDS = {
     "trust": "--yes",
     "unblock": "--yes",
     "uninstall": "--project",
+    "unsend": "--yes",
     "verify": "--fingerprint",
     "whoami": "",
 }

@@ -87,3 +87,16 @@ def test_it_fails_when_a_safeguard_is_taken_out(monkeypatch, damage, symptom):
     damage(monkeypatch)
     with pytest.raises(Violation, match=f"^({symptom})"):
         [run(plots.storm, seed) for seed in range(SEEDS)]
+
+
+@pytest.mark.parametrize(
+    ("safeguard", "stand_in", "symptom"),
+    [
+        ("recado.policy.quota.takes", lambda *_: True, "over the quota"),
+        ("recado.store.unsent.note_sealed", lambda *_: None, "not withdrawn"),
+    ],
+)
+def test_so_it_does_for_the_owners_data(monkeypatch, safeguard, stand_in, symptom):
+    monkeypatch.setattr(safeguard, stand_in)
+    with pytest.raises(Violation, match=f"^{symptom}"):
+        [run(plots.storm_of_deletions, seed) for seed in range(SEEDS)]
