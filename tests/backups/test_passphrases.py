@@ -101,6 +101,8 @@ def test_a_passphrase_file_as_people_save_it(tmp_path, form):
         (b"\n", "empty"),
         (b"one\ntwo\n", "several lines"),
         (b"word \n", "space"),
+        ("two\xa0words".encode(), "special space"),
+        ("pa\u0303o".encode(), "accent"),
         (PASSPHRASE.encode("utf-16"), "not UTF-8"),
         (PASSPHRASE.encode("cp1252"), "not UTF-8"),
         (None, "cannot be read"),

@@ -1,5 +1,6 @@
 """What may be a backup's passphrase, and reading one from a file."""
 
+import re
 import unicodedata
 from pathlib import Path
 
@@ -30,11 +31,14 @@ def read(file: Path) -> str:
     except UnicodeDecodeError:
         raise _bad(f"{file} is not UTF-8 text.") from None
     check(passphrase)
-    if passphrase != passphrase.strip():  # a wrong guess would lock its owner out
+    # Its owner would type these otherwise, and `age` takes a passphrase byte for byte.
+    if passphrase != passphrase.strip():
         raise _bad(f"The passphrase in {file} starts or ends with a space, which may be a slip.")
+    if re.search(r"[^\S ]", passphrase) or not unicodedata.is_normalized("NFC", passphrase):
+        raise _bad(f"The passphrase in {file} has a special space, or an accent stored apart.")
     return passphrase
 
 
 def _bad(message: str) -> RecadoError:
-    hint = "Give one line of text. In a file, save it as UTF-8 with nothing around it."
+    hint = "Type one line of text. In a file, save it as UTF-8 with nothing around it."
     return RecadoError("bad_passphrase", message, hint)
