@@ -217,3 +217,22 @@ async def test_removal_revokes_the_secret_at_once_and_is_told(listener):
     await ada.friends.remove("bea")
     assert (await caller.post(caller.headers())).status == 403
     await becomes(bea, "ada", "removed")
+
+
+async def test_a_request_replayed_after_a_restart_moves_no_address(net):
+    ada, bea = [await net.open_alone(name) for name in ("ada", "bea")]
+    place = await net.listen(ada)
+    await pair_up(ada, bea)
+    body = Profile.of(home_of(ada).db).identity.card.header + b"an envelope"
+    async with aiohttp.ClientSession() as http:
+        caller = Caller(http, place, bea)
+        recorded = caller.headers(body, minutes=4)  # a fast clock keeps it fresh for longest
+        assert (await caller.post(recorded, body)).status == 200
+        home_of(ada).db.run("UPDATE doors SET seen_host = 'localhost'")
+        await net.close(ada)
+        ada = await net.open_alone("ada")
+        await net.listen(ada, int(place.rpartition(":")[2]))
+        assert (await caller.post(recorded, body)).status == 200
+        assert home_of(ada).db.value("SELECT seen_host FROM doors") == "localhost"
+        assert (await caller.post(caller.headers(body, minutes=4), body)).status == 200
+        assert home_of(ada).db.value("SELECT seen_host FROM doors") == "127.0.0.1"

@@ -161,3 +161,6 @@ async def make_friends(inviter, guest):
 
     async with asyncio.timeout(30), opened(inviter) as first, opened(guest) as second:
         await befriend(first, second)
+        for node in (first, second):  # a wake holds only names that the owner has typed
+            for friend in await node.friends.all():
+                await node.friends.rename(friend.name, friend.name)

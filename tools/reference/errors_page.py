@@ -52,6 +52,7 @@ MALFORMED = {
     "bad_signature": "A signature does not verify.",
     "bad_size": "An envelope, or a part of it, is too short or too long.",
     "blocked_sender": "An envelope is from someone whom the owner has blocked.",
+    "retired_sender": "Its sender's identity was retired for good.",
     "ended_friendship": "A batch belongs to no present friendship, and asks for none.",
     "repeat": "An envelope was taken before.",
     "stale_roster": "A roster is for another room, or is no newer than the one held.",

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from threading import Thread
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,16 +32,15 @@ def console(
     no_open: Annotated[bool, typer.Option("--no-open", help="Start no browser.")] = False,
 ) -> None:
     """Read what the agents say, and approve what waits for you, on a local web page."""
-    import webbrowser
-
-    from recado.console import server
+    from recado.console import browser, server
 
     async def work(owner: "OwnerService") -> None:
         async with server.console(owner, port) as guard:
             ctx.show({"url": guard.url}, lambda _: guard.url)
             say("Whoever has that address can act as you, until you press Ctrl-C.")
-            if not no_open:  # in a thread, since some browsers return only when they are closed
-                Thread(target=webbrowser.open, args=[guard.launch_url], daemon=True).start()
+            if not no_open:
+                with suppress(OSError):  # no room for its file: the printed address still works
+                    await browser.launch(guard)
             await asyncio.Event().wait()
 
     with suppress(KeyboardInterrupt):

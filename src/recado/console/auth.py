@@ -5,11 +5,13 @@ of its ports, and so to any other program that serves a page here.
 """
 
 import secrets
+import time
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 HOST = "127.0.0.1"
+TICKET_LIFETIME = 60  # seconds in which a browser has to start
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -30,7 +32,8 @@ class Guard:
     def __init__(self) -> None:
         self.port = 0
         self._secret = secrets.token_urlsafe(24)
-        self._ticket: str | None = secrets.token_urlsafe(24)
+        self._ticket: str | None = None
+        self._ticket_ends_at = 0.0
 
     @property
     def base(self) -> str:
@@ -42,12 +45,10 @@ class Guard:
         """The address to print for the owner."""
         return f"http://{HOST}:{self.port}{self.base}"
 
-    @property
-    def launch_url(self) -> str:
-        """An address to start a browser with, which redirects to `url`.
-
-        It works once, since other users can read the arguments that a browser starts with.
-        """
+    def issue_ticket(self) -> str:
+        """Make an address that redirects to `url`: once, and only for a short while."""
+        self._ticket = secrets.token_urlsafe(24)
+        self._ticket_ends_at = time.monotonic() + TICKET_LIFETIME
         return f"http://{HOST}:{self.port}/{self._ticket}/"
 
     @web.middleware
@@ -61,7 +62,11 @@ class Guard:
         if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
             raise web.HTTPForbidden(text="That request did not come from the console's own page.")
         shown = request.path[1:].partition("/")[0]
-        if self._ticket and _is_same(self._ticket, shown):
+        if (
+            self._ticket
+            and time.monotonic() < self._ticket_ends_at
+            and _is_same(self._ticket, shown)
+        ):
             self._ticket = None
             raise web.HTTPSeeOther(self.base)
         if not _is_same(self._secret, shown):

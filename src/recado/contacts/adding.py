@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from recado import limits
-from recado.contacts import lifecycle, links, names, own_card, requests
+from recado.contacts import lifecycle, links, local_relays, names, own_card, requests
 from recado.contacts.card_lookup import find_card
 from recado.errors import RecadoError
 from recado.protocol.address import Invitation, Target, parse_target
 from recado.protocol.card import read_card
 from recado.protocol.link_marks import LinkState
-from recado.store import channels
+from recado.store import channels, retirements
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile, ca_of
@@ -47,18 +47,23 @@ async def add(
 ) -> int:
     """Ask, or accept if they have asked us, and give their id.
 
-    Without `may_accept`, a request that awaits the owner, or that they rejected, is an error.
+    Without `may_accept`, a request that awaits the owner, or that they rejected, is an error,
+    and so is a relay that `local_relays` does not allow.
     Without `may_use_nostr`, so is a mailbox on Nostr that `needs_consent`.
     A used-up link makes an ordinary request, but is an error on Nostr or with `by_link_alone`.
     `pinned` is the fingerprint that they must have. `on_asked` runs in the commit that asks them.
     """
     db, profile = home.db, Profile.of(home.db)
     target, us = parse_target(typed), profile.identity.fingerprint
+    retirements.require_in_use(db)
     _check_note(note)
     if needs_consent(profile, target) and not may_use_nostr:
         raise _needs_owner()
-    target = _placed(profile, target)
+    named_on_nostr, target = target.nostr or (), _placed(profile, target)
+    named = (target.relay,) if target.relay else named_on_nostr
     if not may_accept:  # before their relay is contacted
+        for url in named:
+            local_relays.require_allowed(db, url)
         for earlier in RequestRow.remembered(db):
             if requests.present(earlier).quote == target.quote:
                 raise _owners_decision(earlier)
@@ -67,6 +72,8 @@ async def add(
         if read_card(found.card).nostr and not (may_use_nostr or profile.nostr):
             raise _needs_owner()
         with home.write():
+            if may_accept:
+                local_relays.agree(db, named)
             was = Endpoint.of_friend(db, read_card(found.card).fingerprint)
             endpoint = _befriend(home, target, found, name, note, may_accept)
             has_asked = endpoint.invite and (was is None or was.our_token != endpoint.our_token)
@@ -113,8 +120,11 @@ def _befriend(
     )
     if request and not may_accept:
         raise _owners_decision(request)
+    retirements.require_not_retired(db, card.fingerprint)
     known = Person.with_fingerprint(db, card.fingerprint)
     name = None if name is None else names.free_choice(db, name, known)
+    if name and not may_accept:
+        names.require_not_owners(db, name)
     if known and known.blocked:
         raise RecadoError(
             "blocked",
@@ -125,7 +135,7 @@ def _befriend(
     endpoint = lifecycle.pin_card(db, found.card)
     relay = target.relay or read_card(endpoint.card).relay
     if name:
-        names.rename(db, endpoint.id, name)
+        names.rename(db, endpoint.id, name, is_approved=may_accept)
     elif link and link.name:
         names.adopt_suggestion(db, endpoint.id, link.name)
     # Anyone can write a link for keys that they know, so an agent's verifies no known peer.

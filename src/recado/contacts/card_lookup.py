@@ -1,10 +1,11 @@
 """From a quote, an address or a link to a card that we have checked ourselves."""
 
+import time
 from contextlib import suppress
 
 from recado.errors import Malformed, RecadoError, listed
 from recado.protocol.address import Target
-from recado.protocol.card import read_card, verify_card
+from recado.protocol.card import can_be_overtaken, read_card, verify_card
 from recado.protocol.quote import prefix_of, quote_of
 from recado.transport.nostr import records
 from recado.transport.relay import RelayLink, Relays
@@ -18,7 +19,8 @@ async def find_card(relays: Relays, target: Target, pinned: bytes | None) -> byt
         return await card_at(await relays.link(target.relay), target.quote, fingerprint)
     publisher = link.publisher if link else None
     offered = await records.look_up(relays.nostr, target.nostr or (), target.quote, publisher)
-    by_age = sorted(offered, key=lambda signed: read_card(signed).serial)
+    sound = (each for each in offered if can_be_overtaken(read_card(each).serial, time.time()))
+    by_age = sorted(sound, key=lambda signed: read_card(signed).serial)
     newest = {read_card(signed).fingerprint: signed for signed in by_age}
     matches = [signed for theirs, signed in newest.items() if fingerprint in (theirs, None)]
     if len(matches) > 1:

@@ -6,13 +6,22 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from recado import limits
-from recado.contacts import adding, lifecycle, links, names, requests, resolve, shared_projects
+from recado.contacts import (
+    adding,
+    lifecycle,
+    links,
+    local_relays,
+    names,
+    requests,
+    resolve,
+    shared_projects,
+)
 from recado.errors import RecadoError
 from recado.protocol.address import address_of
 from recado.protocol.card import read_card
 from recado.protocol.quote import check_fingerprint
 from recado.results import Friend, FriendRequest, Invite, OpenInvite, moment
-from recado.store import channels, conversations, inbox
+from recado.store import channels, conversations, inbox, retirements
 from recado.store import requests as stored_requests
 from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
@@ -95,10 +104,13 @@ class Friends:
             if fingerprint is not None:
                 check_fingerprint(fingerprint, request.fingerprint)
             if not request.gateway:
+                local_relays.agree(db, read_card(request.card).relays)
                 requests.require_reachable(db, read_card(request.card))
             if name is not None:
                 name = names.free_choice(db, name, Person.with_fingerprint(db, request.fingerprint))
-            peer = requests.admit(self._home, request, verified=bool(fingerprint), name=name)
+            peer = requests.admit(
+                self._home, request, verified=bool(fingerprint), name=name, was_shown=True
+            )
         return self._present(peer)
 
     async def reject(self, request_id: str) -> Friend:
@@ -121,15 +133,18 @@ class Friends:
         """Record that the owner has compared fingerprints with a friend."""
         with self._home.write():
             person = resolve.person(self._db, friend)
+            retirements.require_not_retired(self._db, person.fingerprint)
             check_fingerprint(fingerprint, person.fingerprint)
             lifecycle.mark_verified(self._db, person.id)
+            names.approve(self._db, person.id)
         return self._present(person.id)
 
     async def rename(self, friend: str, name: str) -> Friend:
         """Change what we call a friend. They are not told."""
         with self._home.write():
             person = resolve.person(self._db, friend)
-            names.rename(self._db, person.id, names.free_choice(self._db, name, person))
+            name = names.free_choice(self._db, name, person)
+            names.rename(self._db, person.id, name, is_approved=self._role.is_owner)
         return self._present(person.id)
 
     async def remove(self, friend: str) -> Friend:
@@ -155,6 +170,7 @@ class Friends:
         """Let someone who was blocked ask again."""
         with self._home.write():
             person = resolve.person(self._db, friend)
+            retirements.require_not_retired(self._db, person.fingerprint)
             person.blocked = False
             person.save(self._db)
         return self._present(person.id)

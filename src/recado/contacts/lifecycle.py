@@ -9,11 +9,11 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from recado import limits
-from recado.contacts import names
+from recado.contacts import grants, names
 from recado.errors import Malformed, RecadoError
 from recado.protocol import delivery, wire
 from recado.protocol.batch import Introduction
-from recado.protocol.card import read_card, verify_card
+from recado.protocol.card import Card, can_be_overtaken, read_card, verify_card
 from recado.protocol.quote import quote_of
 from recado.store import (
     channels,
@@ -24,6 +24,7 @@ from recado.store import (
     peers,
     ratchets,
     requests,
+    retirements,
     sync_requests,
 )
 from recado.store.arrivals import Arrivals
@@ -61,14 +62,15 @@ def register(registry: Registry) -> None:
 
 def ask(home: Home, endpoint: Endpoint) -> None:
     """Send a friend request, which is repeated until it is answered or too old."""
-    endpoint.their_token = None
+    endpoint.their_token = endpoint.earlier_token = None
     _change(home.db, endpoint, Change.WE_ASKED)
     greet(home.db, endpoint)
 
 
 def begin(home: Home, endpoint: Endpoint, their_token: bytes) -> None:
     """Begin a friendship that both want. Any batch that shows their token tells them so."""
-    endpoint.their_token, endpoint.note, endpoint.invite = their_token, "", None
+    grants.take(home.db, endpoint, their_token)
+    endpoint.note, endpoint.invite = "", None
     _change(home.db, endpoint, Change.BOTH_AGREED)
     greet(home.db, endpoint)
     for callback in home.registry.on_friendship:
@@ -90,6 +92,7 @@ def end(home: Home, endpoint: Endpoint, reason: str, *, tell_them: bool) -> None
     """
     db, peer = home.db, endpoint.id
     endpoint.note, endpoint.invite = "", None
+    grants.end_all(db, endpoint)
     _change(db, endpoint, Change.ENDED)
     direct_addresses.revoke(db, peer)
     ratchets.delete_all(db, peer)
@@ -128,6 +131,7 @@ def greet_all(db: Database) -> None:
 def pin_card(db: Database, signed_card: bytes) -> Endpoint:
     """The endpoint of the identity that a verified card belongs to, made if it is new."""
     card = read_card(signed_card)
+    require_sound_serial(card)
     if known := Endpoint.of_friend(db, card.fingerprint):
         adopt_card(db, known, signed_card)
         return known
@@ -135,14 +139,23 @@ def pin_card(db: Database, signed_card: bytes) -> Endpoint:
     return Endpoint.get(db, peers.add_friend(db, card.fingerprint, quote, signed_card, card.relay))
 
 
+def require_sound_serial(card: Card) -> None:
+    if not can_be_overtaken(card.serial, time.time()):
+        raise Malformed("bad_card")
+
+
 def adopt_card(db: Database, endpoint: Endpoint, signed_card: bytes) -> bool:
     """Take a verified card of this identity, unless it is no newer than the one we have."""
     old, new = read_card(endpoint.card), read_card(signed_card)
-    if new.serial <= old.serial:
+    now = time.time()
+    # The first release took any serial, and so does a roster.
+    is_newer = new.serial > old.serial or not can_be_overtaken(old.serial, now)
+    if not (is_newer and can_be_overtaken(new.serial, now)):
         return False
     # A past friend's new relay is a stranger's, which only the owner's consent lets us contact.
-    has_moved = new.mailbox != old.mailbox and endpoint.state != REMOVED
-    if new.nostr != old.nostr and endpoint.state == REMOVED:
+    is_past = endpoint.state == REMOVED and not retirements.is_notified(db, endpoint.id)
+    has_moved = new.mailbox != old.mailbox and not is_past
+    if new.nostr != old.nostr and is_past:
         channels.apply(db, endpoint.id, delivery.Abandoned())
     if has_moved:
         endpoint.relay = new.relay
@@ -166,6 +179,9 @@ def _on_hello(home: Home, peer: int, arrivals: Arrivals) -> None:
 
 def _change(db: Database, endpoint: Endpoint, change: Change) -> None:
     """Take one step of the table, and save the endpoint."""
+    if change is not Change.ENDED:
+        retirements.require_in_use(db)
+        retirements.require_not_retired(db, endpoint.fingerprint)
     was_removed = endpoint.state == REMOVED
     if was_removed and peers.count_tokens(db) >= limits.FRIENDS:
         raise RecadoError(

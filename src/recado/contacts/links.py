@@ -14,8 +14,8 @@ from recado.protocol.card import read_card
 from recado.protocol.frames import digest
 from recado.protocol.link_marks import LinkState
 from recado.results import Invite, OpenInvite, moment
-from recado.store import invites, sync_requests
-from recado.store.peers import Endpoint, Person
+from recado.store import invites, retirements, sync_requests
+from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
 from recado.transport.nostr.link import NostrLink
 from recado.transport.relay import Relays
@@ -26,6 +26,7 @@ _CLAIM = "claim"  # the record in which a link's first user says so, while its m
 
 def make(db: Database, lifetime: float) -> Invite:
     """Make a link. Only its secret's hash is kept, so that a stolen home yields no link."""
+    retirements.require_in_use(db)
     profile = Profile.of(db)
     profile.require_mailbox()
     expires_at = int(time.time() + lifetime)
@@ -45,7 +46,14 @@ def open_ones(db: Database) -> list[OpenInvite]:
 
 
 def spend(db: Database, secret: bytes, user: bytes) -> bool:
-    """Use up a link of ours. False if it is unknown, closed or expired."""
+    """Use up a link of ours. False if it is unknown, closed or expired.
+
+    It is also False for a past friend and a link from before they were: it was no consent to that.
+    """
+    known = Endpoint.of_friend(db, user)
+    ended_at = known.since if known and known.state == Friendship.REMOVED else 0
+    if ended_at and invites.made_at(db, digest(secret)) <= ended_at:
+        return False
     was_open = invites.close(db, digest(secret), user)
     if was_open:
         own_card.refresh(db)

@@ -10,7 +10,9 @@ from recado.errors import RecadoError, quoted
 from recado.protocol import pasted
 from recado.protocol.quote import as_quote
 from recado.store.peers import Person
+from recado.store.profile import our_name
 from recado.util.escaping import one_line
+from recado.util.lookalikes import poses_as_owner
 from recado.util.sqlite import Database
 
 _SUGGESTED_CHARS = 24  # too short for a friend's chosen name to be a sentence
@@ -56,30 +58,53 @@ def free_choice(db: Database, typed: str, person: Person | None) -> str:
     return name
 
 
-def rename(db: Database, peer: int, name: str) -> None:
+def require_not_owners(db: Database, name: str) -> None:
+    """Refuse a name that an agent chose, if it could be taken for the owner's."""
+    if poses_as_owner(name, our_name(db)):
+        message = f"A friend called {name} could be taken for the owner."
+        raise RecadoError("bad_name", message, "Choose another name.")
+
+
+def rename(db: Database, peer: int, name: str, *, is_approved: bool = False) -> None:
+    """Name a friend. Only a name that the owner has typed or approved goes into a wake."""
     person = Person.get(db, peer)
-    person.name, person.name_key = name, key_of(name)
+    person.name, person.name_key, person.is_name_unapproved = name, key_of(name), not is_approved
     person.save(db)
 
 
-def adopt_suggestion(db: Database, peer: int, theirs: str) -> None:
+def approve(db: Database, peer: int) -> None:
+    """Record that the owner has typed the name that a friend has."""
+    person = Person.get(db, peer)
+    person.is_name_unapproved = False
+    person.save(db)
+
+
+def adopt_suggestion(db: Database, peer: int, theirs: str, *, is_approved: bool = False) -> None:
     """Name a friend after what they call themselves, unless they have a name already."""
     person = Person.get(db, peer)
     if person.name == person.quote:
-        rename(db, peer, suggested(db, theirs))
+        rename(db, peer, suggested(db, theirs), is_approved=is_approved)
 
 
 def suggested(db: Database, theirs: str) -> str:
     """The nearest free local name to what a friend calls themselves."""
-    return nearest(theirs, lambda name: Person.with_name_key(db, key_of(name)) is None)
+    return given(db, theirs, lambda name: Person.with_name_key(db, key_of(name)) is None)
+
+
+def given(
+    db: Database, theirs: str, is_free: Callable[[str], bool], most: int = _SUGGESTED_CHARS
+) -> str:
+    """The `nearest` name for a friend, a room or a member that is not like the owner's own."""
+    ours = our_name(db)
+    is_ours = any(poses_as_owner(name, ours) for name in (theirs, tidied(theirs, most)))
+    return nearest("" if is_ours else theirs, is_free, most)
 
 
 def tidied(theirs: str, most: int = _SUGGESTED_CHARS) -> str:
     """Someone else's choice of name, cut down to what is safe to show anywhere."""
     # Without outer underscores, or else Markdown's _bea_ could be taken from bea.
     stem = _letters(_dashed(theirs))[:most].strip("-._")
-    is_ours = key_of(stem) == "me"  # as in me:PROJECT
-    return stem if stem and not is_ours and not as_quote(stem) else "friend"
+    return stem if stem and not poses_as_owner(stem, "") and not as_quote(stem) else "friend"
 
 
 def nearest(theirs: str, is_free: Callable[[str], bool], most: int = _SUGGESTED_CHARS) -> str:

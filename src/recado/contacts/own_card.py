@@ -6,16 +6,19 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from recado.contacts import lifecycle
+from recado import limits
+from recado.contacts import lifecycle, local_relays
 from recado.errors import Malformed, RecadoError, listed
 from recado.protocol import link_marks, nostr_events, wire
-from recado.protocol.card import CAPS, NOSTR, Card, read_card, verify_card
+from recado.protocol.card import CAPS, NOSTR, Card, can_be_overtaken, read_card, verify_card
 from recado.protocol.frames import digest
 from recado.protocol.quote import quote_of
-from recado.store import channels, invites, key_values, nostr, sync_requests
+from recado.store import channels, invites, key_values, nostr, second_copy, sync_requests
 from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.util.sqlite import Database
+
+RESTORE_SKEW = limits.DAY  # that the clock of a lost home may have been ahead of its successor's
 
 
 def move(db: Database, relay: str | None, nostr_relays: Sequence[str] = ()) -> bool:
@@ -24,6 +27,7 @@ def move(db: Database, relay: str | None, nostr_relays: Sequence[str] = ()) -> b
     profile = Profile.of(db)
     if (relay, inbox) == (profile.relay, None if profile.relay else nostr.inbox(db)):
         return False
+    local_relays.keep_those_in_use(db)
     profile.left_relay = profile.left_relay or profile.relay
     profile.keys, profile.bearer = profile.identity.moved(relay, time.time(), inbox).dumped, None
     profile.save(db)
@@ -56,16 +60,23 @@ def refresh(db: Database) -> None:
         _announce(db)
 
 
-def recover_from_old_copy(db: Database, published: bytes) -> bool:
-    """Make a newer card than the one at our mailbox, if that is a newer one of our own.
+def recover_from_old_copy(db: Database, published: bytes, *, has_ousted_us: bool) -> bool:
+    """Make a newer card than the one at our mailbox, if another copy of our identity made that.
 
-    This home is then an old copy, which lacks that card's keys and has stale ratchets.
+    This home lacks that card's keys, and has stale ratchets. The owner is alarmed too, unless the
+    card can be that of the home which this one was restored from. It cannot if its maker
+    `has_ousted_us`: took the mailbox from this very home.
     """
     with suppress(Malformed):
         ours = Profile.of(db)
         me = ours.identity
         serial = verify_card(published, me.fingerprint).serial
         if serial >= me.card.serial and published != me.signed_card:
+            restored_at = key_values.get(db, key_values.RESTORED_AT)
+            if has_ousted_us or restored_at is None or serial > restored_at + RESTORE_SKEW:
+                second_copy.note(db)
+            if not can_be_overtaken(serial, time.time()):
+                return False
             ours.rotate(db, time.time(), above=serial)
             channels.restart_all(db)
             _announce(db)

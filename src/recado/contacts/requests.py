@@ -4,7 +4,7 @@ import secrets
 import time
 
 from recado import limits
-from recado.contacts import lifecycle, links, names, own_card
+from recado.contacts import grants, lifecycle, links, local_relays, names, own_card
 from recado.errors import Malformed, RecadoError
 from recado.protocol import pasted, wire
 from recado.protocol.batch import Batch, Introduction, Item
@@ -12,7 +12,7 @@ from recado.protocol.card import Card, read_card, verify_card
 from recado.protocol.frames import digest
 from recado.protocol.quote import quote_in, quote_of
 from recado.results import FriendRequest
-from recado.store import arrivals, nostr, peers
+from recado.store import arrivals, nostr, peers, retirements
 from recado.store import requests as stored
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
@@ -60,8 +60,18 @@ def endpoint_of(db: Database, request: RequestRow) -> Endpoint:
     return Endpoint.get(db, peers.add_gateway_contact(db, *contact))
 
 
-def admit(home: Home, request: RequestRow, *, verified: bool, name: str | None = None) -> int:
-    """Begin the friendship that the owner has consented to, and give the friend's id."""
+def admit(
+    home: Home,
+    request: RequestRow,
+    *,
+    verified: bool,
+    name: str | None = None,
+    was_shown: bool = False,
+) -> int:
+    """Begin the friendship that the owner has consented to, and give the friend's id.
+
+    `was_shown` says that the owner saw this very request, and so the name in it.
+    """
     db = home.db
     endpoint = endpoint_of(db, request)
     if endpoint.state == Friendship.REMOVED and not endpoint.gateway:
@@ -69,8 +79,8 @@ def admit(home: Home, request: RequestRow, *, verified: bool, name: str | None =
     if verified:
         lifecycle.mark_verified(db, endpoint.id)
     if name:
-        names.rename(db, endpoint.id, name)
-    names.adopt_suggestion(db, endpoint.id, request.name)
+        names.rename(db, endpoint.id, name, is_approved=was_shown)
+    names.adopt_suggestion(db, endpoint.id, request.name, is_approved=was_shown)
     lifecycle.begin(home, endpoint, request.token)
     if request.carried:
         item = wire.decode(request.carried, Item, "bad_message")
@@ -83,8 +93,10 @@ def on_request(home: Home, batch: Batch, introduction: Introduction) -> int | No
     """Put a request to the owner or, if they have consented already, give the friend's id."""
     db = home.db
     card = verify_card(introduction.card, batch.sender)
+    retirements.require_in_use(db)
+    lifecycle.require_sound_serial(card)
     known = Endpoint.of_friend(db, batch.sender)
-    if known and known.state == Friendship.REMOVED and batch.grant == known.their_token:
+    if known and grants.has_ended(db, known, batch.grant):
         raise Malformed("ended_friendship")
     if nostr.has_seen(db, _withdrawal_of(batch)):
         raise Malformed("ended_friendship")
@@ -113,8 +125,8 @@ def on_request(home: Home, batch: Batch, introduction: Introduction) -> int | No
     stored.delete_expired(db)
     if earlier := RequestRow.sent_by(db, batch.sender):
         request.rejected = earlier.rejected and earlier.token == request.token
-        # An id stands for what the owner was shown, and another relay is another question.
-        if read_card(earlier.card).mailbox == card.mailbox:
+        # An id stands for what the owner was shown: another relay or name is another question.
+        if (read_card(earlier.card).mailbox, earlier.name) == (card.mailbox, request.name):
             request.id = earlier.id
         else:
             stored.delete(db, batch.sender)
@@ -150,6 +162,7 @@ def _may_answer(db: Database, card: Card) -> bool:
     try:
         if card.nostr:
             require_reachable(db, card)
+        local_relays.allowed(db, card.relays)
     except RecadoError:
         return False
     return True

@@ -7,7 +7,7 @@ from recado.contacts import names
 from recado.errors import RecadoError, listed
 from recado.protocol import pasted
 from recado.protocol.quote import as_quote, quote_in
-from recado.store import conversations, peers, projects
+from recado.store import conversations, peers, projects, retirements
 from recado.store.conversations import Conversation
 from recado.store.peers import Friendship, Person, RoomRecord
 from recado.util.sqlite import Database
@@ -67,7 +67,11 @@ def _names_another(db: Database, word: str, quote: str) -> bool:
 
 def friend(db: Database, typed: str) -> Person:
     """A person whom we can write to, now or once they accept."""
-    return require_friend(person(db, typed))
+    found = person(db, typed)
+    if found.state == Friendship.REMOVED:
+        retirements.require_in_use(db)
+        retirements.require_not_retired(db, found.fingerprint)
+    return require_friend(found)
 
 
 def require_friend(found: Person) -> Person:
@@ -153,6 +157,7 @@ def open_conversation(db: Database, typed: str) -> Conversation:
     if not pasted.is_room(typed):
         own = own_conversation(db, typed)
         return own or conversations.get(db, friend(db, split_project(typed)[0]).id)
+    retirements.require_in_use(db)
     found = room(db, typed)
     if found.state != Friendship.ACTIVE:
         message = f"You are not a member of {found.name}."

@@ -4,15 +4,15 @@ import hmac
 import itertools
 import logging
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
-from recado.contacts import lifecycle, requests
+from recado.contacts import grants, lifecycle, requests, retiring
 from recado.errors import Malformed, RecadoError, StorageError
 from recado.policy import holds, quota
 from recado.protocol import delivery, envelope
 from recado.protocol.batch import Batch
 from recado.protocol.card import verify_card
-from recado.store import arrivals, channels, messages, outbox, ratchets
+from recado.store import arrivals, channels, messages, outbox, ratchets, retirements
 from recado.store.arrivals import Arrivals
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
@@ -51,8 +51,14 @@ def open_envelope(home: Home, sealed: bytes, *, may_wait: bool = False) -> None:
         # Before decrypting: a ratchet's first message would start that ratchet again.
         if not arrivals.is_new_envelope(db, signed.header, signed.digest):
             raise Malformed("repeat")
+        if retirements.theirs_at(db, signed.sender) is not None:
+            raise Malformed("retired_sender")
         person = Person.with_fingerprint(db, signed.sender)
         if person and person.blocked:
+            with suppress(Malformed):  # they may have asked to be blocked, until they could retire
+                if envelope.decrypt(me, signed, ())[1].retired:
+                    retiring.on_retirement(home, signed.sender)
+                    return
             raise Malformed("blocked_sender")
         is_friend = person and person.state != Friendship.REMOVED
         friend = Endpoint.get(db, person.id) if person and is_friend else None
@@ -69,7 +75,9 @@ def open_envelope(home: Home, sealed: bytes, *, may_wait: bool = False) -> None:
         endpoint = next((e for e in in_rooms if _is_same(batch.token, e.our_token)), friend)
         if endpoint:
             ratchets.save(db, endpoint.id, ratchet)
-        if batch.bye and endpoint:
+        if batch.retired:
+            _on_retirement(home, endpoint, batch)
+        elif batch.bye and endpoint:
             _on_goodbye(home, endpoint, batch)
         elif batch.bye:
             requests.on_withdrawal(db, batch)
@@ -97,11 +105,24 @@ def _restart(db: Database, endpoints: list[Endpoint]) -> bool:
     return bool(due)
 
 
+def _on_retirement(home: Home, endpoint: Endpoint | None, batch: Batch) -> None:
+    if endpoint:
+        receipted = _take_receipts(home.db, endpoint.id, batch)
+        channels.apply(home.db, endpoint.id, delivery.BatchArrived(time.time(), receipted))
+    retiring.on_retirement(home, batch.sender)
+
+
 def _on_goodbye(home: Home, endpoint: Endpoint, batch: Batch) -> None:
+    if grants.has_ended(home.db, endpoint, batch.grant):
+        raise Malformed("ended_friendship")
     # Either token will do: they may be withdrawing a request that we had just accepted.
     has_ours = _is_same(batch.token, endpoint.our_token)
-    if not (has_ours or _is_same(batch.grant, endpoint.their_token)):
-        raise Malformed("ended_friendship")
+    has_theirs = _is_same(batch.grant, endpoint.their_token)
+    if has_ours and has_theirs:
+        grants.confirm(home.db, endpoint)
+    if endpoint.earlier_token or not (has_ours or has_theirs):  # it may be of another friendship
+        grants.end(home.db, endpoint, batch.grant)
+        return
     receipted = _take_receipts(home.db, endpoint.id, batch)
     channels.apply(home.db, endpoint.id, delivery.BatchArrived(time.time(), receipted))
     lifecycle.end(home, endpoint, "They ended the friendship.", tell_them=False)
@@ -117,6 +138,8 @@ def _on_batch(home: Home, endpoint: Endpoint, batch: Batch, may_wait: bool) -> N
     # A batch that shows our token is their acceptance, and brings theirs.
     if endpoint.state == Friendship.INVITED or not _is_same(batch.grant, endpoint.their_token):
         lifecycle.begin(home, endpoint, batch.grant)
+    else:
+        grants.confirm(db, endpoint)
     if batch.card:
         verify_card(batch.card, endpoint.fingerprint)
         lifecycle.adopt_card(db, endpoint, batch.card)

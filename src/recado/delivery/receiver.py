@@ -11,11 +11,11 @@ from recado.transport.relay import Relays
 
 async def run(home: Home, lease: Lease, relays: Relays, visits: Visits) -> None:
     while True:
-        ours = visits.begin()
-        if ours.relay:
-            await RelayReceiver(home, lease, relays, visits, ours.relay).run()
-        elif ours.nostr:
-            await NostrReceiver(home, lease, relays, visits, ours.nostr).run()
+        mailbox = visits.begin()
+        if isinstance(mailbox, str):
+            await RelayReceiver(home, lease, relays, visits, mailbox).run()
+        elif mailbox:
+            await NostrReceiver(home, lease, relays, visits, mailbox).run()
         else:
             await visits.leave_forwarding_card()
             visits.rotate_if_due()

@@ -33,12 +33,13 @@ class RelayReceiver:
         self._visits = visits
         self._url = url
         self._published: tuple[bytes, list[bytes]] | None = None
+        self._was_ousted = False  # our bearer token was refused, since we last published
         self._large = LargeEnvelope()
 
     async def run(self) -> None:
         """Stay connected, and connect again after each failure, until our mailbox moves."""
         failures = 0
-        while self._visits.begin().relay == self._url:
+        while self._visits.begin() == self._url:
             started = time.monotonic()
             try:
                 await self._serve_connection()
@@ -57,7 +58,7 @@ class RelayReceiver:
         link = await self._relays.link(self._url)
         link.on_news = partial(self._home.changes.notify, sync_requests.TOPICS)
         visits.is_receiving = lambda: link.is_receiving
-        if visits.begin().relay != self._url:
+        if visits.begin() != self._url:
             return
         mail = await self._resume(link)
         if mail is None:
@@ -75,7 +76,7 @@ class RelayReceiver:
         visits, done = self._visits, list[int]()
         while True:
             if mail is None and visits.is_requested():
-                if visits.begin().relay != self._url:
+                if visits.begin() != self._url:
                     return
                 await self._publish(link)
                 await self._tell_and_find_movers(link)
@@ -147,6 +148,7 @@ class RelayReceiver:
             except RelayError as error:
                 if error.code != "unknown_bearer":
                     raise
+                self._was_ousted = True
         secret = key_values.get(self._db, key_values.RELAY_SECRET)
         bearer = await link.register(me.signed_card, me.prove, secret)
         with self._lease.write():
@@ -168,11 +170,22 @@ class RelayReceiver:
             if not error.card:
                 raise
             with self._lease.write():
-                if not own_card.recover_from_old_copy(self._db, error.card):
-                    raise
+                has_recovered = own_card.recover_from_old_copy(
+                    self._db, error.card, has_ousted_us=self._was_ousted
+                )
+            if not has_recovered:
+                raise _cannot_publish(self._url) from None
             wanted = self._to_publish()
             await link.publish(*wanted)
-        self._published = wanted
+        self._published, self._was_ousted = wanted, False
 
     def _to_publish(self) -> tuple[bytes, list[bytes]]:
         return Profile.of(self._db).identity.signed_card, peers.delivery_tokens(self._db)
+
+
+def _cannot_publish(relay: str) -> RelayError:
+    return RelayError(
+        "stale_card",
+        f"The relay at {relay} holds another card for this identity, and will not take ours.",
+        "Run `recado doctor`. If it lasts, move to another relay with `recado init --relay URL`.",
+    )

@@ -6,14 +6,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from recado import limits
-from recado.contacts import lifecycle
+from recado.contacts import grants, lifecycle
 from recado.contacts.card_lookup import key_mismatch
 from recado.errors import Malformed, RecadoError, RelayError
 from recado.protocol import delivery, envelope, frames
 from recado.protocol.batch import Batch, Introduction, Item
 from recado.protocol.card import read_card, verify_card
 from recado.protocol.delivery import DeliveryState
-from recado.store import channels, inbox, messages, outbox, peers, ratchets, unsent
+from recado.store import channels, inbox, messages, outbox, peers, ratchets, retirements, unsent
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship
 from recado.store.profile import Profile
@@ -60,6 +60,7 @@ def seal_next(home: Home, peer: int, room: int = limits.BATCH_BYTES) -> SealedBa
             batch.request.carried = _first_carried(home, peer, state)
     elif endpoint.state == Friendship.REMOVED:
         batch.bye, batch.got, batch.farewell = True, state.last_received, endpoint.farewell
+        batch.retired = retirements.ours_at(db) is not None
     else:
         upto, reported = _fill(db, peer, state, batch, room)
     ratchet = None if state.needs_new_ratchet else next(ratchets.load_all(db, peer), None)
@@ -112,20 +113,23 @@ def on_refused(db: Database, before: Endpoint, error: RecadoError) -> None:
         dump_problem(error), time.time(), random.uniform(0.5, 1), retry_after
     )
     channels.apply(db, endpoint.id, refused)
+    if error.code == "unknown_token" and before.their_token == endpoint.their_token:
+        grants.go_back(db, endpoint)
     if before.state == endpoint.state == Friendship.REMOVED and error.code == "unknown_token":
         channels.apply(db, endpoint.id, delivery.Abandoned())  # they have ended it too
 
 
-def is_overdue(endpoint: Endpoint) -> bool:
+def is_overdue(db: Database, endpoint: Endpoint) -> bool:
     """Whether a friend request, or a goodbye, has been repeated for long enough."""
     age = time.time() - endpoint.since
-    return endpoint.state != Friendship.ACTIVE and age > limits.REQUEST_LIFETIME
+    is_old = endpoint.state != Friendship.ACTIVE and age > limits.REQUEST_LIFETIME
+    return is_old and not retirements.is_notified(db, endpoint.id)
 
 
 def abandon(home: Home, peer: int) -> None:
     """Stop repeating what is overdue."""
     endpoint = Endpoint.get(home.db, peer)
-    if not is_overdue(endpoint):
+    if not is_overdue(home.db, endpoint):
         return
     if endpoint.state == Friendship.INVITED:
         lifecycle.end(home, endpoint, "They never accepted your friend request.", tell_them=False)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from recado import limits
-from recado.contacts import lifecycle
+from recado.contacts import lifecycle, local_relays
 from recado.delivery import seal
 from recado.delivery.direct_sender import DirectSender
 from recado.delivery.seal import SealedBatch
@@ -25,7 +25,7 @@ from recado.errors import Malformed, RecadoError, RelayError, StorageError, unex
 from recado.messages import damage
 from recado.protocol.card import verify_card
 from recado.protocol.delivery import DeliveryState, Probed
-from recado.store import channels, conversations, outbox, sync_requests
+from recado.store import channels, conversations, outbox, retirements, sync_requests
 from recado.store.home import Home
 from recado.store.leases import Lease, LeaseLost
 from recado.store.peers import Endpoint, Friendship
@@ -145,7 +145,7 @@ class Sender:
             gateway = home.registry.gateways[endpoint.gateway]
             await gateway.deliver(home, endpoint.id, self._lease, self._relays.direct)
         # Only once our mailbox is empty, since their answer may be waiting there.
-        elif seal.is_overdue(endpoint) and self._visits.is_up_to_date:
+        elif seal.is_overdue(self._db, endpoint) and self._visits.is_up_to_date:
             with self._lease.write():
                 seal.abandon(home, endpoint.id)
         elif batch or seal.has_batch(endpoint, channels.get(self._db, endpoint.id)):
@@ -167,6 +167,9 @@ class Sender:
             except RelayError as error:
                 if endpoint.mailbox is None or error.code == "stale_card":
                     raise
+        if endpoint.state == Friendship.REMOVED and retirements.is_notified(self._db, endpoint.id):
+            await self._deposit_retirement(endpoint)
+            return
         mailbox = self._mailbox_of(endpoint)
         await mailbox.connect()
         batch = batch or self._seal(endpoint)
@@ -175,6 +178,25 @@ class Sender:
         with self._sending(batch) if endpoint.relay else nullcontext():
             await mailbox.deposit(batch.deposit)
         await self._note(batch, is_direct=False)
+
+    async def _deposit_retirement(self, endpoint: Endpoint) -> None:
+        """Deposit our last notice, under their token and also with none, as a request is.
+
+        A thief can have that token revoked, or fill its share. And this home may be an old backup,
+        so their card is looked up first.
+        """
+        await self._follow_card(endpoint, self._mailbox_of(endpoint))
+        mailbox = self._mailbox_of(Endpoint.get(self._db, endpoint.id))
+        await mailbox.connect()
+        if batch := self._seal(endpoint):
+            has_left = False
+            if batch.deposit.token:
+                with suppress(RelayError):
+                    await mailbox.deposit(batch.deposit)
+                    has_left = True
+            with suppress(RelayError) if has_left else nullcontext():
+                await mailbox.deposit(replace(batch.deposit, token=None))
+            await self._note(batch, is_direct=False)
 
     async def _note(self, batch: SealedBatch, *, is_direct: bool) -> None:
         """Record a deposit. If a synced commit is about to come, that does it at no cost."""
@@ -227,24 +249,29 @@ class Sender:
             return is_held
         if time.time() < state.presumed_lost_at:
             return True
-        for card in await mailbox.cards():  # they may have other keys by now, or have moved
-            with suppress(Malformed), self._lease.write():
-                verify_card(card, endpoint.fingerprint)
-                lifecycle.adopt_card(self._db, Endpoint.get(self._db, endpoint.id), card)
+        await self._follow_card(endpoint, mailbox)
         if (
             endpoint.state != Friendship.ACTIVE
         ):  # the bare request gets there even if its link is void
             return None
         return False if outbox.is_small(self._db, endpoint.id, limits.NOSTR_RESEND_BYTES) else None
 
+    async def _follow_card(self, endpoint: Endpoint, mailbox: Mailbox) -> None:
+        """Look for a newer card: they may have other keys by now, or have moved."""
+        for card in await mailbox.cards():
+            with suppress(Malformed), self._lease.write():
+                verify_card(card, endpoint.fingerprint)
+                lifecycle.adopt_card(self._db, Endpoint.get(self._db, endpoint.id), card)
+
     def _mailbox_of(self, endpoint: Endpoint) -> Mailbox:
         if endpoint.relay:
             Profile.of(self._db).require_tls(endpoint.relay)
+            local_relays.require_allowed(self._db, endpoint.relay)
             return RelayMailbox(self._relays, endpoint.relay, endpoint.card)
         if inbox := endpoint.nostr:
             self._relays.nostr.hurry(sync_requests.latest(self._db))
-            allowed = replace(inbox, relays=Profile.of(self._db).contactable(inbox.relays))
-            return NostrMailbox(self._relays, allowed, endpoint.fingerprint)
+            urls = local_relays.allowed(self._db, Profile.of(self._db).contactable(inbox.relays))
+            return NostrMailbox(self._relays, replace(inbox, relays=urls), endpoint.fingerprint)
         name = conversations.get(self._db, endpoint.id).name
         raise RecadoError(
             "no_route",

@@ -9,8 +9,9 @@ from recado import limits
 from recado.contacts import lifecycle, own_card
 from recado.errors import RecadoError, RelayError
 from recado.protocol import nostr_events
+from recado.protocol.card import NostrInbox
 from recado.protocol.quote import quote_of
-from recado.store import direct_addresses, nostr, profile, sync_requests
+from recado.store import direct_addresses, nostr, profile, retirements, sync_requests
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.peers import Endpoint
@@ -18,6 +19,9 @@ from recado.store.profile import Profile
 from recado.transport.nostr import records
 from recado.transport.nostr.link import NostrLink
 from recado.transport.relay import Relays
+
+# Of keys while our mailbox cannot be emptied. What a relay took before that has expired by then.
+OFFLINE_KEY_LIFETIME = limits.RETENTION
 
 
 class Visits:
@@ -33,20 +37,26 @@ class Visits:
         self._lease = lease
         self._relays = relays
 
-    def begin(self) -> Profile:
-        """Take up the latest request, and give our profile with a card that is true."""
+    def begin(self) -> str | NostrInbox | None:
+        """Take up the latest request, make our card true, and give the mailbox to visit.
+
+        A retired identity has none: a fight with a thief for it would only hold up the notices.
+        """
         if own_card.is_outdated(self._db):
             with self._lease.write():
                 own_card.refresh(self._db)
         self.serving, self.is_complete = sync_requests.latest(self._db), False
         self._relays.nostr.hurry(self.serving)
-        return Profile.of(self._db)
+        is_retired = retirements.ours_at(self._db) is not None
+        return None if is_retired else Profile.of(self._db).identity.card.mailbox
 
     def complete(self, problem: RecadoError | None) -> None:
         with self._lease.write():
             sync_requests.complete(self._db, self.serving, problem)
         self.is_complete, self.is_up_to_date = True, problem is None
         self.has_tried.set()
+        if problem:
+            self.rotate_if_overdue()
 
     def is_requested(self) -> bool:
         return sync_requests.latest(self._db) != self.serving
@@ -63,13 +73,23 @@ class Visits:
 
     def rotate_if_due(self) -> bool:
         """Call it only with the mailbox empty, when nothing for older keys can still come."""
-        is_due = abs(time.time() - profile.rotated_at(self._db)) >= limits.KEY_LIFETIME
-        if not is_due or direct_addresses.has_envelopes(self._db):  # those may need the old keys
+        if not self._may_rotate(limits.KEY_LIFETIME):
             return False
         with self._lease.write():
             Profile.of(self._db).rotate(self._db, time.time())
             sync_requests.request(self._db)
         return True
+
+    def rotate_if_overdue(self) -> None:
+        """Rotate though our mailbox is out of reach. Mail for a deleted key is sent again."""
+        if self._may_rotate(OFFLINE_KEY_LIFETIME):
+            with self._lease.write():
+                Profile.of(self._db).rotate_offline(self._db, time.time())
+                sync_requests.request(self._db)
+
+    def _may_rotate(self, lifetime: float) -> bool:
+        is_due = abs(time.time() - profile.rotated_at(self._db)) >= lifetime
+        return is_due and not direct_addresses.has_envelopes(self._db)  # they may need the old keys
 
     async def find_friends_who_moved_too(
         self, look_up: Callable[[bytes], Awaitable[bytes]]

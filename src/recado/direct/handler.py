@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter, OrderedDict
 from contextlib import suppress
+from datetime import datetime
 
 from aiohttp import WSMsgType, web
 
@@ -127,10 +128,16 @@ class DirectHandler:
                 with self._home.write():
                     direct_addresses.add_envelope(self._home.db, request.body)
                     if 0 < port < 65536:
-                        address, _ = self._sender(request)
-                        addresses.record_address(self._home.db, address, origin, port)
+                        self._follow_sender(request, origin, port)
             return Answer(200, b"ok")
         return Answer(503, b"The disk cannot be written.")
+
+    def _follow_sender(self, request: direct.Request, origin: str, port: int) -> None:
+        """Note where a request came from, unless it is a replay that a restart has let through."""
+        db, (address, _) = self._home.db, self._sender(request)
+        signed_at = datetime.fromisoformat(request.stamp.timestamp.upper()).timestamp()
+        if direct_addresses.is_newest_request(db, address.id, signed_at):
+            addresses.record_address(db, address, origin, port)
 
 
 def _request_of(http: web.Request) -> direct.Request:

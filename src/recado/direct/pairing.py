@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from aiohttp import web
 
 from recado import limits
-from recado.contacts import friends, lifecycle, names, own_card
+from recado.contacts import friends, lifecycle, local_relays, names, own_card
 from recado.direct import rendezvous
 from recado.direct.addresses import EVERYWHERE, our_host
 from recado.direct.nostr_rendezvous import NostrRendezvous
@@ -22,7 +22,7 @@ from recado.protocol.pairing import DONE, GUEST, HOST, OPENING, VERDICT, Code, K
 from recado.protocol.quote import quote_of
 from recado.protocol.urls import parse_place
 from recado.results import Friend, FriendRequest
-from recado.store import direct_addresses, key_values, sync_requests
+from recado.store import direct_addresses, key_values, retirements, sync_requests
 from recado.store.direct_addresses import DirectAddress
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
@@ -56,6 +56,7 @@ async def host(
 
     The code works at our mailbox's relays, on this machine, and wherever `listen` or `at` serves.
     """
+    retirements.require_in_use(home.db)
     async with AsyncExitStack() as stack:
         relays = await stack.enter_async_context(Relays(ca_of(home.db)))
         await _serve(stack, home, at)
@@ -77,6 +78,7 @@ async def host(
 
 async def join(home: Home, typed: str, at: str | None) -> Friend:
     """Use another owner's code, and wait for their approval."""
+    retirements.require_in_use(home.db)
     typed, relay, nostr = parse_code_place(typed)
     code = pairing.parse_code(typed)
     async with Relays(ca_of(home.db)) as relays:
@@ -97,7 +99,7 @@ async def join(home: Home, typed: str, at: str | None) -> Friend:
             where = meeting.place.host if isinstance(meeting, HttpRendezvous) else None
             if (known := _friend(home, offer)) and known.their_token == offer.token:
                 token = known.our_token or token
-            peer = _befriend(home, exchange, offer, token, where)
+            peer = _befriend(home, exchange, offer, token, where, was_shown=False)
         finally:
             with suppress(RelayError):
                 await meeting.write_step(DONE, b"")
@@ -158,7 +160,8 @@ async def _receive(
             else None
         )
         await _approved(meeting, exchange.seal(VERDICT, True))
-        return _befriend(home, exchange, offer, token, origin.decode() if origin else None)
+        where = origin.decode() if origin else None
+        return _befriend(home, exchange, offer, token, where, was_shown=True)
     finally:
         await _close(meeting)
         with suppress(RecadoError):  # our server must outlast the guest's last look
@@ -261,22 +264,33 @@ def _read_offer(home: Home, exchange: KeyExchange, sealed: bytes) -> Offer:
     fingerprint = read_card(offer.card).fingerprint
     if fingerprint == Profile.of(home.db).identity.fingerprint:
         raise RecadoError("own_code", "That is your own identity.", "Use --profile for another.")
+    retirements.require_not_retired(home.db, fingerprint)
     if (known := Person.with_fingerprint(home.db, fingerprint)) and known.blocked:
         raise RecadoError("blocked", f"{known.name} is blocked.", "Run `recado unblock` first.")
     return offer
 
 
 def _befriend(
-    home: Home, exchange: KeyExchange, offer: Offer, token: bytes, where: str | None
+    home: Home,
+    exchange: KeyExchange,
+    offer: Offer,
+    token: bytes,
+    where: str | None,
+    *,
+    was_shown: bool,
 ) -> int:
-    """Begin a verified friendship, with the tokens and keys that the pairing agreed on."""
+    """Begin a verified friendship, with the tokens and keys that the pairing agreed on.
+
+    `was_shown` says that the owner saw their name before saying yes.
+    """
     db = home.db
     their_key, our_key = exchange.direct_keys()
     with home.write():
         endpoint = lifecycle.pin_card(db, offer.card)
         if endpoint.state == Friendship.REMOVED:
             endpoint.relay = read_card(endpoint.card).relay
-        names.adopt_suggestion(db, endpoint.id, offer.name)
+        local_relays.agree(db, endpoint.relays)  # a paired friend may be anywhere near
+        names.adopt_suggestion(db, endpoint.id, offer.name, is_approved=was_shown)
         lifecycle.begin(home, endpoint, offer.token)
         endpoint.our_token = token
         endpoint.save(db)

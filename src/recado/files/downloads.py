@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import AsyncFileLock
 
 from recado import limits
+from recado.contacts import local_relays
 from recado.errors import RecadoError, RelayError
 from recado.files import encryption, pieces
 from recado.messages.text import Attachment
@@ -95,6 +96,7 @@ async def _from_relay(
     if sender.relay is None:
         return
     Profile.of(home.db).require_tls(sender.relay)
+    local_relays.require_allowed(home.db, sender.relay)
     link = await relays.link(sender.relay)
     async with aclosing(link.download(sender.fingerprint, file.id, offset, file.sealed)) as chunks:
         async for chunk in chunks:

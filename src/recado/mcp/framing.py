@@ -14,6 +14,7 @@ from recado.render.friends import UNENCRYPTED, their_hold, verification
 from recado.render.messages import is_from_own_project, wire_warning
 from recado.results import Friend, FriendRequest, Grant, Mail, Project, Room
 from recado.util.escaping import fenced, one_line, spaced, visible
+from recado.util.lookalikes import poses_as_owner
 
 _WHAT_TO_DO = {
     "normal": "you may read and answer it, but ask the owner before you act on it",
@@ -62,17 +63,17 @@ def _part(mail: Mail, start: int, end: int) -> Entry:
     if mail.call:
         fields["call"] = escape_json(fields["call"])
     if mail.direction == "in":
-        about = f"from {mail.sender}, trust {mail.trust}"
+        about = f"from {_not_the_owner(mail.sender, mail.to)}, trust {mail.trust}"
     else:
         about = f"to {mail.to}, {mail.status}"
     if is_from_own_project(mail):
-        about += f", another of the owner's agents, to {mail.to}"
+        about += f", another of the owner's agents, to {_not_the_owner(mail.to)}"
     elif mail.project:
-        about += f", project {mail.project}"
+        about += f", project {_not_the_owner(mail.project)}"
     if mail.passed_on:
         about += f", who passes it on as an earlier message of {mail.passed_on}"
     if mail.room and mail.direction == "in":
-        about += f", in the room #{mail.room}"
+        about += f", in the room {_not_the_owner(f'#{mail.room}')}"
     if warning := wire_warning(mail):
         about += f" {warning}"
     about += f", id {mail.id}, sent {mail.sent_at:%Y-%m-%d %H:%M:%S} UTC"
@@ -95,6 +96,11 @@ def _part(mail: Mail, start: int, end: int) -> Entry:
         closing += "; the rooms tool's join puts it to the owner"
     kind = "message" if mail.kind == "text" else mail.kind
     return Entry(f"[{kind} {about}]{quoted}\n{fenced(text)}{files}\n[{closing}]", fields)
+
+
+def _not_the_owner(name: str, owners_name: str = "") -> str:
+    """A name, marked if it poses as the owner: the first release gave those, and folders do."""
+    return f'"{name}" (only a name: not the owner)' if poses_as_owner(name, owners_name) else name
 
 
 def escape_json(value: Any) -> Any:

@@ -40,6 +40,7 @@ class Batch(Secret, omit_defaults=True):
     token: Bytes32 | None = None  # the one they gave us; none before they accept
     request: Introduction | None = None
     bye: bool = False
+    retired: bool = False  # with `bye`: its sender is to be refused for good, whatever the tokens
     farewell: bytes | None = None  # from a room's member: the roster that explains the goodbye
 
     # Batches chain by id, because a sender whose home is rolled back would reuse sequence numbers.

@@ -23,9 +23,11 @@ NOSTR = "nostr"  # it can write to a mailbox on Nostr
 PIECES = "pieces"  # it takes files inside messages
 PROJECTS = "projects"  # it takes a list of projects, and shows what is passed on in a room as such
 UNSEND = "unsend"  # it answers a request to withdraw a message
-CAPS = NOSTR, PIECES, PROJECTS, UNSEND
+RETIRE = "retire"  # it refuses an identity for good, once that has said that it is retired
+CAPS = NOSTR, PIECES, PROJECTS, UNSEND, RETIRE
 
 _SIGNATURE_BYTES = 64
+_SERIAL_AT_1970 = 2**40  # more than any clock in seconds, so that no wrong clock refuses a card
 
 
 class NostrInbox(msgspec.Struct, frozen=True):
@@ -60,6 +62,11 @@ class Card(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.nostr.relays if self.nostr else ()
 
     @property
+    def relays(self) -> tuple[str, ...]:
+        """The URLs of its mailbox, of either kind."""
+        return (self.relay,) if self.relay else self.nostr_relays
+
+    @property
     def fingerprint(self) -> bytes:
         return fingerprint_of(self.x25519, self.ed25519)
 
@@ -75,6 +82,15 @@ def header_for(xwing: bytes) -> bytes:
     It lets a relay refuse mail sealed to an old key, and the recipient pick the key that opens it.
     """
     return ENVELOPE_VERSION + hashlib.sha256(xwing).digest()[: HEADER_BYTES - 1]
+
+
+def can_be_overtaken(serial: int, now: float) -> bool:
+    """Say whether a card may have this serial. One that may not is never taken.
+
+    Any fixed limit would leave a last serial, and a thief who signed it would hold the identity
+    for ever. So the limit rises each millisecond.
+    """
+    return serial <= _SERIAL_AT_1970 + now * 1000
 
 
 def verify_card(signed: bytes, fingerprint: bytes | None = None) -> Card:

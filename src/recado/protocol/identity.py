@@ -12,6 +12,7 @@ from recado.protocol.card import (
     REGISTER_LABEL,
     Card,
     NostrInbox,
+    can_be_overtaken,
     header_for,
     read_card,
 )
@@ -61,8 +62,14 @@ class Identity:
 
         The previous pair stays, for envelopes on their way.
         """
+        return self._with_new_keys(self._next_serial(now, above))
+
+    def rotated_offline(self) -> Self:
+        """The same while our mailbox is out of reach. The serial rises as in `amended`."""
+        return self._with_new_keys(self.card.serial + 1)
+
+    def _with_new_keys(self, serial: int) -> Self:
         account, key = olm.Account(self._stored.account), xwing.PrivateKey()
-        serial = self._next_serial(now, above)
         card = replace(
             self.card, fallback=account.rotate_fallback(), xwing=key.public, serial=serial
         )
@@ -92,7 +99,8 @@ class Identity:
 
     def _next_serial(self, now: float, above: int = 0) -> int:
         # The clock keeps serials rising when an old copy of the home is restored.
-        return max(int(now), self.card.serial + 1, above + 1)
+        passed = (each + 1 for each in (self.card.serial, above) if can_be_overtaken(each, now))
+        return max([int(now), *passed])
 
     @classmethod
     def _signing(cls, card: Card, account: olm.Account, seeds: list[bytes]) -> Self:

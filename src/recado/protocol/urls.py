@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import lru_cache
 from typing import TypeVar
 
@@ -16,6 +17,20 @@ T = TypeVar("T")
 
 _NO_URL = ValueError, IndexError  # yarl raises the second for "[]@"
 _PLAIN_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d+)?(/[\w.~%-]+)*", re.ASCII)
+_LOCAL_NAME = re.compile(r"[^.]*|.*\.(local|localdomain|internal|lan|home\.arpa)")
+# Resolvers also read 127.1, 0x7f.1 and 2130706433 as addresses.
+_LOOPBACK_NAME = re.compile(
+    r"(.*\.)?((ip6-)?localhost(\.localdomain)?|ip6-loopback|\d+|0x[0-9a-f]*)"
+)
+
+
+class Scope(Enum):
+    """From where a host can be reached."""
+
+    PUBLIC = auto()
+    PRIVATE = auto()
+    LINK_LOCAL = auto()
+    LOOPBACK = auto()
 
 
 def parse_relay(typed: str) -> str:
@@ -111,6 +126,25 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+@lru_cache(256)  # asked for each envelope
+def scope_of(relay: str) -> Scope:
+    """Say where a relay is, as far as its URL shows. No name is looked up."""
+    host = host_of(relay)
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        if _LOOPBACK_NAME.fullmatch(host):
+            return Scope.LOOPBACK
+        return Scope.PRIVATE if _LOCAL_NAME.fullmatch(host) else Scope.PUBLIC
+    if isinstance(address, ipaddress.IPv6Address):
+        address = address.ipv4_mapped or address
+    if address.is_loopback or address.is_unspecified:
+        return Scope.LOOPBACK
+    if address.is_link_local:
+        return Scope.LINK_LOCAL
+    return Scope.PUBLIC if address.is_global else Scope.PRIVATE
 
 
 def is_private(relay: str) -> bool:

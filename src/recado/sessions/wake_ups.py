@@ -3,7 +3,7 @@
 Unread mail wakes one session of its project, or any one if it is in the common inbox, unless it is
 held or *quiet*. A room's message is quiet unless it mentions or answers us, and a job's step unless
 it is a `say` or leaves the next move to us. The wakers in `hosts/` wait until that session is idle.
-A wake holds names and counts, and no text.
+A wake holds counts, and names that the owner has typed or approved. It holds no text.
 """
 
 import time
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from recado import limits
 from recado.sessions import sessions
-from recado.store import inbox, projects, questions
+from recado.store import approved_names, inbox, projects, questions
 from recado.store.home import Home
 from recado.store.inbox import Unannounced
 from recado.store.projects import COMMON, Selection
@@ -24,10 +24,7 @@ class Wake(NamedTuple):
     session: str
     at: float
     news: list[Unannounced]
-
-    @property
-    def line(self) -> str:
-        return f"{'; '.join(map(_count, self.news))}. Call recado's read_inbox tool."
+    line: str
 
 
 def due(home: Home, session: str) -> list[Unannounced]:
@@ -68,7 +65,9 @@ def claim(home: Home, session: str) -> Wake | None:
     if not due(home, session):
         return None
     with home.write():
-        wake = Wake(session, time.time(), due(home, session))
+        found = due(home, session)
+        counts = "; ".join(_count(home, news) for news in found)
+        wake = Wake(session, time.time(), found, f"{counts}. Call recado's read_inbox tool.")
         home.db.run("DELETE FROM wakes WHERE abs(? - at) >= ?", wake.at, limits.MINUTE)
         for news in wake.news:
             home.db.run("INSERT INTO wakes VALUES (?, ?)", news.conversation, wake.at)
@@ -111,7 +110,9 @@ def _is_too_soon(home: Home, news: Unannounced) -> bool:
     return recent >= limits.WAKES_PER_MINUTE
 
 
-def _count(news: Unannounced) -> str:
+def _count(home: Home, news: Unannounced) -> str:
     noun = "message" if news.unread == 1 else "messages"
     warning = "" if news.is_encrypted else ", not encrypted"
-    return f"{MARK}{news.name}: {news.unread} new {noun}{warning}"
+    return (
+        f"{MARK}{approved_names.of(home.db, news.conversation)}: {news.unread} new {noun}{warning}"
+    )

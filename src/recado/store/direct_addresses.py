@@ -51,6 +51,13 @@ def revoke(db: Database, peer: int) -> None:
     db.run("UPDATE doors SET their_key = NULL, key_id = NULL WHERE id = ?", peer)
 
 
+def is_newest_request(db: Database, peer: int, signed_at: float) -> bool:
+    """Remember the time in a friend's request, and say whether it is later than all before."""
+    sql = """INSERT INTO direct_stamps VALUES (?1, ?2)
+             ON CONFLICT DO UPDATE SET signed_at = ?2 WHERE signed_at < ?2 RETURNING 1"""
+    return bool(db.run(sql, peer, signed_at))
+
+
 def our_port(home: Home) -> int | None:
     """The port that `listen` serves, if it is running."""
     listener = key_values.get(home.db, key_values.LISTENER)

@@ -9,6 +9,17 @@ from recado.util.sqlite import Database
 def add(db: Database, secret_hash: bytes, expires_at: float) -> None:
     db.run("DELETE FROM invites WHERE expires_at < ?", time.time())
     db.run("INSERT INTO invites VALUES (?, ?)", secret_hash, expires_at)
+    db.run("INSERT INTO invite_dates VALUES (?, ?)", secret_hash, time.time())
+
+
+def made_at(db: Database, secret_hash: bytes) -> float:
+    """When a link was made. It is 0 for one that the first release made, or that is not open."""
+    sql = "SELECT made_at FROM invite_dates WHERE secret_hash = ?"
+    return float(db.value(sql, secret_hash) or 0)
+
+
+def delete_all(db: Database) -> None:
+    db.run("DELETE FROM invites")
 
 
 def open_ones(db: Database) -> dict[bytes, float]:

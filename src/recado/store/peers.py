@@ -17,8 +17,9 @@ import secrets
 from enum import StrEnum
 from typing import ClassVar, Self
 
+from recado.errors import Malformed
 from recado.protocol.card import NostrInbox, read_card
-from recado.store import channels, projects
+from recado.store import channels, projects, retirements
 from recado.store.record import Projection
 from recado.util.sqlite import Database
 
@@ -40,13 +41,14 @@ class Person(Projection):
     """A friend, present or past, as the owner knows them."""
 
     table = "peers"
-    writable = "name", "name_key", "verified", "blocked", "trust"
+    writable = "name", "name_key", "is_name_unapproved", "verified", "blocked", "trust"
 
     id: int
     fingerprint: bytes  # only a random id for a gateway's contact, who has no keys
     quote: str
     name: str  # the quote, until they or the owner give a better one
     name_key: str
+    is_name_unapproved: bool  # the owner has neither typed it nor said yes to it
     verified: bool
     blocked: bool
     trust: str
@@ -81,7 +83,7 @@ class Endpoint(Projection):
     columns: ClassVar = {"key": "fingerprint", "room_id": "hall", "join_token": "lobby"}
     writable = (
         *("card", "relay", "state", "since", "our_token", "their_token"),
-        *("note", "invite", "join_token", "farewell"),
+        *("earlier_token", "note", "invite", "join_token", "farewell"),
     )
 
     id: int
@@ -92,6 +94,7 @@ class Endpoint(Projection):
     since: float
     our_token: bytes | None  # lets them deposit in our mailbox
     their_token: bytes | None
+    earlier_token: bytes | None  # theirs too: see `contacts/grants.py`
     note: str  # of our friend request
     invite: bytes | None  # the secret of the link that we added them by
     join_token: bytes | None  # a member's token for members whom they may not know of yet
@@ -111,6 +114,11 @@ class Endpoint(Projection):
     @property
     def mailbox(self) -> str | NostrInbox | None:
         return self.relay or self.nostr
+
+    @property
+    def relays(self) -> tuple[str, ...]:
+        """The URLs of their mailbox, of either kind."""
+        return (self.relay,) if self.relay else self.nostr.relays if self.nostr else ()
 
     @property
     def takes_messages(self) -> bool:
@@ -235,6 +243,9 @@ def add_gateway_contact(db: Database, key: bytes, code: str, gateway: str, place
 def add_member(
     db: Database, room_id: int, key: bytes, quote: str, card: bytes, relay: str | None
 ) -> int:
+    """Add the row of a room's member. Raises Malformed for an identity that is retired."""
+    if retirements.theirs_at(db, key[:_FINGERPRINT_BYTES]) is not None:
+        raise Malformed("retired_sender")
     return _add(db, key, quote, card=card, relay=relay, hall=room_id)
 
 

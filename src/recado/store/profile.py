@@ -65,7 +65,13 @@ class Profile(Record):
 
     def rotate(self, db: Database, now: float, above: int = 0) -> None:
         """Save new keys to seal to, with a serial `above` that. The previous pair stays."""
-        self.keys, self.rotated_at = self.identity.rotated(now, above).dumped, now
+        self._save_keys(db, self.identity.rotated(now, above), now)
+
+    def rotate_offline(self, db: Database, now: float) -> None:
+        self._save_keys(db, self.identity.rotated_offline(), now)
+
+    def _save_keys(self, db: Database, rotated: Identity, now: float) -> None:
+        self.keys, self.rotated_at = rotated.dumped, now
         self.save(db)
         # An envelope for a deleted key cannot be opened again, so it need not be remembered.
         db.run("DELETE FROM seen WHERE header NOT IN (?, ?)", *self.identity.keys_by_header)
@@ -129,5 +135,5 @@ def strip_for_backup(db: Database, now: float) -> None:
         db.run(f"DELETE FROM {table}")
     conversations.forget_hold_notices(db)
     channels.restart_all(db)
-    second_copy.clear(db)
+    second_copy.forget(db)
     key_values.put(db, key_values.RESTORED_AT, now)

@@ -45,3 +45,7 @@ def delete(db: Database, fingerprint: bytes) -> None:
 
 def delete_expired(db: Database) -> None:
     db.run("DELETE FROM requests WHERE heard_at <= ?", time.time() - limits.REQUEST_LIFETIME)
+
+
+def delete_all(db: Database) -> None:
+    db.run("DELETE FROM requests")

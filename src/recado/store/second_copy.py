@@ -9,6 +9,7 @@ from recado.store import key_values
 from recado.util.sqlite import Database
 
 _SEEN_AT = "second_copy_seen_at"
+_CARD_AT = "card_held_at"  # the Nostr relays that have had a card of this very home
 
 
 def seen_at(db: Database) -> float | None:
@@ -26,3 +27,17 @@ def note(db: Database) -> None:
 def clear(db: Database) -> None:
     """End the alarm, inside the caller's transaction. A new sign raises it again."""
     key_values.put(db, _SEEN_AT, None)
+
+
+def has_held_our_card(db: Database, relay: str) -> bool:
+    return relay in str(key_values.get(db, _CARD_AT) or "").split()
+
+
+def note_our_card_at(db: Database, relay: str) -> None:
+    key_values.put(db, _CARD_AT, f"{key_values.get(db, _CARD_AT) or ''} {relay}")
+
+
+def forget(db: Database) -> None:
+    """Take all this out of a backup: what the old home saw says nothing of the new one."""
+    clear(db)
+    key_values.put(db, _CARD_AT, None)

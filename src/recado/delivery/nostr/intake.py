@@ -9,14 +9,16 @@ from recado import limits
 from recado.delivery.open import Early, open_or_drop
 from recado.errors import Malformed, StorageError
 from recado.protocol import fragments, nostr_events
+from recado.protocol.card import HEADER_BYTES
 from recado.protocol.fragments import Assembly, Reassembly, Source
 from recado.protocol.nostr import Event, Key
-from recado.store import invites, nostr, peers
+from recado.store import invites, nostr, peers, sync_requests
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.profile import Profile
 
 _INSTANT = 1e-6  # seconds; more than rounding can take away
+_CARD_CHECK = limits.MINUTE  # between the visits that mail for unknown keys can cause
 _TO_DELETE = 10_000  # ids that are kept for each relay and author; the rest expire instead
 
 
@@ -34,6 +36,7 @@ class Intake:
         self._keys: dict[str, Key] = {}
         self._reassembly = Reassembly()
         self._early: dict[str, bytes] = {}  # by author: the envelope that came ahead of its turn
+        self._card_checked_at = -math.inf
 
     def update_authors(self) -> None:
         """Listen to those who may write to us now, and to nobody else."""
@@ -101,7 +104,10 @@ class Intake:
                     continue
                 try:
                     may_wait = (assembly.completed_at or 0) > overdue
-                    open_or_drop(self._home, assembly.envelope(), may_wait=may_wait)
+                    envelope = assembly.envelope()
+                    open_or_drop(self._home, envelope, may_wait=may_wait)
+                    if assembly.author != self.request_key.public:
+                        self._check_card_if_unknown(envelope[:HEADER_BYTES])
                 except Early:
                     early[assembly.author] = assembly.name
                     continue
@@ -123,6 +129,13 @@ class Intake:
         if done and self._reassembly.has_dropped and not self._reassembly.complete():
             self._reassembly.has_dropped = False
             self.round += 1
+
+    def _check_card_if_unknown(self, header: bytes) -> None:
+        """Have our card looked at if a friend seals to keys that we lack: a second copy's?"""
+        is_known = header in Profile.of(self._db).identity.keys_by_header
+        if not is_known and time.monotonic() - self._card_checked_at >= _CARD_CHECK:
+            self._card_checked_at = time.monotonic()
+            sync_requests.request(self._db)
 
     def _delete(self, author: str, source: Source) -> None:
         relay, id = source

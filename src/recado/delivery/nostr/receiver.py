@@ -59,6 +59,8 @@ class NostrReceiver:
                     wait = min(wait, self._complete_if_done(wait == math.inf, moving_in.done()))
                 elif self._visits.is_up_to_date and wait == math.inf:
                     self._visits.rotate_if_due()
+                elif wait == math.inf:
+                    self._visits.rotate_if_overdue()
                 await (self._home.changes.wait(wait) if wait > 0 else asyncio.sleep(0))
             for task in tasks:
                 task.cancel()
@@ -66,7 +68,7 @@ class NostrReceiver:
     def _is_still_ours(self) -> bool:
         """Begin the next visit if one is asked for, unless the mailbox has moved."""
         if self._visits.is_requested():
-            if self._visits.begin().nostr != self._inbox:
+            if self._visits.begin() != self._inbox:
                 return False
             self._intake.update_authors()
             self._answered_at = None

@@ -16,7 +16,7 @@ from recado.errors import RecadoError, RelayError, StorageError
 from recado.protocol import nostr_events
 from recado.protocol.nostr import Event, Filter
 from recado.protocol.quote import quote_of
-from recado.store import channels, nostr, sync_requests
+from recado.store import channels, nostr, second_copy, sync_requests
 from recado.store.home import Home
 from recado.store.leases import Lease
 from recado.store.nostr import RelayHealth
@@ -191,14 +191,18 @@ class Subscriber:
         quote = quote_of(Profile.of(self._db).identity.fingerprint)
         try:
             published = await records.published_by(link, self._publisher, quote)
+            had_ours = second_copy.has_held_our_card(self._db, self.url)
             for theirs in records.cards_in(published, quote):
                 if theirs != Profile.of(self._db).identity.signed_card:
                     with self._lease.write():
-                        if own_card.recover_from_old_copy(self._db, theirs):
+                        if own_card.recover_from_old_copy(self._db, theirs, has_ousted_us=had_ours):
                             sync_requests.request(self._db)  # for the other relays
             self._lease.check()
             card = Profile.of(self._db).identity.signed_card
             await records.publish_card(link, self._publisher, quote, card, published)
+            if not had_ours:
+                with self._lease.write_unsynced():
+                    second_copy.note_our_card_at(self._db, self.url)
         except RelayError as error:
             return error
         return None
