@@ -317,6 +317,17 @@ class Node:
         """
         await self._owner("backup").back_up(absolute(file), passphrase)
 
+    async def retire(self) -> list[str]:
+        """Have every friend refuse this identity for good, as after a theft.
+
+        Gives the friends whose notice has left. The rest are tried while the home is open.
+        """
+        return await self._owner("retire").retire()
+
+    async def clear_alarm(self) -> None:
+        """Stop reporting a second copy of this identity, until it is next noticed."""
+        self._owner("clear_alarm").clear_alarm()
+
     def _owner(self, operation: str) -> OwnerService:
         if isinstance(self._service, AgentService):
             self._service.refuse(operation)

@@ -48,6 +48,7 @@ class Friend(msgspec.Struct, frozen=True):
     - `encrypted`: false for an agent behind a gateway, which has no keys or fingerprint.
     - `link_spent`: the link that we asked them with was used or revoked, so their owner decides.
     - `projects`: those that they share with us, to be addressed as `NAME:PROJECT`.
+    - `retired`: they have given up this identity, so it is blocked for good.
     """
 
     name: str
@@ -66,6 +67,7 @@ class Friend(msgspec.Struct, frozen=True):
     encrypted: bool = True
     link_spent: bool = False
     projects: tuple[str, ...] = ()
+    retired: bool = False
 
 
 class FriendRequest(msgspec.Struct, frozen=True):

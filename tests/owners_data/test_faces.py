@@ -1,5 +1,6 @@
 """The owner's data on the command line, through MCP and in the console."""
 
+import copy
 import json
 
 from console.conftest import page, url  # noqa: F401
@@ -80,3 +81,51 @@ async def test_the_console_sets_a_policy_discards_exports_and_deletes(page, url,
     await page.get_by_role("button", name="Yes, delete").click()
     await expect(page.get_by_role("status")).to_have_text("Deleted: 1.")
     assert traces(ada.home, "turnips") == []
+
+
+def steal(person, folder):
+    """Restore their backup elsewhere, and run it."""
+    person.json("backup", folder / "stolen")
+    thief = copy.copy(person)
+    thief.home = folder / "thief"
+    thief.env = person.env | {"RECADO_HOME": str(thief.home)}
+    thief.json("restore", folder / "stolen")
+    thief.json("inbox")
+    return thief
+
+
+def problems(person, *flags):
+    checks = json.loads(person.run("doctor", "--json", *flags).stdout)["checks"]
+    return [check["code"] for check in checks if check["status"] == "problem"]
+
+
+def test_a_theft_is_reported_until_it_is_cleared_and_retiring_is_told(pair, tmp_path):
+    ada, bea = pair
+    event = json.dumps({"session_id": "s", "hook_event_name": "SessionStart"}).encode()
+    thief = steal(ada, tmp_path)
+    assert problems(ada) == problems(ada) == ["second_copy"]
+    assert "Another copy" in ada.run("hook", "claude", stdin=event).stdout
+    assert ada.error("doctor", "--clear-alarm")["code"] == "confirmation_required"
+    assert problems(ada, "--clear-alarm", "--yes") == []
+    assert ada.error("retire")["code"] == "confirmation_required"
+    assert ada.json("retire", "--yes") == {"told": ["bea"]}
+    assert problems(ada) == ["retired"]
+    thief.run("send", "bea", "it is me")
+    assert bea.inbox() == []
+    assert "retired" in bea.run("friends").stdout
+    assert "ada has retired their identity" in bea.run("doctor").stdout
+    assert "Retired their identity" in bea.run("hook", "claude", stdin=event).stdout
+
+
+async def test_the_console_reports_a_theft_and_retires(page, url, pair, tmp_path):  # noqa: F811
+    ada, bea = pair
+    steal(ada, tmp_path)
+    ada.json("inbox")
+    await page.goto(url)
+    await page.get_by_role("button", name="It was mine").click()
+    await expect(page.get_by_role("status")).to_contain_text("cleared")
+    await page.goto(f"{url}data")
+    await page.get_by_text("Retire this identity…").click()
+    await page.get_by_role("button", name="Yes, retire").click()
+    await expect(page.get_by_role("status")).to_contain_text("Told: bea.", timeout=30_000)
+    assert bea.error("add", ada.json("whoami")["address"])["code"] == "friend_retired"

@@ -17,7 +17,7 @@ from recado.service.operations import confirmed_commands
 # A panel of the help, a module here, and its functions or groups of commands.
 _COMMANDS = (
     ("Start here", "first_contact", "setup join"),
-    ("Identity", "identity", "init whoami doctor backup restore"),
+    ("Identity", "identity", "init whoami doctor backup restore retire"),
     ("Friends", "friends", "add invite requests accept reject verify friends rename"),
     ("Friends", "friends", "remove block unblock"),
     ("Friends", "pairing", "pair"),

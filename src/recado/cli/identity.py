@@ -11,6 +11,7 @@ from recado.cli import views
 from recado.cli.context import CommandContext, Yes, run_loop, say
 from recado.errors import RecadoError
 from recado.render.consent import NOSTR
+from recado.render.data import RETIRING, about_retirement
 from recado.results import Finding, Me
 from recado.service import opening
 from recado.util.paths import absolute
@@ -80,12 +81,26 @@ def whoami(ctx: CommandContext) -> None:
     ctx.show(opening.whoami(ctx.home), views.me)
 
 
-def doctor(ctx: CommandContext) -> None:
+def doctor(
+    ctx: CommandContext,
+    clear_alarm: Annotated[
+        bool, typer.Option("--clear-alarm", help="The second copy was yours, and is stopped.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
     """Say what is wrong, and how to mend it."""
     from recado.hosts import install
 
+    if clear_alarm:
+        ctx.confirm("Was the other copy of this identity yours, and is it stopped?", given=yes)
+
+    async def work(owner: "OwnerService") -> list[Finding]:
+        if clear_alarm:
+            owner.clear_alarm()
+        return await owner.examine()
+
     try:
-        findings = ctx.run(lambda owner: owner.examine(), collect=False)
+        findings = ctx.run(work, collect=False)
     except RecadoError as error:
         findings = [Finding.of("home", error)]
     findings += install.examine(ctx.home)
@@ -95,6 +110,17 @@ def doctor(ctx: CommandContext) -> None:
         report |= RecadoError(problem.code or "unhealthy", problem.message, problem.hint).to_json()
     ctx.show(report, lambda _: views.findings(findings))
     raise typer.Exit(1 if problem else 0)
+
+
+def retire(ctx: CommandContext, yes: Yes = False) -> None:
+    """Have every friend refuse this identity for good, as after a theft."""
+
+    async def work(owner: "OwnerService") -> tuple[list[str], list[str]]:
+        return await owner.retire(), about_retirement(owner.retirement_notices())
+
+    ctx.confirm(f"{RETIRING} Retire it?", given=yes)
+    told, lines = ctx.run(work, collect=False)
+    ctx.show({"told": told}, lambda _: "\n".join(lines))
 
 
 def backup(

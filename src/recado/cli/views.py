@@ -8,7 +8,7 @@ from datetime import datetime
 from rich.cells import cell_len
 
 from recado.render.consent import compare_fingerprints, mailbox_of
-from recado.render.friends import LINK_SPENT, UNENCRYPTED, their_hold, verification
+from recado.render.friends import LINK_SPENT, UNENCRYPTED, state, their_hold, verification
 from recado.render.messages import PERHAPS_NOT, is_from_own_project, no_reply_yet, wire_warning
 from recado.results import (
     Finding,
@@ -137,7 +137,7 @@ def _standing(friend: Friend) -> str:
     if not friend.encrypted:
         return f"{friend.state}, {UNENCRYPTED}"
     if friend.state == "removed":
-        return "blocked" if friend.blocked else "removed"
+        return state(friend)
     held = f", {friend.held:,} held" if friend.held else ""
     spent = ", link spent" if friend.link_spent else ""
     return f"{friend.state}, {verification(friend)}{held}{spent}"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from recado.errors import RecadoError
-from recado.render.data import OUTCOMES
+from recado.render.data import OUTCOMES, about_retirement
 from recado.render.friends import LEVELS, LINK_SPENT
 from recado.results import Invite
 from recado.service.owner import OwnerService
@@ -35,6 +35,17 @@ async def take(owner: OwnerService, form: Form) -> Outcome:
     if subject not in _SUBJECTS:
         raise _no_such_action()
     return Outcome(await _SUBJECTS[subject](owner, verb, form))
+
+
+async def _identity(owner: OwnerService, verb: str, form: Form) -> str:
+    match verb:
+        case "clear":
+            owner.clear_alarm()
+            return "The alarm is cleared. It comes back if the other copy runs again."
+        case "retire":
+            await owner.retire()
+            return " ".join(about_retirement(owner.retirement_notices()))
+    raise _no_such_action()
 
 
 async def _request(owner: OwnerService, verb: str, form: Form) -> str:
@@ -196,6 +207,7 @@ def _no_such_action() -> RecadoError:
 
 
 _SUBJECTS = {
+    "identity": _identity,
     "request": _request,
     "friend": _friend,
     "link": _link,

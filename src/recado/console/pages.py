@@ -34,6 +34,7 @@ async def needs(owner: OwnerService, query: Form) -> Content:
         "more_held": pending.held + len(pending.withheld) - len(held),
         "paused": pending.paused,
         "second_copy": pending.second_copy and moment(pending.second_copy),
+        "retired": pending.retired,
         "invitations": [room for room in await owner.rooms.all() if room.state == "invited"],
         "drafts": owner.drafts(),
         "public": PUBLIC,

@@ -13,9 +13,9 @@ from yarl import URL
 
 from recado.render.consent import LINK, NO_KEYS, NOSTR, mailbox_of
 from recado.render.data import OUT_OF_REACH, OUTGOING, RETIRING
-from recado.render.friends import LEVELS, UNENCRYPTED, their_hold
+from recado.render.friends import LEVELS, UNENCRYPTED, state, their_hold
 from recado.render.messages import reference
-from recado.render.pending import SECOND_COPY
+from recado.render.pending import RETIRED, SECOND_COPY
 from recado.util.escaping import spaced, visible
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 30  # of a message in a list
@@ -78,11 +78,13 @@ _templates.globals |= {
     "link": _link,
     "edits": _edits,
     "their_hold": their_hold,
+    "state": state,
     "LEVELS": LEVELS,
     "UNENCRYPTED": UNENCRYPTED,
     "LINK": LINK,
     "OUTGOING": OUTGOING,
     "OUT_OF_REACH": OUT_OF_REACH,
+    "RETIRED": RETIRED,
     "RETIRING": RETIRING,
     "SECOND_COPY": SECOND_COPY,
     "NO_KEYS": NO_KEYS,

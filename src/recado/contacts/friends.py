@@ -241,6 +241,7 @@ def present(db: Database, peer: int) -> Friend:
         encrypted=not endpoint.gateway,
         link_spent=links.is_void(db, endpoint),
         projects=shared_projects.theirs(db, peer),
+        retired=retirements.theirs_at(db, endpoint.fingerprint) is not None,
     )
 
 

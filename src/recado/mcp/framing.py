@@ -10,7 +10,7 @@ from typing import Any
 
 from recado.mcp.paging import RESULT_BUDGET, Entry, fields_of
 from recado.render.consent import strangers_words
-from recado.render.friends import UNENCRYPTED, their_hold, verification
+from recado.render.friends import UNENCRYPTED, state, their_hold, verification
 from recado.render.messages import is_from_own_project, wire_warning
 from recado.results import Friend, FriendRequest, Grant, Mail, Project, Room
 from recado.util.escaping import fenced, one_line, spaced, visible
@@ -125,8 +125,8 @@ def grant(grant: Grant) -> Entry:
 
 
 def friend(friend: Friend) -> Entry:
-    state = "blocked" if friend.blocked else friend.state
-    text = f"{friend.name} ({friend.quote}): {state}, {verification(friend)}, trust {friend.trust}"
+    standing = f"{state(friend)}, {verification(friend)}, trust {friend.trust}"
+    text = f"{friend.name} ({friend.quote}): {standing}"
     if friend.held:
         text += f", {friend.held} held for the owner"
     if theirs := their_hold(friend):

@@ -10,13 +10,18 @@ from recado.store import (
     messages,
     project_readers,
     projects,
+    retirements,
     second_copy,
     withheld,
 )
 from recado.store import pending as stored
 from recado.store.conversations import Conversation
 from recado.store.home import Home
+from recado.store.retirements import RetiredFriend
 from recado.util.sqlite import Database
+
+SECOND_COPY = "Another copy of this identity has been in use. If it is not yours, it was stolen."
+RETIRED = "Their last messages may be a thief's. Compare fingerprints before you add them again."
 
 
 class Pending(NamedTuple):
@@ -25,13 +30,14 @@ class Pending(NamedTuple):
     friend_requests: list[str]
     paused: list[Conversation]
     withheld: list[str]  # what an agent wrote, and may not send by itself
-    second_copy: float | None  # when another copy of this identity was last seen
+    second_copy: float | None  # when another copy of this identity was first noticed
     held: int  # messages, under review or in a pause
     under_review: dict[int, str]  # the name of each sender, by the row of their first held message
     room_invitations: list[int]
     job_approvals: dict[str, str]  # what is due, by the job's id
     listing_drafts: list[str]
     damaged: list[int]  # rows that were set aside lately; news, but no decision
+    retired: list[RetiredFriend]  # lately; also news
 
     @property
     def decisions(self) -> int:
@@ -54,6 +60,7 @@ def waiting_for_owner(db: Database) -> Pending:
         job_approvals=stored.job_approvals(db),
         listing_drafts=stored.listing_drafts(db),
         damaged=messages.set_aside_since(db, now - limits.DAMAGE_REPORTED),
+        retired=retirements.lately(db),
     )
 
 

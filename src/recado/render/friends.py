@@ -5,11 +5,15 @@ from recado.policy import holds
 from recado.policy.holds import LEVELS
 from recado.results import Friend
 
-__all__ = ["LEVELS", "LINK_SPENT", "UNENCRYPTED", "their_hold", "verification"]
+__all__ = ["LEVELS", "LINK_SPENT", "UNENCRYPTED", "state", "their_hold", "verification"]
 
 LINK_SPENT = (
     "That link was used already, or revoked, so this is a request for their owner to accept."
 )
+
+
+def state(friend: Friend) -> str:
+    return "retired" if friend.retired else "blocked" if friend.blocked else friend.state
 
 
 def verification(friend: Friend) -> str:

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from recado import limits
 from recado.errors import listed
-from recado.policy.pending import Pending
+from recado.policy.pending import RETIRED, SECOND_COPY, Pending
 
-SECOND_COPY = "Another copy of this identity has been in use. If it is not yours, it was stolen."
+__all__ = ["RETIRED", "SECOND_COPY", "Notice", "notices", "unattended_notices"]
+
 _JOBS_NAMED = 3
 
 
@@ -24,8 +24,10 @@ def notices(pending: Pending, command: Callable[[str], str]) -> Iterator[Notice]
         return Notice([f"{subject} {id}" for id in ids], f"{what}. Run: {command(words)}")
 
     if pending.second_copy is not None:
-        hour = int(pending.second_copy // limits.HOUR)  # it is told again for as long as it goes on
-        yield notice("second copy", [hour], SECOND_COPY.rstrip("."), "doctor")
+        yield notice("second copy", [int(pending.second_copy)], SECOND_COPY.rstrip("."), "doctor")
+    if retired := pending.retired:
+        what = f"Retired their identity, as after a theft: {listed((f.name for f in retired), 5)}"
+        yield notice("retired", [each.id for each in retired], what, "doctor")
     if ours := pending.withheld:
         yield notice(
             "withheld", ours, f"Your agent's messages that wait for you: {len(ours)}", "held"

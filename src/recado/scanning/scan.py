@@ -1,14 +1,21 @@
 """Look for secrets in a text or a file. Both calls block, and any thread may make them."""
 
+import re
 from collections.abc import Iterable
 
 from recado.scanning.findings import Hit, Scan
 
 __all__ = ["Hit", "Scan", "scan_file", "scan_text"]
 
+# Every rule needs one of these, so a short text with none is spared the loading of the rules.
+_MIGHT_BE_SECRET = re.compile(r"[\w+/\\.-]{20}|[@\0]|_authToken", re.ASCII)
+_SHORT = 1024  # characters; on more, the rules themselves are quicker
+
 
 def scan_text(text: str) -> Scan:
     """Scan a message, or a payload written as JSON."""
+    if len(text) <= _SHORT and not _MIGHT_BE_SECRET.search(text):
+        return Scan((), ())
     from recado.scanning.scanner import Scanner  # its libraries are slow to load
 
     return Scanner().text(text)

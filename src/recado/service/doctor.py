@@ -10,11 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from recado import limits
+from recado.contacts import retiring
 from recado.delivery.nostr import upkeep
-from recado.errors import RecadoError
+from recado.errors import RecadoError, listed
 from recado.messages import damage
 from recado.policy import holds
-from recado.policy.pending import Pending, unattended, waiting_for_owner
+from recado.policy.pending import RETIRED, SECOND_COPY, Pending, unattended, waiting_for_owner
 from recado.protocol.card import verify_card
 from recado.protocol.urls import host_of, is_loopback
 from recado.results import Finding
@@ -26,6 +27,7 @@ from recado.store import (
     health,
     messages,
     outbox,
+    retirements,
     sync_requests,
 )
 from recado.store.direct_addresses import DirectAddress
@@ -55,6 +57,8 @@ async def examine(home: Home) -> list[Finding]:
         damaged = Finding("database", "problem", "It is damaged.", _RESTORE, "database_damaged")
         return [*findings, damaged, *_disk(home.path)]
     findings += [_messages(home), *_disk(home.path)]
+    if retirements.ours_at(home.db) is not None:
+        return [*findings, *_retired(home)]
     if me.nostr:
         await upkeep.test_and_mend(home)
     problem, clock = await asyncio.gather(sync_requests.sync_now(home), _clock(home))
@@ -72,6 +76,15 @@ async def examine(home: Home) -> list[Finding]:
             Finding("projects", "note", f"Mail waits for {name}, where no agent runs.", mend)
         )
     return [*findings, *_pending(waiting_for_owner(home.db))]
+
+
+def _retired(home: Home) -> Iterator[Finding]:
+    new = "Make a new one with `recado setup --profile NAME`."
+    yield Finding("identity", "problem", "It is retired.", new, "retired")
+    notices = retiring.notices(home.db)
+    if waiting := [each.name for each in notices if each.outcome == retiring.Outcome.WAITING]:
+        message = f"The notice has not yet left for: {listed(waiting, 20)}."
+        yield Finding("delivery", "problem", message, "Run `recado retire` again.")
 
 
 def _permissions(path: Path) -> Finding:
@@ -240,6 +253,11 @@ def _friends(home: Home, friends: list[Person]) -> Iterator[Finding]:
 
 
 def _pending(pending: Pending) -> Iterator[Finding]:
+    if pending.second_copy is not None:
+        mend = "Run `recado retire`. Or stop the copy, and run `recado doctor --clear-alarm`."
+        yield Finding("identity", "problem", SECOND_COPY, mend, "second_copy")
+    for friend in pending.retired:
+        yield Finding("friends", "note", f"{friend.name} has retired their identity.", RETIRED)
     for conversation in pending.paused:
         message = f"The conversation with {conversation.name} is paused."
         yield Finding(

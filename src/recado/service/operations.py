@@ -93,6 +93,7 @@ OPERATIONS = {
     "unsend":             _row(OWNER_CONFIRMS, DESTROYS, "unsend"),
     "export":             _row(OWNER,          READS,    "export"),
     "retire":             _row(OWNER_CONFIRMS, DESTROYS, "retire"),
+    "clear_alarm":        _row(OWNER_CONFIRMS, DESTROYS),
 
     "rooms.all":          _row(AGENT,          READS,    "+room list",            "rooms"),
     "rooms.get":          _row(AGENT,          READS,    "",                      "rooms"),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from recado.calls import grants
 from recado.calls.bus_bridge import Names, each
-from recado.contacts import friends, resolve
+from recado.contacts import friends, resolve, retiring
 from recado.direct import pairing
 from recado.direct.pairing import Approve
 from recado.direct.server import listening
@@ -27,7 +27,7 @@ from recado.service.base import Service
 from recado.service.data import OwnersData
 from recado.service.runtime import Runtime
 from recado.service.status import Overview
-from recado.store import history, inbox, projects
+from recado.store import history, inbox, projects, second_copy
 from recado.transport.direct import Place
 from recado.util.paths import known_working_folder
 from recado.util.repositories import project_root
@@ -60,6 +60,16 @@ class OwnerService(Service):
 
     async def back_up(self, file: Path, passphrase: str | None = None) -> None:
         await backup.back_up(self._home, file, passphrase)
+
+    async def retire(self) -> list[str]:
+        return await retiring.retire(self._home)
+
+    def retirement_notices(self) -> list[retiring.Notice]:
+        return retiring.notices(self._db)
+
+    def clear_alarm(self) -> None:
+        with self._home.write():
+            second_copy.clear(self._db)
 
     async def examine(self) -> list[Finding]:
         return await doctor.examine(self._home)
