@@ -24,7 +24,8 @@ PIECES = "pieces"  # it takes files inside messages
 PROJECTS = "projects"  # it takes a list of projects, and shows what is passed on in a room as such
 UNSEND = "unsend"  # it answers a request to withdraw a message
 RETIRE = "retire"  # it refuses an identity for good, once that has said that it is retired
-CAPS = NOSTR, PIECES, PROJECTS, UNSEND, RETIRE
+EPOCHS = "epochs"  # in a room, it asks other members for a roster that it has missed
+CAPS = NOSTR, PIECES, PROJECTS, UNSEND, RETIRE, EPOCHS
 
 _SIGNATURE_BYTES = 64
 _SERIAL_AT_1970 = 2**40  # more than any clock in seconds, so that no wrong clock refuses a card

@@ -14,6 +14,10 @@ from recado.protocol.batch import Name
 from recado.protocol.card import Card, verify_signature
 from recado.protocol.identity import Identity
 
+# That an epoch may be ahead of our clock, in seconds. A fixed ceiling could be reached and never
+# passed. This one rises, and is far enough off that no clock which TLS works with is refused.
+EPOCH_LEAD = 365 * limits.DAY
+
 _LABEL = b"recado/1 roster\0"
 _SIGNATURE_BYTES = 64
 
@@ -38,6 +42,15 @@ class Roster(wire.Secret, omit_defaults=True):
     members: Annotated[list[Member], Meta(max_length=limits.MEMBERS)]
     topic: Topic = ""
 
+    @property
+    def fingerprints(self) -> set[bytes]:
+        return {member.fingerprint for member in self.members}
+
+
+def is_plausible(epoch: int, now: float) -> bool:
+    """Say whether an epoch, which is a time in milliseconds, leaves room for those after it."""
+    return epoch <= (now + EPOCH_LEAD) * 1000
+
 
 def sign(me: Identity, roster: Roster) -> bytes:
     """Encode a roster as it travels: our signature, then the body."""
@@ -50,7 +63,7 @@ def read(signed: bytes) -> Roster:
     return wire.decode(signed[_SIGNATURE_BYTES:], Roster, "bad_roster")
 
 
-def verify(signed: bytes, room: bytes, after: int, owner: Card) -> Roster:
+def verify(signed: bytes, room: bytes, after: int, owner: Card, now: float) -> Roster:
     """Check and return a roster that is to follow the one of epoch `after`.
 
     `owner` is the card of the owner in that earlier roster.
@@ -61,7 +74,9 @@ def verify(signed: bytes, room: bytes, after: int, owner: Card) -> Roster:
         raise Malformed("stale_roster")
     # The earlier owner signs, not the one named inside, or anyone could name themselves.
     verify_signature(owner.ed25519, _LABEL + signed[_SIGNATURE_BYTES:], signed[:_SIGNATURE_BYTES])
-    members = {member.fingerprint for member in roster.members}
+    if not is_plausible(roster.epoch, now):
+        raise Malformed("bad_roster")
+    members = roster.fingerprints
     if len(members) < len(roster.members) or roster.owner not in members:
         raise Malformed("bad_roster")
     return roster

@@ -7,9 +7,9 @@ from recado.contacts import names
 from recado.errors import Malformed
 from recado.protocol import roster, wire
 from recado.protocol.roster import Member
-from recado.rooms import invitation_mail, membership, passing_on
+from recado.rooms import gossip, invitation_mail, membership, passing_on
 from recado.rooms.membership import OUTSIDE, Membership, Standing
-from recado.rooms.wire import INVITE, JOIN, ROSTER, Join, RoomInvitation, RosterUpdate
+from recado.rooms.wire import EPOCH, INVITE, JOIN, ROSTER, Epoch, Join, RoomInvitation, RosterUpdate
 from recado.store import outbox
 from recado.store.arrivals import Arrivals, well_formed
 from recado.store.home import Home
@@ -20,8 +20,12 @@ from recado.util.sqlite import Database
 
 def register(registry: Registry) -> None:
     registry.add_kinds(
-        Kind(INVITE, _on_invitation), Kind(JOIN, _on_join), Kind(ROSTER, _on_roster, in_rooms=True)
+        Kind(INVITE, _on_invitation),
+        Kind(JOIN, _on_join),
+        Kind(ROSTER, _on_roster, in_rooms=True),
+        Kind(EPOCH, _on_epoch, in_rooms=True),
     )
+    registry.on_hello.append(_on_hello)
     registry.on_goodbye.append(_on_goodbye)
     registry.on_removal.append(_on_removal)
     registry.on_erasing.append(passing_on.on_erasing)
@@ -91,24 +95,51 @@ def _on_roster(home: Home, peer: int, arrivals: Arrivals) -> None:
     for _, _, update in well_formed(home.db, arrivals, RosterUpdate):
         with suppress(Malformed):
             if ours := _concerned(home.db, sender, update):
-                membership.receive(home, ours, update)
+                _take(home, ours, update, peer)
+
+
+def _take(home: Home, ours: Membership, update: RosterUpdate, source: int) -> None:
+    """Take an update, and tell other members if it was news."""
+    before = ours.roster
+    membership.receive(home, ours, update)
+    is_news = ours.roster != before and ours.state == Standing.ACTIVE
+    if before and is_news and not ours.is_ours(home.db):  # a new owner has told everyone
+        gossip.spread(home.db, ours, roster.read(before), source)
+
+
+def _on_epoch(home: Home, peer: int, arrivals: Arrivals) -> None:
+    db, ours = home.db, _room_of(home.db, peer)
+    theirs = [epoch for _, _, epoch in well_formed(db, arrivals, Epoch)]
+    if ours is None:
+        return
+    # The last of each sort says all, so a batch full of them costs us two messages at most.
+    for last in {each.known is None: each for each in theirs}.values():
+        if last.known is None:
+            gossip.on_told(db, ours, peer, last.epoch)
+        else:
+            gossip.on_asked(db, ours, peer, last.epoch, set(last.known))
+
+
+def _on_hello(home: Home, peer: int) -> None:
+    if ours := _room_of(home.db, peer):
+        gossip.greet(home.db, ours, peer)
 
 
 def _concerned(db: Database, sender: Endpoint, update: RosterUpdate) -> Membership | None:
     """The room that a roster may come for: a member's, or one that its owner is letting us into."""
     if sender.room_id:
-        return _active(db, sender.room_id)
+        return _room_of(db, sender.id)
     ours = Membership.with_wire_id(db, roster.read(update.rosters[0]).room)
     is_awaited = ours and ours.state == Standing.JOINING and ours.owner == sender.fingerprint
     return ours if is_awaited else None
 
 
 def _on_goodbye(home: Home, peer: int, farewell: bytes | None) -> None:
-    ours = _active(home.db, Endpoint.get(home.db, peer).room_id)
+    ours = _room_of(home.db, peer)
     if ours is None:
         return
     with suppress(Malformed):
-        membership.receive(home, ours, wire.decode(farewell or b"", RosterUpdate, "bad_message"))
+        _take(home, ours, wire.decode(farewell or b"", RosterUpdate, "bad_message"), peer)
     if ours.is_ours(home.db):
         membership.drop_departed(home, ours)
 
@@ -128,6 +159,7 @@ def _on_removal(home: Home, peer: int) -> None:
             membership.leave(home, ours, Standing.LEFT)
 
 
-def _active(db: Database, room_id: int | None) -> Membership | None:
-    ours = Membership.find(db, room_id)
+def _room_of(db: Database, peer: int) -> Membership | None:
+    """The room that this endpoint is a seat of, if we are in it."""
+    ours = Membership.find(db, Endpoint.get(db, peer).room_id)
     return ours if ours and ours.state == Standing.ACTIVE else None

@@ -71,6 +71,15 @@ class Membership(Record):
     def current(self) -> Roster:
         return roster.read(self.roster or b"")
 
+    @property
+    def epoch(self) -> int:
+        """What the next roster must exceed.
+
+        The first release took any epoch. One that we would refuse counts as 0, to be overtaken.
+        """
+        epoch = self.current.epoch if self.roster else 0
+        return epoch if roster.is_plausible(epoch, time.time()) else 0
+
     def is_ours(self, db: Database) -> bool:
         return self.state == Standing.ACTIVE and self.owner == Profile.of(db).identity.fingerprint
 
@@ -111,7 +120,7 @@ def name_among(members: list[Member], wanted: str) -> str:
 def receive(home: Home, ours: Membership, update: RosterUpdate) -> None:
     """Take newer rosters. Whoever passed them on, only the owner's signature counts."""
     db, wire_id = home.db, RoomRecord.get(home.db, ours.id).wire_id
-    cards, before = _known_cards(db, ours.id), ours.roster
+    cards, before = known_cards(db, ours.id), ours.roster
     was_ours, known = ours.is_ours(db), len(cards)
     for card in update.cards:
         with suppress(Malformed):
@@ -119,8 +128,8 @@ def receive(home: Home, ours: Membership, update: RosterUpdate) -> None:
                 cards[verify_card(card).fingerprint] = card
     for signed in update.rosters:
         with suppress(Malformed, KeyError):
-            after = ours.current.epoch if ours.roster else -1
-            found = roster.verify(signed, wire_id, after, read_card(ours.owner_card))
+            after = ours.epoch if ours.roster else -1
+            found = roster.verify(signed, wire_id, after, read_card(ours.owner_card), time.time())
             ours.adopt(signed, cards[found.owner])
     # A goodbye can bring a roster early, and the cards that go with it then come later.
     if ours.roster != before or (before and len(cards) > known):
@@ -139,9 +148,9 @@ def publish(
 ) -> None:
     """As the owner: sign the next roster, and send it to all who stay."""
     db, wire_id = home.db, RoomRecord.get(home.db, ours.id).wire_id
-    cards = _known_cards(db, ours.id) | {read_card(card).fingerprint: card for card in new_cards}
+    cards = known_cards(db, ours.id) | {read_card(card).fingerprint: card for card in new_cards}
     # By the clock, so that epochs still rise after the owner's home is restored.
-    epoch = max(ours.current.epoch + 1 if ours.roster else 0, int(time.time() * 1000))
+    epoch = max(ours.epoch + 1, int(time.time() * 1000))
     if topic is None:
         topic = ours.current.topic if ours.roster else ""
     signed = roster.sign(Profile.of(db).identity, Roster(wire_id, epoch, owner, members, topic))
@@ -155,7 +164,7 @@ def publish(
 
 def with_all_cards(db: Database, ours: Membership, rosters: list[bytes]) -> RosterUpdate:
     """An update for someone who may know none of the members."""
-    cards = _known_cards(db, ours.id)
+    cards = known_cards(db, ours.id)
     members = [member.fingerprint for member in ours.current.members]
     return RosterUpdate(rosters, [cards[member] for member in members if member in cards])
 
@@ -196,7 +205,8 @@ def remove_invitees(db: Database, room_id: int | None, friend: int | None) -> li
     ]
 
 
-def _known_cards(db: Database, room_id: int) -> dict[bytes, bytes]:
+def known_cards(db: Database, room_id: int) -> dict[bytes, bytes]:
+    """Ours, and those of all who were ever members with us, by fingerprint."""
     me = Profile.of(db).identity
     cards = {member.fingerprint: member.card for member in RoomMember.ever_in(db, room_id)}
     return cards | {me.fingerprint: me.signed_card}

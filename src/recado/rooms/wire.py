@@ -1,4 +1,4 @@
-"""The three kinds of message that rooms are run by."""
+"""The kinds of message that rooms are run by."""
 
 from typing import Annotated
 
@@ -8,9 +8,9 @@ from msgspec import Meta
 from recado import limits
 from recado.protocol.batch import Name
 from recado.protocol.roster import Topic
-from recado.protocol.wire import Bytes16, Bytes32, Secret
+from recado.protocol.wire import Bytes16, Bytes32, Count, Secret
 
-INVITE, JOIN, ROSTER = "room_invite", "room_join", "roster"
+INVITE, JOIN, ROSTER, EPOCH = "room_invite", "room_join", "roster", "epoch"
 HANDOVERS = 16  # that are passed on, for members who have missed some
 
 
@@ -40,3 +40,10 @@ class RosterUpdate(Secret):
 
     rosters: Annotated[list[bytes], Meta(min_length=1, max_length=HANDOVERS + 1)]
     cards: Annotated[list[bytes], Meta(max_length=limits.MEMBERS)]
+
+
+class Epoch(Secret, omit_defaults=True):
+    """Which roster a member has. With `known`, they ask for a newer one, and for other cards."""
+
+    epoch: Count
+    known: Annotated[list[Bytes32], Meta(max_length=limits.MEMBERS)] | None = None
