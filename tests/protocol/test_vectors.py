@@ -30,6 +30,7 @@ from recado.store.profile import Profile
 
 DOCS = Path(__file__).parents[2] / "docs"
 FILES = ["addresses", "batches", "cards", "envelopes", "frames", "quotes"]
+FILES += ["direct", "files", "jobs", "pairing", "rosters", "seats"]  # for test_feature_vectors.py
 VECTORS = {name: json.loads((DOCS / "vectors" / f"{name}.json").read_bytes()) for name in FILES}
 RECIPIENT = VECTORS["envelopes"]["recipient"]
 
@@ -57,6 +58,12 @@ def as_json(value):
     return json.loads(json.dumps(plain, default=bytes.hex))
 
 
+def operations_of(case):
+    """With the defaults of the fields that were added after the vectors were made."""
+    added = {"collect": [None], "mail": [False, None]}
+    return [[*operation, *added.get(operation[0], [])] for operation in case["operations"]]
+
+
 @contextmanager
 def refused_as(case):
     with pytest.raises(RecadoError) as refusal:
@@ -65,7 +72,7 @@ def refused_as(case):
 
 
 def test_no_vector_file_goes_unread():
-    assert sorted(path.stem for path in (DOCS / "vectors").glob("*.json")) == FILES
+    assert sorted(path.stem for path in (DOCS / "vectors").glob("*.json")) == sorted(FILES)
 
 
 def test_every_refusal_in_the_vectors_is_in_the_document():
@@ -149,7 +156,7 @@ def test_batch_is_refused(case):
 
 @each("frames", "requests", lacking="refusal")
 def test_requests_are_read(case):
-    assert as_json(frames.read_requests(unhex(case["frame"]))) == case["operations"]
+    assert as_json(frames.read_requests(unhex(case["frame"]))) == operations_of(case)
 
 
 @each("frames", "requests", having="refusal")
@@ -160,7 +167,7 @@ def test_requests_are_refused(case):
 
 @each("frames", "replies", lacking="refusal")
 def test_replies_are_read(case):
-    assert as_json(frames.read_replies(unhex(case["frame"]))) == case["operations"]
+    assert as_json(frames.read_replies(unhex(case["frame"]))) == operations_of(case)
 
 
 @each("frames", "replies", having="refusal")

@@ -7,6 +7,7 @@ by those who do not know them.
 import hashlib
 import hmac
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any, cast
 
 import msgspec
@@ -240,7 +241,11 @@ def read_requests(frame: bytes) -> list[Request | Refused]:
 
 def read_replies(frame: bytes) -> Sequence[Reply]:
     """Parse a relay's frame, or raise `bad_frame`."""
-    return wire.decode(frame, list[Done | FittedMail | Refused], "bad_frame")
+    with suppress(Malformed):
+        return wire.decode(frame, list[Done | FittedMail | Refused], "bad_frame")
+    # Version 1 lets any field follow a page's envelopes, and not only the two that we know.
+    replies = wire.decode(frame, list[Done | Mail | Refused], "bad_frame")
+    return [FittedMail(r.ref, r.envelopes) if isinstance(r, Mail) else r for r in replies]
 
 
 _RAW_LIST = cast(
