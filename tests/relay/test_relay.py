@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 from support import eventually, on_both_stores
 from support.client import OTHER_TOKEN, TOKEN
 from support.nodes import texts
@@ -171,6 +172,26 @@ async def test_a_card_only_moves_on_and_senders_are_given_the_new_one(scene):
     assert bea.rest[2] == ada.me.signed_card
     assert await ada("publish", old.signed_card, []) == "stale_card"
     assert await bea.deposit(ada, TOKEN) == "done"
+
+
+def with_last_serial(me):
+    rotated = me.rotated(time.time())
+    return rotated._signing(replace(rotated.card, serial=2**53), me.account, rotated._stored.xwing)
+
+
+async def test_a_card_that_could_not_be_overtaken_holds_no_mailbox(scene):
+    relay, ada, thief = await scene()
+    last = with_last_serial(ada.me)
+    assert await ada("publish", last.signed_card, []) == "stale_card"
+    await thief("remind", last.fingerprint, last.signed_card)
+    owner = ada.me.fingerprint
+    assert await relay.store.cards_between(owner, owner) == [ada.me.signed_card]
+
+    me = Identity.generate(relay.url, time.time())  # whose thief is the first to register
+    last = with_last_serial(me)
+    bearer = await thief("register", last.signed_card, last.prove(await thief("challenge")))
+    assert await ada("login", me.fingerprint, bearer) == "done"
+    assert await ada("publish", me.signed_card, []) == "done"
 
 
 async def test_each_step_of_a_pairing_is_written_once_and_expires(scene):

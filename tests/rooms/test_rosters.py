@@ -218,3 +218,21 @@ async def test_a_released_owners_roster_is_passed_on(net, released):  # noqa: F8
     await block_unheard(cid, ada)
     await ada.rooms.remove("den", "bea")
     await sees(cid, members=["ada", "cid", "dan"])
+
+
+async def test_no_room_or_member_is_given_a_name_like_our_own(net):
+    ada, bea = await net.friends("ada", "bea")
+    await befriend(ada, twin := await net.open("twin", name="b\u0435a"))
+    await ada.rooms.create("den")
+    await bring_in(ada, bea)
+    await ada.rooms.invite("den", (await twin.whoami()).quote)
+    await eventually(twin.rooms.all)
+    await twin.rooms.join("den")
+    await sees(bea, members=["ada", "bea", "friend"])
+    await ada.rooms.create("bea")
+    await ada.rooms.invite("bea", "bea")
+
+    async def names():
+        return [room.name for room in await bea.rooms.all()][1:]
+
+    assert await eventually(names) == ["friend"]

@@ -1,13 +1,14 @@
 """What a relay takes and what it refuses, whichever store it has."""
 
 import hashlib
+import time
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from recado import limits
-from recado.protocol.card import read_card
+from recado.protocol.card import Card, can_be_overtaken, read_card
 from recado.protocol.frames import Put
 from recado.protocol.listing import skill_key
 
@@ -201,7 +202,7 @@ def overtakers(waiting: list[Waiting], most: int) -> list[Waiting]:
 
 def check_succession(held: bytes, offered: bytes) -> None:
     """Refuse another card whose serial is no higher, as an old copy of a home would offer."""
-    if offered != held and read_card(offered).serial <= read_card(held).serial:
+    if offered != held and _rank(read_card(offered)) <= _rank(read_card(held)):
         raise Refusal("stale_card", card=held)
 
 
@@ -212,7 +213,12 @@ def was_lost(held: bytes, shown: bytes) -> bool:
     keys.
     """
     old, new = read_card(held), read_card(shown)
-    return new.serial >= old.serial and new.header != old.header
+    return _rank(new) >= max(_rank(old), 0) and new.header != old.header
+
+
+def _rank(card: Card) -> int:
+    """A card's serial, or less than any if nothing could overtake it, as a thief would choose."""
+    return card.serial if can_be_overtaken(card.serial, time.time()) else -1
 
 
 def continues(put: Put, held: int, size: int) -> bool:

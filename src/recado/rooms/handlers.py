@@ -63,7 +63,7 @@ def _add_room(db: Database, invitation: RoomInvitation) -> RoomRecord:
     def is_free(name: str) -> bool:
         return RoomRecord.with_name_key(db, names.room_key(name)) is None
 
-    name = names.nearest(invitation.name, is_free, limits.NAME_CHARS)
+    name = names.given(db, invitation.name, is_free, limits.NAME_CHARS)
     return membership.add_room(db, invitation.room, name)
 
 

@@ -261,7 +261,7 @@ def _add_member(
     }
     id = peers.add_member(db, ours.id, key, quote_of(them.fingerprint), card, read_card(card).relay)
     member = RoomMember.get(db, id)
-    member.name = names.nearest(them.name, lambda name: names.key_of(name) not in taken)
+    member.name = names.given(db, them.name, lambda name: names.key_of(name) not in taken)
     member.alias_key = names.key_of(member.name)
     member.save(db)
     endpoint = Endpoint.get(db, id)
