@@ -106,6 +106,7 @@ FRAME_BYTES = 4 * MIB  # what one connection can make the other end buffer
 FRAME_OPERATIONS = 256  # bounds the work that one frame can ask for
 PAGE_BYTES = 2 * MIB  # of envelopes in one frame from the relay
 OVERTAKEN_ENVELOPES = 1000  # of the oldest, among which short ones may pass those that are large
+OVERTAKING_PAUSE = 0.02  # before each such search, which is costly and cheap to ask for
 PAGE_ENVELOPES = 64  # bounds the transaction that opens a page
 
 # Relay
@@ -195,6 +196,7 @@ RESEND_CEILING = HOUR  # of that doubling
 PROBE_CEILING = MINUTE  # between asking a relay whether it still holds an envelope
 LOOP_PAUSE = 5  # the longest before a background loop that failed is started again
 LOOP_HEALTHY = 20  # that such a loop has to run to count as mended; longer than LOCK_WAIT
+STRAY_LINES = 100  # in a row on the input of `mcp` that are no JSON object; a host writes none
 LOOP_FAILURES = 3  # within LOOP_WINDOW, after which `doctor` reports the loop
 LOOP_WINDOW = 10 * MINUTE  # room for three failures of a slow `listen --exec` command
 DAMAGE_REPORTED = 7 * DAY  # for which a message that was set aside fails `doctor`

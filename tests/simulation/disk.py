@@ -61,6 +61,10 @@ class Connection:
     def executemany(self, sql, rows):
         return _Rows([], sum(self.execute(sql, row).rowcount for row in rows))
 
+    def blobopen(self, *place, readonly):
+        self._require_life()
+        return self._disk.db.blobopen(*place, readonly=readonly)
+
     def backup(self, target):
         self._require_life()
         self._disk.db.backup(target)

@@ -20,7 +20,6 @@ from recado import limits
 from recado.errors import RecadoError
 
 _Incoming = SessionMessage | Exception
-_STRAY_LINES = 100  # in a row that are no JSON object; a host writes none
 
 
 class _BoundedLines:
@@ -34,8 +33,8 @@ class _BoundedLines:
         if len(line) > limits.HOST_INPUT_BYTES:
             raise _not_mcp(f"a line of more than {limits.HOST_INPUT_BYTES // limits.MIB} MiB")
         self._strays = 0 if line.lstrip().startswith(b"{") else self._strays + 1
-        if self._strays > _STRAY_LINES:
-            raise _not_mcp(f"more than {_STRAY_LINES} lines in a row that are no request")
+        if self._strays > limits.STRAY_LINES:
+            raise _not_mcp(f"more than {limits.STRAY_LINES} lines in a row that are no request")
         return line.decode(errors="replace")
 
 

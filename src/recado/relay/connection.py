@@ -253,6 +253,7 @@ class Connection:
             return frames.Mail(request.ref, envelopes)
         if envelopes or is_last:
             return frames.FittedMail(request.ref, envelopes, is_last)
+        await asyncio.sleep(limits.OVERTAKING_PAUSE)
         waiting = await self._store.waiting(owner, limits.OVERTAKEN_ENVELOPES)
         for id, _, size in overtakers(waiting, most):
             envelopes.append((id, await self._store.read(owner, id, 0, size)))

@@ -104,6 +104,14 @@ class Database:
         rows = self.run(sql, *values)
         return rows[0][0] if rows else None
 
+    def part_of_blob(self, table: str, column: str, row: int, offset: int, length: int) -> bytes:
+        """Read part of a value. SQL's `substr` would load all of it."""
+        with (
+            self._explained(),
+            self._connection.blobopen(table, column, row, readonly=True) as blob,
+        ):
+            return blob[offset : offset + length]
+
     def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         with self._explained():
             cursor = self._connection.executemany(sql, rows)

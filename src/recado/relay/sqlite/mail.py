@@ -50,8 +50,11 @@ class SqliteMail:
         return [Waiting(*row) for row in rows]
 
     def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
-        sql = f"SELECT substr(body, ?, ?) FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
-        return self._db.value(sql, offset + 1, length, id, owner) or b""
+        if not self._db.run(
+            f"SELECT 1 FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}", id, owner
+        ):
+            return b""
+        return self._db.part_of_blob("envelopes", "body", id, offset, length)
 
     def _deposit_all(self, parcels: list[PendingDeposit]) -> list[Refusal | None]:
         """Store a group of deposits in one commit. Returns a refusal or None for each."""
