@@ -106,11 +106,11 @@ class Database:
 
     def part_of_blob(self, table: str, column: str, row: int, offset: int, length: int) -> bytes:
         """Read part of a value. SQL's `substr` would load all of it."""
-        with (
-            self._explained(),
-            self._connection.blobopen(table, column, row, readonly=True) as blob,
-        ):
-            return blob[offset : offset + length]
+        with self._explained():
+            blob = self._connection.blobopen(table, column, row, readonly=True)
+            with blob:
+                blob.seek(min(offset, len(blob)))
+                return blob.read(length)
 
     def run_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         with self._explained():

@@ -50,9 +50,8 @@ class SqliteMail:
         return [Waiting(*row) for row in rows]
 
     def read(self, owner: bytes, id: int, offset: int, length: int) -> bytes:
-        if not self._db.run(
-            f"SELECT 1 FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}", id, owner
-        ):
+        sql = f"SELECT 1 FROM envelopes WHERE id = ? AND mailbox = {_MAILBOX}"
+        if not self._db.run(sql, id, owner):
             return b""
         return self._db.part_of_blob("envelopes", "body", id, offset, length)
 
