@@ -47,7 +47,7 @@ MALFORMED = {
     "bad_message": "A message's body is not valid for its kind.",
     "bad_offer": "A step of a pairing opened, but cannot be read.",
     "bad_operation": "A request to a relay has an unknown tag or an invalid field.",
-    "bad_roster": "A room's roster cannot be read, repeats a member, or omits its owner.",
+    "bad_roster": "A room's roster is unreadable, dated too far ahead, or has a wrong member list.",
     "bad_seal": "An envelope's outer layer does not open.",
     "bad_signature": "A signature does not verify.",
     "bad_size": "An envelope, or a part of it, is too short or too long.",
