@@ -36,6 +36,7 @@ CHUNKS_AT_ONCE = 4  # under way, so that both ends of a transfer keep working
 TRANSFER_STALL = 5  # that an upload may stand still before we stop waiting for it
 MEMBERS = 100  # of a room; a message is sealed once for each
 ROOM_INVITATIONS = 10  # waiting from one friend
+ROOMS_NEVER_JOINED = 100  # of one friend's, ever; each withdrawn invitation leaves a room's name
 ROOM_HISTORY = 200  # messages that are passed on to a new member, in one transaction
 TOPIC_CHARS = 200  # of a room's topic, which is shown with every listing of it
 

@@ -14,6 +14,9 @@ from recado.delivery.open import open_envelope
 from recado.protocol import envelope
 from recado.protocol.address import parse_target
 from recado.protocol.batch import Batch, Introduction
+from recado.rooms import membership
+from recado.rooms.membership import Membership
+from recado.rooms.wire import RosterUpdate
 from recado.service.setup import Settings, change
 from recado.store import retirements
 from recado.store.peers import Endpoint
@@ -172,6 +175,21 @@ async def test_members_drop_a_retired_key_and_no_roster_seats_it_again(net):
         await guest.rooms.join("other")
         await eventually(lambda guest=guest: has_room(guest, "active"))
     assert Endpoint.in_rooms(home_of(cid).db, me.fingerprint) == []
+
+
+async def test_a_roster_of_a_retired_owner_counts_for_nothing(net):
+    ada, bea = await net.friends("ada", "bea")
+    await make_room(ada, bea)
+    await copy_of(ada, net, "thief")
+    me = identity(ada)
+    await ada.retire()
+    await hears(bea, me)
+    thief = await net.open("thief", name="ada")
+    await thief.rooms.set_topic("team", "stolen")
+    (stolen,), home = Membership.all(home_of(thief).db), home_of(bea)
+    with home.write():  # as a member who has not heard would pass it on
+        membership.receive(home, *Membership.all(home.db), RosterUpdate([stolen.roster], []))
+    assert (await bea.rooms.get("team")).topic == ""
 
 
 async def has_room(node, state):

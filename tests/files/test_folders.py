@@ -96,7 +96,7 @@ async def test_files_with_names_of_their_own_tell_nothing_of_their_folders(api, 
 
 async def test_a_folder_can_be_saved_as_its_archive(api, friends, tmp_path):
     home = home_of(friends[0])
-    async with attachments.encrypted(home, Role(home), [api], "bea") as files:
+    async with attachments.encrypted(home, Role(home), [api], "bea") as (files, _):
         (path,) = await attachments.save(home, Attached(None, files), tmp_path, unpack=False)
     assert (path.name, tarfile.is_tarfile(path)) == ("api.tar", True)
 

@@ -82,6 +82,8 @@ FLOODS = {
     "hold": {"padding": LONG},
     "piece": {"file": bytes(16), "offset": 0, "data": LONG.encode()},
     "unknown": LONG,
+    "deleted": LONG,
+    "projects": {"names": [], "padding": LONG},
 }
 
 
@@ -92,7 +94,7 @@ async def test_nothing_else_fills_the_disk_either(net, kind):
         for _ in range(120):
             outbox.post(home.db, 1, kind, FLOODS[kind])
     last = await bea.send("ada", "the end")
-    if kind in ("task", "result", "text"):  # which keep no body
+    if kind in ("task", "result", "text", "deleted", "projects"):  # which keep no body
         await reaches(bea, last, "delivered")
         assert value(net.folder / "ada", STORED) < 10_000
     else:

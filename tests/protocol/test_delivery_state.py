@@ -33,6 +33,7 @@ from recado.protocol.delivery import (
     Probed,
     Queued,
     RatchetStarted,
+    ResendWanted,
     Restarted,
     advance,
 )
@@ -150,9 +151,11 @@ def wander(rng, caller, now):
 
 def disturb(rng, caller, now):
     friendship = caller.friendship
-    match rng.choice(["read", "restart", "card", "hurry", "crash", "overdue"]):
+    match rng.choice(["read", "room", "restart", "card", "hurry", "crash", "overdue"]):
         case "read" if friendship == ACTIVE:
             caller.apply(AckWanted(now + limits.RECEIPT_DELAY))
+        case "room" if friendship == ACTIVE:
+            caller.apply(ResendWanted())
         case "restart" if friendship != REMOVED:
             caller.apply(Restarted(rng.choice([now, None])))
         case "card":

@@ -37,8 +37,8 @@ def test_the_commands_with_a_star_are_those_that_ask_the_owner():
             starred.add(name)
         if {"--yes", "--fingerprint"} & {flag for each in command.params for flag in each.opts}:
             asking.add(name)
-    only_about_nostr = {"add", "init"}  # which ask on a terminal, and never fail for want of one
-    assert starred == asking - only_about_nostr == confirmed_commands()
+    for_one_flag = {"add", "init", "doctor"}  # about Nostr, and to clear the alarm
+    assert starred == asking - for_one_flag == confirmed_commands()
 
 
 async def test_it_gives_the_tools_their_annotations(person):

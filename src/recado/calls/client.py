@@ -65,6 +65,8 @@ class CallClient:
             return await with_timeout(self.ask(task, limit), limit)
         typed, _, agent = task.to.rpartition("/")
         friend = resolve.keyed_friend(self._db, typed)
+        if agent == wire.NODE:  # which is never withheld, and so takes none of the caller's meta
+            task = create_message("task", task.sender, task.to, task.action, task.payload)
         body = Task(*wire.pack(task), wire.check_name(agent), timeout)
         n, result = await self._exchange(friend.id, body)
         self._role.check_hear(friend.id)  # again: the owner may have stepped in meanwhile

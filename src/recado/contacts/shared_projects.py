@@ -47,7 +47,11 @@ def theirs(db: Database, peer: int) -> tuple[str, ...]:
 
 
 def _on_list(home: Home, peer: int, new: Arrivals) -> None:
-    arrivals.well_formed(home.db, new, ProjectList)
+    """Keep only the names of the newest, since no deletion takes it."""
+    db = home.db
+    for n, item, theirs in arrivals.well_formed(db, new, ProjectList)[-1:]:
+        messages.rewrite(db, n, item, wire.encode(theirs))
+        arrivals.refuse(db, set(project_shares.their_lists(db, peer)) - {n})
 
 
 def _tell_if_untold(home: Home, peer: int) -> None:

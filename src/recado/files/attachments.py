@@ -98,14 +98,19 @@ async def encrypted(
             for source in _told_apart(sources):
                 files.append(file := await asyncio.to_thread(_encrypt, drafts, source, advance))
                 if is_scanned:
-                    content = encryption.plaintext(encryption.sent(drafts, file.id), file)
-                    scans.append(await asyncio.to_thread(scan_file, file.name, content))
+                    scans.append(await scan(Path(drafts), file))
             if files:
                 encryption.move_sent(drafts, home.path, files)
         yield Encrypted(tuple(files), outgoing.together(scans))
     except BaseException:
         erasing.remove_ours(home, files)
         raise
+
+
+async def scan(folder: Path, file: Attachment) -> Scan:
+    """Look for secrets in a file of ours that is encrypted there, and in its path."""
+    content = encryption.plaintext(encryption.sent(folder, file.id), file)
+    return await asyncio.to_thread(scan_file, file.path, content)
 
 
 def queue(home: Home, sender: MessageSender, to: Conversation, message: OutgoingMessage) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 
 from recado.errors import Malformed
 from recado.files import encryption, pieces, receiving, saved
@@ -38,10 +39,17 @@ def on_discarding(home: Home, message: Withheld) -> None:
 
 
 def still_needed(home: Home, rows: list[int]) -> list[int]:
-    """Ours whose files someone has yet to fetch, and pieces, which go with their message."""
+    """Ours whose files someone has yet to fetch, and pieces that go with a message."""
+
+    @cache
+    def named_by(peer: int) -> set[bytes]:
+        found = messages.containing(home.db, peer, home.registry.history_kinds, b"sha256")
+        return {file.id for _, files in _with_files(home, found) for file in files}
+
     offered = {id for (id,) in home.db.run("SELECT message FROM uploads")}
     ours = [n for n in rows if offered and messages.id_and_time(home.db, n)[0] in offered]
-    return ours + messages.of_kinds(home.db, rows, [PIECE])
+    parts = pieces.load(home.db, messages.of_kinds(home.db, rows, [PIECE]))
+    return ours + [each.n for each, piece in parts if piece.file in named_by(each.peer)]
 
 
 def remove_ours(home: Home, files: Iterable[Attachment]) -> None:

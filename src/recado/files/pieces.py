@@ -77,7 +77,7 @@ def received(db: Database, peer: int, file: bytes, offset: int) -> Iterator[byte
 
 def forget(db: Database, peer: int, file: bytes) -> None:
     """Free the parts of a file that we now have whole, or that they do not add up to."""
-    pieces.empty(db, rows_of(db, peer, file, is_outgoing=False))
+    messages.empty(db, rows_of(db, peer, file, is_outgoing=False))
 
 
 def rows_of(db: Database, peer: int, file: bytes, *, is_outgoing: bool) -> list[int]:
@@ -87,11 +87,16 @@ def rows_of(db: Database, peer: int, file: bytes, *, is_outgoing: bool) -> list[
 def _of_file(
     db: Database, peer: int, file: bytes, *, is_outgoing: bool
 ) -> Iterator[tuple[int, Piece]]:
-    for n in pieces.rows(db, peer, is_outgoing=is_outgoing):
+    for message, piece in load(db, pieces.rows(db, peer, is_outgoing=is_outgoing)):
+        if piece.file == file:
+            yield message.n, piece
+
+
+def load(db: Database, rows: Iterable[int]) -> Iterator[tuple[messages.StoredMessage, Piece]]:
+    for n in rows:
         for message in messages.load_intact(db, [n]):
             with suppress(Malformed):  # the first release stored them unchecked
-                if (piece := wire.decode(message.body, Piece, "bad_message")).file == file:
-                    yield n, piece
+                yield message, wire.decode(message.body, Piece, "bad_message")
 
 
 def _is_paired(db: Database, endpoint: Endpoint) -> bool:

@@ -5,18 +5,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from recado import limits
-from recado.contacts import resolve
+from recado.contacts import local_relays, resolve
 from recado.errors import Malformed, RecadoError
 from recado.market import drafts, receipts
 from recado.market.job_states import WORKER
 from recado.market.job_store import JobRow
+from recado.policy.roles import Role
 from recado.protocol import listing, pasted, wire
 from recado.protocol.address import address_of
 from recado.protocol.quote import quote_in, quote_of
 from recado.protocol.receipt import Party, Receipt
 from recado.protocol.urls import parse_relay
 from recado.results import Listing, moment
-from recado.store import sync_requests
+from recado.store import retirements, sync_requests
 from recado.store.home import Home
 from recado.store.peers import Person
 from recado.store.profile import Profile, ca_of
@@ -30,8 +31,9 @@ _REMEMBERED = 1000  # listings that were found, so that an offer can be pinned t
 class Directory:
     """`node.directory`: public listings, each signed by its author."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, role: Role) -> None:
         self._home = home
+        self._role = role
         self._db = home.db
 
     async def publish(
@@ -48,6 +50,7 @@ class Directory:
         typed = [skills] if isinstance(skills, str) else list(skills)
         profile, skills = Profile.of(self._db), _each(typed)
         check(title, skills, about, days)
+        retirements.require_in_use(self._db)
         shown = list(dict.fromkeys(map(self._receipt, _each(receipts))))[: limits.LISTING_RECEIPTS]
         me, relay = profile.identity, _our_relay(profile)
         until = int((time.time() + days * limits.DAY) * 1000)
@@ -75,10 +78,13 @@ class Directory:
         profile = Profile.of(self._db)
         url = parse_relay(relay) if relay else _our_relay(profile)
         profile.require_tls(url)
+        if not self._role.is_owner:
+            local_relays.require_allowed(self._db, url)
         words, *skills = (
             typed.encode(errors="replace").decode() for typed in [words, *_each(skills)]
         )
         skills = [skill[:200] for skill in skills[: limits.SKILLS]]
+        self._role.check_public("\n".join([words[: limits.TEXT_BYTES], *skills, url]))
         async with Relays(ca_of(self._db)) as relays:
             link = await relays.link(url)
             found = await link.search(words[: limits.SEARCH_CHARS], skills, wanted, max(offset, 0))

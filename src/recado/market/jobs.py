@@ -25,7 +25,7 @@ from recado.results import Job
 from recado.scanning.scan import Scan, scan_text
 from recado.store import outbox, projects
 from recado.store.home import Home
-from recado.store.peers import Friendship, Person
+from recado.store.peers import Endpoint, Friendship, Person
 from recado.store.profile import Profile
 from recado.store.registry import Kind, Registry
 from recado.store.withheld import Withheld
@@ -33,6 +33,8 @@ from recado.util.sqlite import Database
 from recado.util.text import check_text
 
 _ENDINGS = "cancel", "decline"
+
+_OFFER_NOTE = "Job offer: "  # begins the note of the friend request that carries an offer
 
 
 def register(registry: Registry) -> None:
@@ -87,7 +89,7 @@ class Jobs:
                 with self._home.write():
                     begin(friend.id)
             else:
-                note = f"Job offer: {title}\n{scope}"[: limits.NOTE_CHARS]
+                note = f"{_OFFER_NOTE}{title}\n{scope}"[: limits.NOTE_CHARS]
                 await adding.add(
                     self._home, address, None, note, may_accept=False, pinned=pinned, on_asked=begin
                 )
@@ -337,6 +339,9 @@ def _on_erasing(home: Home, rows: list[int]) -> list[int]:
             erasing.remove_ours(home, job_store.read_step(job.draft).files)
         if job.is_open and Person.get(db, job.peer).state != Friendship.REMOVED:
             _post_step(home, job, "cancel")
+        if (endpoint := Endpoint.get(db, job.peer)).note.startswith(_OFFER_NOTE):
+            endpoint.note = ""
+            endpoint.save(db)
         job.delete(db)
     return steps
 

@@ -12,15 +12,17 @@ from recado.messages import withheld
 from recado.policy import holds
 from recado.store import conversations, erasure, history, key_values, messages, policies
 from recado.store import withheld as stored_withheld
+from recado.store.arrivals import Arrivals
 from recado.store.conversations import Conversation
 from recado.store.home import Home
 from recado.store.project_shares import PROJECTS
-from recado.store.registry import Registry
+from recado.store.registry import Kind, Registry
 
 _EXPIRED_AT = "expired_at"
 
 
 def register(registry: Registry) -> None:
+    registry.add_kinds(Kind(erasure.ERASED, _on_erased, in_rooms=True))
     registry.background_tasks["retention"] = lambda home, *_: _run_retention(home)
     registry.background_tasks["compaction"] = lambda home, *_: _run_compaction(home)
 
@@ -97,6 +99,11 @@ async def expire(home: Home) -> int:
             home, sorted(set(_spare_state(home, old)).difference(*needed))
         )
     return count
+
+
+def _on_erased(home: Home, peer: int, arrivals: Arrivals) -> None:
+    """One that its sender deleted should be empty. No later erasure would look at it."""
+    messages.empty(home.db, [n for n, _ in arrivals])
 
 
 async def _erase_in_steps(home: Home, rows: list[int]) -> int:

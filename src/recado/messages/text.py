@@ -38,6 +38,10 @@ class Attachment(wire.Secret, omit_defaults=True):
     is_executable: bool = False
     within: Annotated[str, Meta(max_length=1000)] = ""  # the subfolder that it belongs in
 
+    @property
+    def path(self) -> str:
+        return f"{self.within}/{self.name}" if self.within else self.name
+
 
 class Text(wire.Secret, omit_defaults=True, gc=False):
     text: str

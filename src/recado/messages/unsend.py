@@ -114,7 +114,8 @@ def _on_request(home: Home, peer: int, arrivals: Arrivals) -> None:
     for _, _, request in well_formed(db, arrivals, Request):
         n = messages.find(db, peer, request.message, is_outgoing=False)
         is_text = n and messages.of_kinds(db, [n], [TEXT, erasure.ERASED])
-        was_read = bool(n and (not is_text or _may_have_been_read(home, n)))
+        is_passed_on = n and erasure.copies(db, [n])
+        was_read = bool(n and (not is_text or is_passed_on or _may_have_been_read(home, n)))
         if n and not was_read:
             deletion.erase(home, [n])
         outbox.post(db, peer, UNSENT, Answer(request.message, was_read))

@@ -3,7 +3,10 @@
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from recado.errors import RecadoError
+from recado.messages import text
 from recado.messages.history import parse_id
 from recado.policy.roles import Role
 from recado.results import Mail, moment
@@ -35,10 +38,15 @@ def load(home: Home, ids: list[bytes]) -> list[Mail]:
 def present(home: Home, message: Withheld) -> Mail:
     db, summary = home.db, home.registry.summarize(message.kind, message.body)
     speaker = conversations.speaker(db, message.conversation)
+    to, files = speaker.name, summary.files
+    if message.kind == text.TEXT:  # the owner sees every word that would leave
+        content = text.decode(message.body)
+        to += f":{content.project}" if content.project else ""
+        files = text.describe(tuple(replace(each, name=each.path) for each in content.files))
     return Mail(
         id=message.id.hex(),
         sender=our_name(db),
-        to=speaker.name,
+        to=to,
         direction="out",
         text=summary.text,
         sent_at=moment(message.sent_at / 1000),
@@ -46,7 +54,7 @@ def present(home: Home, message: Withheld) -> Mail:
         status="queued",
         trust=speaker.trust,
         room=speaker.room,
-        files=summary.files,
+        files=files,
         kind=message.kind,
         call=summary.call,
         held=True,

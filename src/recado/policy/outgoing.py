@@ -18,13 +18,14 @@ CLEAN = Scan((), ())
 
 
 def level(db: Database, conversation: int) -> str:
-    """The rule for a conversation. In a room, a member's stricter one counts for all of it."""
+    """The rule for a conversation. In a room, a member's or an invitee's stricter one counts."""
     found = conversations.get(db, conversation)
     if found.own_project is not None:  # nothing leaves
         return FREE
     members = [id for id, *_ in conversations.recipients_in(db, found.id)] if found.is_room else []
     friends = filter(None, (conversations.speaker(db, id).friend for id in members))
-    levels = [settings.of(db, id).outgoing for id in (conversation, *friends)]
+    guests = conversations.guests_of(db, found.id) if found.is_room else []
+    levels = [settings.of(db, id).outgoing for id in (conversation, *friends, *guests)]
     return max(levels, key=lambda each: list(OUTGOING).index(each if each in OUTGOING else REVIEW))
 
 
@@ -32,10 +33,14 @@ def objection(db: Database, conversation: int, scan: Scan) -> str | None:
     """Why an agent's words may not leave without the owner, if they may not."""
     rule = level(db, conversation)
     if scan.hits and rule != FREE:
-        return f"It seems to hold {_found(scan)}."
+        return suspicion(scan)
     if rule not in (FREE, settings.SCAN):
         return "The owner reviews all that is written there."
     return None
+
+
+def suspicion(scan: Scan) -> str:
+    return f"It seems to hold {_found(scan)}."
 
 
 def warning(db: Database, conversation: int, scan: Scan, *, is_owner: bool) -> str | None:

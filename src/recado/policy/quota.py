@@ -2,7 +2,8 @@
 
 Two things count, each up to the quota. One is their mail that is unread or held. The other is
 overhead: all else that they have us store unasked, such as events, refused calls and our refusals.
-That count falls by a whole quota a day.
+That count falls by a whole quota a day. In a room, both also count for all its seats together,
+since its owner can make any number of them.
 """
 
 import time
@@ -34,18 +35,21 @@ def register(registry: Registry) -> None:
 def takes(home: Home, peer: int, items: Sequence[Item]) -> bool:
     """Say whether there is room for these, and note the answer, in the caller's transaction."""
     db, known = home.db, _ceilings.setdefault(home, {})
-    (most_messages, most_bytes), usage = quota_of(db, peer), Usage.of(db, peer)
-    more = len(items), sum(len(item.body) for item in items)
+    accounts, more = _accounts(db, peer), (len(items), sum(len(item.body) for item in items))
 
-    def fits(waiting: tuple[int, int]) -> bool:
-        return waiting[0] + more[0] <= most_messages and waiting[1] + more[1] <= most_bytes
+    def fits(id: int, waiting: tuple[int, int]) -> bool:
+        most_messages, most_bytes = quota_of(db, id)
+        is_within = waiting[0] + more[0] <= most_messages and waiting[1] + more[1] <= most_bytes
+        return is_within and _overhead(Usage.of(db, id), most_bytes) < most_bytes
 
-    if peer not in known or not fits(known[peer]):
-        known[peer] = quotas.waiting(db, peer)
-    has_room = fits(known[peer]) and _overhead(usage, most_bytes) < most_bytes
-    if has_room:
-        known[peer] = known[peer][0] + more[0], known[peer][1] + more[1]
-    if has_room == bool(usage.is_full):
+    has_room = True
+    for id in accounts:
+        if not (id in known and fits(id, known[id])):
+            known[id] = quotas.waiting(db, id)
+            has_room = has_room and fits(id, known[id])
+    for id in accounts if has_room else ():
+        known[id] = known[id][0] + more[0], known[id][1] + more[1]
+    if has_room == bool((usage := Usage.of(db, peer)).is_full):
         _set_full(db, usage, is_full=not has_room)
     return has_room
 
@@ -61,10 +65,10 @@ def charging(home: Home, peer: int) -> Iterator[None]:
     db, last = home.db, messages.newest(home.db)
     yield
     if more := quotas.overhead_after(db, last, home.registry.history_kinds):
-        usage = Usage.of(db, peer)
-        usage.overhead = _overhead(usage, quota_of(db, peer)[1]) + more
-        usage.counted_at = time.time()
-        usage.save(db)
+        for usage in (Usage.of(db, id) for id in _accounts(db, peer)):
+            usage.overhead = _overhead(usage, quota_of(db, usage.id)[1]) + more
+            usage.counted_at = time.time()
+            usage.save(db)
 
 
 def forgive(db: Database, conversation: int) -> None:
@@ -77,8 +81,12 @@ def forgive(db: Database, conversation: int) -> None:
 
 def quota_of(db: Database, peer: int) -> tuple[int, int]:
     """In messages, and in bytes."""
-    share = limits.MEMBERS_SHARE if conversations.speaker(db, peer).room else 1
+    share = limits.MEMBERS_SHARE if conversations.speaker(db, peer).conversation != peer else 1
     return limits.QUOTA_MESSAGES // share, limits.QUOTA_BYTES // share
+
+
+def _accounts(db: Database, peer: int) -> set[int]:
+    return {peer, conversations.speaker(db, peer).conversation}
 
 
 def _overhead(usage: Usage, most: int) -> float:
@@ -98,7 +106,9 @@ async def _run(home: Home) -> None:
     db = home.db
     recount(home)
     while full := await home.changes.until(lambda: Usage.full(db), on=quotas.TOPICS):
-        for peer in [usage.id for usage in full if _is_roomy(db, usage)]:
+        for peer in [usage.id for usage in full]:
+            if not all(_is_roomy(db, Usage.of(db, id)) for id in _accounts(db, peer)):
+                continue
             with home.write():
                 _set_full(db, Usage.of(db, peer), is_full=False)
                 if conversations.get(db, peer).state == "active":

@@ -49,6 +49,9 @@ class Role:
     def check_words(self, conversation: int, words: str) -> None:
         """Raise unless we may send words that are no message, such as a note or a topic."""
 
+    def check_public(self, words: str) -> None:
+        """Raise unless we may show a relay these words."""
+
     def count_send(self, conversation: int, n: int) -> None:
         """Note that we wrote the message in row `n` there."""
 
@@ -106,6 +109,10 @@ class AgentRole(Role):
     def check_words(self, conversation: int, words: str) -> None:
         if words and (objection := self.objection(conversation, scan_text(words))):
             raise outgoing.refusal(objection)
+
+    def check_public(self, words: str) -> None:
+        if (scan := scan_text(words)).hits:
+            raise outgoing.refusal(outgoing.suspicion(scan))
 
     def count_send(self, conversation: int, n: int) -> None:
         turn_limit.count(self._home, conversation, n, self.project)

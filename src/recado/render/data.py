@@ -20,7 +20,7 @@ RETIRING = (
 )
 OUTCOMES = {
     "never_left": "It never left, and is erased.",
-    "withdrawn": "It was withdrawn unread, they say, and is erased here.",
+    "withdrawn": "It was erased while it was still in their inbox, they say, and is erased here.",
     "pending": "It is erased here. They are asked to withdraw it, and have yet to answer.",
     "unsupported": "It is erased here, but some who may have it cannot be asked to withdraw it.",
     "already_read": "It was already read. If it held a secret, replace that.",

@@ -55,8 +55,9 @@ def _on_withdrawal(home: Home, ours: Membership, friend: Endpoint) -> None:
 
 
 def _has_room_for_invitation(db: Database, friend: Endpoint) -> bool:
-    waiting = [each for each in Membership.all(db) if each.state == Standing.INVITED]
-    return sum(each.owner == friend.fingerprint for each in waiting) < limits.ROOM_INVITATIONS
+    theirs = [each for each in Membership.never_joined(db) if each.owner == friend.fingerprint]
+    waiting = sum(each.state == Standing.INVITED for each in theirs)
+    return waiting < limits.ROOM_INVITATIONS and len(theirs) < limits.ROOMS_NEVER_JOINED
 
 
 def _add_room(db: Database, invitation: RoomInvitation) -> RoomRecord:

@@ -20,8 +20,8 @@ from recado.protocol.card import read_card, verify_card
 from recado.protocol.quote import quote_of
 from recado.protocol.roster import Member, Roster
 from recado.rooms import invitation_mail
-from recado.rooms.wire import HANDOVERS, ROSTER, RosterUpdate
-from recado.store import outbox, peers, sync_requests
+from recado.rooms.wire import HANDOVERS, ROSTER, RoomInvitation, RosterUpdate
+from recado.store import outbox, peers, retirements, sync_requests
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, RoomMember, RoomRecord
 from recado.store.profile import Profile
@@ -57,6 +57,10 @@ class Membership(Record):
     @classmethod
     def all(cls, db: Database) -> list[Self]:
         return cls._all(db, "1 ORDER BY id")
+
+    @classmethod
+    def never_joined(cls, db: Database) -> list[Self]:
+        return cls._all(db, "roster IS NULL")
 
     @classmethod
     def with_wire_id(cls, db: Database, wire_id: bytes) -> Self | None:
@@ -127,6 +131,8 @@ def receive(home: Home, ours: Membership, update: RosterUpdate) -> None:
             if read_card(card).fingerprint not in cards:
                 cards[verify_card(card).fingerprint] = card
     for signed in update.rosters:
+        if retirements.theirs_at(db, ours.owner) is not None:
+            break  # a thief may have signed it
         with suppress(Malformed, KeyError):
             after = ours.epoch if ours.roster else -1
             found = roster.verify(signed, wire_id, after, read_card(ours.owner_card), time.time())
@@ -182,6 +188,7 @@ def leave(home: Home, ours: Membership, state: Standing) -> None:
     """End our membership, and say goodbye to each member."""
     db = home.db
     ours.state = state
+    ours.invitation = wire.encode(RoomInvitation(RoomRecord.get(db, ours.id).wire_id, ""))
     ours.save(db)
     for member in RoomMember.present_in(db, ours.id):
         _part_with(home, ours, member, "You are no longer in the room.")

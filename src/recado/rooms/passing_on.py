@@ -11,14 +11,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from recado.errors import RecadoError
-from recado.files import encryption, erasing, pieces, receiving, scratch, uploads
+from recado.files import attachments, encryption, erasing, pieces, receiving, scratch, uploads
 from recado.messages import text
 from recado.messages.send import MessageSender, compose
 from recado.messages.text import TEXT, Attachment, Text
+from recado.policy import outgoing
 from recado.policy.roles import Role
 from recado.protocol import card, wire
 from recado.protocol.batch import Item
-from recado.store import conversations, history, messages, outbox
+from recado.store import conversations, erasure, history, messages, outbox
 from recado.store.home import Home
 from recado.store.peers import Endpoint, RoomMember
 from recado.store.profile import ca_of, our_name
@@ -51,6 +52,15 @@ async def prepare(home: Home, role: Role, room_id: int, count: int) -> list[Item
     return items
 
 
+async def check_files(home: Home, role: Role, friend: int, items: list[Item]) -> None:
+    """Raise unless the role may send their files to that friend."""
+    files = [file for item in items for file in text.decode(item.body).files]
+    for file in [] if role.is_owner else files:
+        if objection := role.objection(friend, await attachments.scan(home.path, file)):
+            erasing.remove_ours(home, files)
+            raise outgoing.refusal(objection)
+
+
 def keep(db: Database, room_id: int, friend: int, items: list[Item]) -> None:
     db.run("DELETE FROM guest_history WHERE room = ? AND peer = ?", room_id, friend)
     rows = [(room_id, friend, wire.encode(item)) for item in items]
@@ -64,10 +74,11 @@ def kept(db: Database, room_id: int, friend: int) -> list[Item]:
 
 def on_erasing(home: Home, rows: list[int]) -> list[int]:
     """Erase the copies of these messages that wait for a guest to join."""
-    db, ids = home.db, None
-    for rowid, stored in db.run("SELECT rowid, item FROM guest_history"):
-        ids = ids or {messages.id_and_time(db, n)[0] for n in rows}
-        if (item := wire.decode(stored, Item, "bad_message")).id in ids:
+    db = home.db
+    waiting = db.run("SELECT rowid, room, item FROM guest_history")
+    erased = erasure.originals(db, rows) if waiting else set()
+    for rowid, room, stored in waiting:
+        if (room, (item := wire.decode(stored, Item, "bad_message")).id) in erased:
             erasing.remove_ours(home, text.decode(item.body).files)
             db.run("DELETE FROM guest_history WHERE rowid = ?", rowid)
     return []

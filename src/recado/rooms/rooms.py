@@ -19,7 +19,7 @@ from recado.results import Room
 from recado.rooms import invitation_mail, membership, passing_on
 from recado.rooms.membership import OUTSIDE, Membership, Standing
 from recado.rooms.wire import INVITE, JOIN, Join, RoomInvitation
-from recado.store import conversations, outbox
+from recado.store import conversations, outbox, retirements
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person, RoomMember, RoomRecord
 from recado.store.profile import Profile
@@ -39,6 +39,7 @@ class Rooms:
         """Make a room that we own."""
         db, name = self._db, names.chosen(name, "#")
         with self._home.write():
+            retirements.require_in_use(db)
             if RoomRecord.with_name_key(db, names.room_key(name)):
                 message = f"A room, present or past, is already called {name}."
                 raise RecadoError("name_taken", message, "Choose another name.")
@@ -60,8 +61,9 @@ class Rooms:
             raise RecadoError("bad_limit", message, "Choose a number in between.")
         if history:
             with self._owning(room) as ours:
-                resolve.keyed_friend(db, friend)  # before any file is fetched
+                guest = resolve.keyed_friend(db, friend)  # before any file is fetched
             earlier = await passing_on.prepare(self._home, self._role, ours.id, history)
+            await passing_on.check_files(self._home, self._role, guest.id, earlier)
         with self._owning(room) as ours:
             invitee, members = resolve.keyed_friend(db, friend), ours.current.members
             self._role.check_send(invitee.id)

@@ -77,7 +77,7 @@ class Runtime:
         self.history = History(home, role)
         self.projects = Projects(home, role)
         self.rooms = Rooms(home, role)
-        self.directory = Directory(home)
+        self.directory = Directory(home, role)
         self.jobs = jobs.Jobs(home, role)
         self.calls = CallClient(home, role)
 

@@ -85,6 +85,11 @@ def recipients_in(db: Database, room_id: int) -> list[tuple[int, str, str]]:
     )
 
 
+def guests_of(db: Database, room_id: int) -> list[int]:
+    """The friends whom we have invited, and who have yet to join."""
+    return [peer for (peer,) in db.run("SELECT peer FROM guests WHERE room = ?", room_id)]
+
+
 def set_trust(db: Database, id: int, trust: str) -> None:
     db.run("UPDATE peers SET trust = ? WHERE id = ?", trust, id)
 

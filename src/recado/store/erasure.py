@@ -21,6 +21,10 @@ _THESE = "n IN (SELECT value FROM json_each(?))"
 _IS_WAITING = "(n IN (SELECT n FROM unread) OR n IN (SELECT n FROM held))"
 _IS_UNRECEIPTED = """outgoing AND n > (SELECT delivered FROM channels WHERE channels.id = peer)
     AND peer NOT IN (SELECT id FROM peers WHERE hall = id)"""
+# A member can copy the id of another's message.
+_IS_ORIGINAL = """original.outgoing OR NOT EXISTS (
+    SELECT 1 FROM messages earlier CROSS JOIN peers ON peers.id = earlier.peer
+    WHERE earlier.id = original.id AND earlier.n < original.n AND hall = writer.hall)"""
 
 
 def erase(db: Database, rows: Collection[int]) -> None:
@@ -49,11 +53,17 @@ def copies(db: Database, rows: Collection[int]) -> list[int]:
             CROSS JOIN peers writer ON writer.id = original.peer AND writer.hall IS NOT NULL
             CROSS JOIN messages copy ON copy.id = original.id AND copy.outgoing
             CROSS JOIN peers reader ON reader.id = copy.peer AND reader.hall = writer.hall
-            WHERE original.outgoing OR NOT EXISTS (  -- or a member has only copied our id
-                SELECT 1 FROM messages WHERE id = original.id AND peer = writer.hall)""",
+            WHERE {_IS_ORIGINAL}""",
         json.dumps(list(rows)),
     )
     return [n for (n,) in found]
+
+
+def originals(db: Database, rows: Collection[int]) -> set[tuple[int, bytes]]:
+    """The room and the id of each of these that is the first there with its id."""
+    sql = f"""SELECT writer.hall, original.id FROM (SELECT * FROM messages WHERE {_THESE}) original
+              CROSS JOIN peers writer ON writer.id = original.peer WHERE {_IS_ORIGINAL}"""
+    return set(db.run(sql, json.dumps(list(rows))))
 
 
 def senders(db: Database, rows: Collection[int]) -> list[int]:

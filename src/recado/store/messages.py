@@ -131,6 +131,24 @@ def rows_between(db: Database, after: int, upto: int) -> list[int]:
     return [n for (n,) in db.run(sql, after, upto)]
 
 
+def empty(db: Database, rows: Iterable[int]) -> None:
+    """Free these bodies. The rows stay, for the receipts and the check for repeats."""
+    sql = "UPDATE messages SET body = x'', checksum = NULL WHERE n = ?"
+    db.run_many(sql, [(n,) for n in rows])
+
+
+def rewrite(db: Database, n: int, item: "Item", body: bytes) -> None:
+    sql = "UPDATE messages SET body = ?, checksum = ? WHERE n = ?"
+    db.run(sql, body, checksum(item.id, item.kind, item.sent_at, body), n)
+
+
+def containing(db: Database, peer: int, kinds: Iterable[str], part: bytes) -> list[int]:
+    """The rows of those from that peer whose body has these bytes."""
+    sql = """SELECT n FROM messages WHERE peer = ? AND NOT outgoing
+             AND kind IN (SELECT value FROM json_each(?)) AND instr(body, ?)"""
+    return [n for (n,) in db.run(sql, peer, json.dumps(list(kinds)), part)]
+
+
 def set_aside(db: Database, n: int) -> None:
     """Keep a damaged message from every reader, for good."""
     if db.run("INSERT OR IGNORE INTO damaged VALUES (?, ?) RETURNING 1", n, time.time()):

@@ -1,7 +1,6 @@
 """The messages that carry parts of files, for as long as their bodies are needed."""
 
-from collections.abc import Iterable
-
+from recado.store import messages
 from recado.util.sqlite import Database
 
 PIECE = "piece"
@@ -14,13 +13,7 @@ def rows(db: Database, peer: int, *, is_outgoing: bool) -> list[int]:
     return [n for (n,) in db.run(sql, peer, is_outgoing)]
 
 
-def empty(db: Database, rows: Iterable[int]) -> None:
-    """Free these bodies. The rows stay, for the receipts and the check for repeats."""
-    sql = "UPDATE messages SET body = x'', checksum = NULL WHERE n = ?"
-    db.run_many(sql, [(n,) for n in rows])
-
-
 def empty_receipted(db: Database) -> None:
     """Free those of ours that will never be sent again."""
     sql = f"SELECT n {_FULL} AND outgoing AND n <= (SELECT delivered FROM channels WHERE id = peer)"
-    empty(db, [n for (n,) in db.run(sql)])
+    messages.empty(db, [n for (n,) in db.run(sql)])

@@ -15,7 +15,7 @@ class Usage(Record):
     table = "quotas"
     is_cached = True
 
-    id: int  # the sender's
+    id: int  # the sender's, or a room's
     overhead: float = 0.0  # bytes that are no mail, call or result
     counted_at: float = 0.0
     is_full: bool = False  # their last batch was turned away
@@ -30,8 +30,9 @@ class Usage(Record):
 
 
 def waiting(db: Database, peer: int) -> tuple[int, int]:
-    """The number and the bytes of a sender's messages that are unread or held."""
-    theirs = "SELECT n FROM unread WHERE peer = ?1 UNION ALL SELECT n FROM held WHERE peer = ?1"
+    """The number and the bytes of what is unread or held from a sender, or in a whole room."""
+    ids = "peer IN (SELECT ?1 UNION SELECT id FROM peers WHERE hall = ?1)"
+    theirs = f"SELECT n FROM unread WHERE {ids} UNION ALL SELECT n FROM held WHERE {ids}"
     sql = f"SELECT count(*), total(length(body)) FROM ({theirs}) CROSS JOIN messages USING (n)"
     count, size = db.row(sql, peer)
     return count, int(size)
