@@ -12,6 +12,7 @@ CREATED = re.compile(r"CREATE (?:VIRTUAL )?(?:TABLE|VIEW) (\w+)")
 
 # Every table that is not named here is a core table, and belongs to `store`.
 FEATURE_TABLES = {
+    "a2a/": "owned_ids",
     "calls/": "calls grants",
     "direct/": "pairings",
     "files/": "prefetches readers saved_files uploads",

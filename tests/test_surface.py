@@ -15,16 +15,18 @@ NAMES = (
     "assert_valid_message create_bus create_message register_agent validate_message with_timeout"
 )
 NODE = (
-    "actions backup clear_alarm delete directory discard export expose friends held history inbox "
-    "jobs listen offer_code open pair policy projects questions read "
-    "release reply restore resume retire revoke rooms save "
-    "send share status sync thread trust unsend wait_reply whoami"
+    "actions backup clear_alarm connect_a2a delete directory discard export expose expose_a2a "
+    "friends held history inbox jobs listen offer_code open pair policy projects questions read "
+    "release reply restore resume retire revoke rooms save send share status sync thread trust "
+    "unsend wait_reply whoami"
 )
 FRIENDS = (
     "accept add all block get invite invites reject remove rename request requests revoke_invite "
     "unblock verify"
 )
 COMMANDS = {
+    "a2a connect": "--port --timeout",
+    "a2a expose": "--as --timeout --to",
     "accept": "--as --fingerprint --yes",
     "add": "--as --note --yes",
     "agents": "",

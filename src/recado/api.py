@@ -1,7 +1,7 @@
 """`Node`: one identity, for Python programs."""
 
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Literal, Self
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from recado import limits
 from recado.errors import RecadoError, quoted
 from recado.results import Friend, Grant, Mail, Me, Page, Policy, Questions, Sent, Unsent
-from recado.service import backup, first_contact
+from recado.service import a2a, backup, first_contact
 from recado.service.agent import AgentService
 from recado.service.offline import locate, was_used
 from recado.service.owner import OwnerService
@@ -277,6 +277,24 @@ class Node:
     async def actions(self, friend: str, *, timeout: float = limits.FACE_TIMEOUT) -> list[Grant]:
         """Ask a friend what they grant us."""
         return await self._service.actions(friend, timeout)
+
+    def expose_a2a(
+        self, url: str, agent: str, to: Names, *, timeout: float = limits.ASK_TIMEOUT
+    ) -> AbstractAsyncContextManager[None]:
+        """Let these friends use the A2A agent at `url` as `agent`, within an `async with`.
+
+        A call fails once the agent has been silent for `timeout` seconds.
+        """
+        return a2a.expose(self._owner("expose_a2a"), url, agent, to, timeout)
+
+    def connect_a2a(
+        self, to: str, *, port: int = 0, timeout: float = limits.FACE_TIMEOUT
+    ) -> AbstractAsyncContextManager[str]:
+        """Give A2A clients a secret loopback URL for `friend/agent`, within an `async with`.
+
+        A call fails unless the friend takes it up within `timeout` seconds.
+        """
+        return a2a.connect(self._owner("connect_a2a"), to, port, timeout)
 
     async def offer_code(
         self, show: Callable[[str], object], approve: Approve, *, at: str | None = None

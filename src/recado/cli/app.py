@@ -34,6 +34,7 @@ _COMMANDS = (
     ("Hosts", "daemons", "listen"),
     ("Hosts", "hosts", "hook"),
     ("Calls", "calls", "serve call grants revoke"),
+    ("Calls", "a2a", "a2a"),
     ("Run", "daemons", "demo mcp"),
     ("Run", "relay", "relay"),
 )

@@ -127,6 +127,8 @@ OPERATIONS = {
     "grants":             _row(AGENT,          READS,    "grants"),
     "expose":             _row(OWNER,          ADDS,     "serve"),
     "share":              _row(OWNER,          ADDS,     "serve"),
+    "expose_a2a":         _row(OWNER,          ADDS,     "a2a expose"),
+    "connect_a2a":        _row(OWNER,          ADDS,     "a2a connect"),
     "revoke":             _row(OWNER,          DESTROYS, "revoke"),
 
     "backup":             _row(OWNER,          READS,    "backup"),
