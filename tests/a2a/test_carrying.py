@@ -51,9 +51,10 @@ async def test_a_stream_has_the_events_of_a_direct_one(ada, poet, caller_at):
 
 
 async def test_a_stream_may_be_far_larger_than_a_message(ada):
-    events = [each async for each in ada.stream("files" + " 700000" * 8)]
+    events = [each async for each in ada.stream("files" + " 700000" * 10)]
     sizes = [len(part.raw) for each in events for part in each.artifact_update.artifact.parts]
-    assert sizes == [700_000] * 8
+    assert sizes == [700_000] * 10
+    assert [task.id for task in (await ada.list()).tasks] == [events[0].task.id]
 
 
 async def test_a_stream_outlives_a_cut_link(net, poet, stack, connect):

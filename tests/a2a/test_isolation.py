@@ -122,7 +122,10 @@ async def test_a_call_is_read_only_by_who_opened_it_and_they_open_only_so_many(n
         await step(ada, step="other")
 
 
-async def test_only_a_grant_opens_the_agent_and_revoking_closes_it(net, poet, stack, connect):
+async def test_only_a_grant_opens_the_agent_and_revoking_closes_it(
+    net, poet, stack, connect, monkeypatch
+):
+    monkeypatch.setattr("recado.a2a.limits.READ_WAIT", 0.5)
     bea, node, ungranted = await net.friends("bea", "ada", "cid")
     await stack.enter_async_context(bea.expose_a2a(poet.url, "poet", to="ada"))
     ada = await connect(node)
@@ -136,7 +139,8 @@ async def test_only_a_grant_opens_the_agent_and_revoking_closes_it(net, poet, st
     with pytest.raises(errors.InternalError, match="has no agent 'poet' for you"):
         await ada.send("echo")
     assert len(poet.heard) == 1
-    await stream.aclose()
+    with pytest.raises(errors.InternalError, match="has no agent 'poet' for you"):
+        _ = [each async for each in stream]
 
 
 async def test_a_removed_friends_ids_are_dropped_at_the_next_start(net, poet, connect):

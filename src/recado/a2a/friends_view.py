@@ -7,7 +7,7 @@ from contextlib import aclosing
 import msgspec
 
 from recado.a2a import limits, methods, paging, results
-from recado.a2a.errors import Code, Json, error, nonsense, task_not_found
+from recado.a2a.errors import A2aError, Code, Json, error, nonsense, task_not_found
 from recado.a2a.local_agent import LocalAgent
 from recado.a2a.methods import Request
 from recado.a2a.ownership import Kind, Ownership
@@ -82,12 +82,10 @@ class FriendsView:
         params = request.params
         own = await self._own_tasks(request)
         remaining = paging.remaining(own, params)
-        history = {name: params[name] for name in ["historyLength"] if name in params}
         tasks: list[Json] = []
         room = limits.JSON_BYTES - 4 * limits.ID_CHARS  # for the token
         for listed in remaining[: paging.size(params)]:
-            getting = Request(methods.GET, {"id": listed["id"], **history}, request.extensions)
-            task = paging.as_listed(await self._one_task(getting), params)
+            task = paging.as_listed(await self._in_full(listed, request), params)
             room -= len(msgspec.json.encode(task)) + 1
             if room < 0 and tasks:
                 break
@@ -95,8 +93,22 @@ class FriendsView:
         last = remaining[len(tasks) - 1] if len(tasks) < len(remaining) else None
         return paging.page(tasks, params, len(own), last)
 
+    async def _in_full(self, listed: Json, request: Request) -> Json:
+        """Fetch a listed task's history and artifacts."""
+        history = {name: value for name, value in request.params.items() if name == "historyLength"}
+        try:
+            return await self._one_task(
+                Request(methods.GET, {"id": listed["id"], **history}, request.extensions)
+            )
+        except A2aError:
+            if request.params.get("includeArtifacts"):
+                raise
+        # Artifacts that are too large to fetch must not spoil a list that did not ask for them.
+        self._outbound({"task": listed})
+        return listed
+
     async def _own_tasks(self, request: Request) -> list[Json]:
-        """Give the id and the status of each of this friend's tasks that the filters let by."""
+        """Give this friend's tasks that the filters let by, without history or artifacts."""
         filters = "status", "statusTimestampAfter"
         query = {name: request.params[name] for name in filters if name in request.params}
         query |= {"pageSize": limits.LARGEST_PAGE, "historyLength": 0}
@@ -112,7 +124,7 @@ class FriendsView:
             for task in tasks:
                 results.event_of({"task": task})
                 if task["id"] in own:
-                    found[task["id"]] = {"id": task["id"], "status": task["status"]}
+                    found[task["id"]] = task
             if not page.get("nextPageToken") or len(found) == len(own):
                 return list(found.values())
             query["pageToken"] = page["nextPageToken"]

@@ -8,10 +8,9 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from recado.a2a import cards, limits
+from recado.a2a import cards, limits, wire
 from recado.a2a.errors import A2aError, Code, Json, answer_too_large, error, nonsense
 from recado.a2a.methods import VERSION, Request
-from recado.bus import json_value
 from recado.errors import RecadoError
 from recado.limits import CONNECT_TIMEOUT
 
@@ -48,6 +47,7 @@ class LocalAgent:
             if response.status != 200:
                 raise nonsense(f"HTTP {response.status} in place of its card")
             card = _parse(await _body(response))
+        wire.size_of(card)
         path, self._tenant = _path_and_tenant(card)
         # Only the path is taken from the card. The origin stays the one that the owner gave.
         self._rpc_url = self._card_url.with_path(path, encoded=True)
@@ -103,7 +103,7 @@ class LocalAgent:
             what = "a redirect, which is not followed" if is_redirect else "what is not HTTP"
             raise nonsense(what) from None
         except (aiohttp.ClientError, OSError):
-            message = "The agent broke off its answer. It may have done the work: see ListTasks."
+            message = "The agent broke off its answer. It may have done the work, or part of it."
             raise error(Code.INTERNAL_ERROR, message, "agent_down") from None
 
 
@@ -143,14 +143,9 @@ async def _events(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
 
 def _parse(body: bytes, status: int = 200) -> Any:
     try:
-        value = msgspec.json.decode(body)
-        json_value.check([[value]], "answer")  # as deep as it will be once it is wrapped
+        return msgspec.json.decode(body)
     except (ValueError, RecursionError, msgspec.DecodeError):
         raise nonsense("what is not JSON" if status == 200 else f"HTTP {status}") from None
-    except RecadoError as refusal:
-        is_large = refusal.code == "payload_too_large"
-        raise answer_too_large() if is_large else nonsense("JSON nested too deep") from None
-    return value
 
 
 def _result(body: bytes, status: int) -> Json:

@@ -6,11 +6,9 @@ from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-import msgspec
-
 from recado.a2a import limits
-from recado.a2a.errors import A2aError, Code, Json, answer_too_large, error
-from recado.a2a.wire import Answer
+from recado.a2a.errors import A2aError, Code, Json, error
+from recado.a2a.wire import Answer, size_of
 from recado.errors import whereabouts
 
 log = logging.getLogger(__name__)
@@ -60,8 +58,7 @@ class OpenCall:
                         break
                     await self._keep(result)
         except A2aError as failure:
-            fits = len(msgspec.json.encode(failure.body)) <= limits.JSON_BYTES
-            self._error = (failure if fits else answer_too_large()).body
+            self._error = _sendable(failure)
         except asyncio.CancelledError:
             self._error = _forgotten().body
             raise
@@ -74,9 +71,7 @@ class OpenCall:
             self._has_news.set()
 
     async def _keep(self, result: Json) -> None:
-        size = len(msgspec.json.encode(result)) + 1
-        if size > limits.JSON_BYTES:
-            raise answer_too_large()
+        size = size_of(result)
         self._unread.append((result, size))
         self._unread_bytes += size
         self._has_begun = True
@@ -129,6 +124,14 @@ class OpenCalls:
         for work in works:
             work.cancel()
         await asyncio.gather(*works, return_exceptions=True)
+
+
+def _sendable(failure: A2aError) -> Json:
+    try:
+        size_of(failure.body)
+    except A2aError as refusal:
+        return refusal.body
+    return failure.body
 
 
 def _forgotten() -> A2aError:

@@ -11,8 +11,10 @@ import msgspec
 from msgspec import Meta
 
 from recado.a2a import limits
-from recado.a2a.errors import Json
+from recado.a2a.errors import Json, answer_too_large, nonsense
 from recado.a2a.methods import Id
+from recado.bus import json_value
+from recado.errors import RecadoError
 
 ACTION = "a2a-1.0"
 
@@ -51,3 +53,15 @@ class Answer(msgspec.Struct):
     results: list[Json] = []
     error: Json | None = None  # a JSON-RPC error, which comes after the results
     is_over: bool = True
+
+
+def size_of(value: object) -> int:
+    """Give the bytes that an agent's JSON takes in an `Answer`. Raises if none can hold it."""
+    try:
+        size = len(json_value.encode([[value]], "answer"))  # as deep as it is in one
+    except RecadoError as refusal:
+        is_large = refusal.code == "payload_too_large"
+        raise answer_too_large() if is_large else nonsense("JSON nested too deep") from None
+    if size > limits.JSON_BYTES:
+        raise answer_too_large()
+    return size
