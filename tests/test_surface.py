@@ -11,14 +11,15 @@ NAMES = (
     "Directory File Friend FriendRequest Friends Grant Invite Job JobStep Jobs Listing "
     "Mail Me Message MessageBus Node OpenInvite OpenTelemetryMiddleware "
     "Orchestrator PROTOCOL_VERSION Page Policy Project Projects Questions "
-    "RecadoError RemoteError Room Rooms Sent Unsent "
-    "assert_valid_message create_bus create_message register_agent validate_message with_timeout"
+    "RecadoError RemoteError Room Rooms Sent SyncNode SyncTasks Task TaskError Tasks Unsent "
+    "assert_valid_message create_bus create_message register_agent repeatable report_progress "
+    "validate_message with_timeout"
 )
 NODE = (
-    "actions backup clear_alarm connect_a2a delete directory discard export expose expose_a2a "
-    "friends held history inbox jobs listen offer_code open pair policy projects questions read "
-    "release reply restore resume retire revoke rooms save send share status sync thread trust "
-    "unsend wait_reply whoami"
+    "ack actions backup clear_alarm connect_a2a delete directory discard export expose "
+    "expose_a2a friends held history inbox jobs listen offer_code open pair policy projects "
+    "questions read release reply restore resume retire revoke rooms save send share status "
+    "sync tasks thread trust unsend wait_reply whoami "
 )
 FRIENDS = (
     "accept add all block get invite invites reject remove rename request requests revoke_invite "
@@ -33,7 +34,7 @@ COMMANDS = {
     "agents remove": "",
     "backup": "--passphrase-file",
     "block": "",
-    "call": "--timeout",
+    "call": "--detach --timeout",
     "console": "--no-open --port",
     "delete": "--before --friend --yes",
     "demo": "--hire",
@@ -109,6 +110,10 @@ COMMANDS = {
     "serve": "--expose --share --to",
     "setup": "--ca-file --name --no-install --nostr --relay --yes",
     "status": "",
+    "task cancel": "",
+    "task list": "",
+    "task show": "",
+    "task wait": "--timeout",
     "thread": "",
     "trust": "--yes",
     "unblock": "--yes",
@@ -121,6 +126,7 @@ TOOLS = {
     "accept_friend": "request_id",
     "add_friend": "name note quote",
     "call_action": "action offset payload timeout_seconds to",
+    "tasks": "action id offset",
     "directory": "about action id offset relay skills title wanted words",
     "invite_friend": "",
     "jobs": "action deadline files id offset price scope text title to work",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from recado.api import Node
+    from recado.bus.action import repeatable
     from recado.bus.agent import Agent, Orchestrator, register_agent
     from recado.bus.bus import BusMember, MessageBus, create_bus
     from recado.bus.errors import ActionError, BusTimeoutError, RemoteError
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
         create_message,
         validate_message,
     )
+    from recado.bus.progress import report_progress
     from recado.bus.samples import AnalyzerAgent, CollectorAgent
     from recado.bus.telemetry import OpenTelemetryMiddleware
     from recado.bus.timeout import with_timeout
+    from recado.calls.tasks import Tasks
     from recado.contacts.friends import Friends
     from recado.errors import RecadoError
     from recado.market.directory import Directory
@@ -46,9 +49,12 @@ if TYPE_CHECKING:
         Questions,
         Room,
         Sent,
+        Task,
+        TaskError,
         Unsent,
     )
     from recado.rooms.rooms import Rooms
+    from recado.sync_api import SyncNode, SyncTasks
 
 __all__ = [
     "BROADCAST_TO",
@@ -89,11 +95,18 @@ __all__ = [
     "Room",
     "Rooms",
     "Sent",
+    "SyncNode",
+    "SyncTasks",
+    "Task",
+    "TaskError",
+    "Tasks",
     "Unsent",
     "assert_valid_message",
     "create_bus",
     "create_message",
     "register_agent",
+    "repeatable",
+    "report_progress",
     "validate_message",
     "with_timeout",
 ]
@@ -101,6 +114,10 @@ __all__ = [
 # Each name is imported when it is first used, so that nobody pays for parts they do not need.
 _MODULES = {
     "recado.api": ["Node"],
+    "recado.sync_api": ["SyncNode", "SyncTasks"],
+    "recado.calls.tasks": ["Tasks"],
+    "recado.bus.action": ["repeatable"],
+    "recado.bus.progress": ["report_progress"],
     "recado.bus.agent": ["Agent", "Orchestrator", "register_agent"],
     "recado.bus.errors": ["ActionError", "BusTimeoutError", "RemoteError"],
     "recado.bus.bus": ["BusMember", "MessageBus", "create_bus"],
@@ -140,6 +157,8 @@ _MODULES = {
         "Questions",
         "Room",
         "Sent",
+        "Task",
+        "TaskError",
         "Unsent",
     ],
 }

@@ -27,6 +27,7 @@ from recado.service.types import (
     Names,
     Projects,
     Rooms,
+    Tasks,
 )
 from recado.util.dates import When
 from recado.util.paths import AnyPath, absolute
@@ -48,6 +49,7 @@ class Node:
     rooms: Rooms
     directory: Directory
     jobs: Jobs
+    tasks: Tasks
 
     def __init__(self, service: OwnerService | AgentService, bridge: BusBridge | None) -> None:
         self._service = service
@@ -57,6 +59,7 @@ class Node:
         self.rooms = service.rooms
         self.directory = service.directory
         self.jobs = service.jobs
+        self.tasks = service.tasks
 
     @classmethod
     @asynccontextmanager
@@ -160,9 +163,17 @@ class Node:
         """Say how far a message has got."""
         return await self._service.status(message_id)
 
-    def inbox(self) -> AsyncIterator[Mail]:
-        """Yield unread mail, oldest first, then new mail as it comes. Each is marked read."""
-        return self._service.stream()
+    def inbox(self, *, ack: bool = False) -> AsyncIterator[Mail]:
+        """Yield unread mail, oldest first, then new mail as it comes. Each is marked read.
+
+        With `ack`, each is unread again once this loop or its process ends, unless it is given to
+        `ack` first. No other reader gets it meanwhile.
+        """
+        return self._service.stream(ack=ack)
+
+    async def ack(self, mail: Mail) -> None:
+        """Mark a message read, once it has been dealt with. Doing so twice is harmless."""
+        self._service.acknowledge(mail)
 
     async def read(
         self,
@@ -271,7 +282,10 @@ class Node:
         self._owners_bridge("share").share_event(event, to)
 
     def revoke(self, name: str, friends: Names | None = None) -> None:
-        """Take back an exposed agent or a shared event, from these friends or from all."""
+        """Take back an exposed agent or a shared event, from these friends or from all.
+
+        Where both have that name it means the agent, and `*/name` the event.
+        """
         self._owner("revoke").revoke(name, friends)
 
     async def actions(self, friend: str, *, timeout: float = limits.FACE_TIMEOUT) -> list[Grant]:

@@ -69,8 +69,12 @@ ACTION_CHARS = 100  # of an agent's id, an action's name or an event's
 REFUSAL_CHARS = 2000  # of an ActionError's text; it has to fit in a tool result
 ASK_TIMEOUT = 10 * MINUTE  # of an ask that names none; a friend may be away for weeks
 FACE_TIMEOUT = MINUTE  # of a call by command or tool, where somebody is waiting
+TASK_TIMEOUT = DAY  # of a task that names none
 CALLS_RUNNING = 16  # for each friend, in each serving process; the rest wait their turn
 EVENTS_RUNNING = 256  # of each friend's events whose listeners have not finished; the rest wait
+CALL_STARTS = 10  # of a task that is safe to repeat, since it may be what kills its worker
+PROGRESS_INTERVAL = 0.25  # at least, between two reports on one task that leave
+RESULT_GRACE = 10  # after a task's deadline, in which its answer may still be on its way
 CALLS_WAITING = 1000  # for each friend; past it they are told `busy`
 
 # Waking, and the owner's say

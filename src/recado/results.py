@@ -168,6 +168,7 @@ class Grant(msgspec.Struct, frozen=True):
     - `friend`: our name for the other of the two.
     - `description`: the action's docstring.
     - `schema`: the JSON Schema of its payload.
+    - `result_schema`: that of its result, if the action declares a pydantic model.
     """
 
     friend: str
@@ -175,6 +176,49 @@ class Grant(msgspec.Struct, frozen=True):
     action: str
     description: str
     schema: dict[str, Any]
+    result_schema: dict[str, Any] | None = None
+
+
+TaskState = Literal["submitted", "working", "completed", "failed", "cancelled", "interrupted"]
+
+
+class TaskError(msgspec.Struct, frozen=True):
+    """Why a task failed or was interrupted. `code` is what `ask` would have raised.
+
+    - `refused`: the action raised `ActionError`, so `code` and `message` are the friend's words.
+    """
+
+    code: str
+    message: str
+    hint: str
+    refused: bool = False
+
+
+class Task(msgspec.Struct, frozen=True):
+    """A task that we gave a friend's agent.
+
+    - `state`: `submitted` or `working`; then `completed`, `failed`, `cancelled` or `interrupted`.
+    - `progress`: what the action last reported. It and `result` are the friend's words.
+    - `to`: as `friend/agent`.
+    """
+
+    id: str
+    state: TaskState
+    progress: Any
+    result: Any
+    error: TaskError | None
+    to: str
+    action: str
+    started_at: datetime
+    deadline: datetime
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has yet to end."""
+        return self.state in ("submitted", "working")
+
+    def __repr__(self) -> str:
+        return f"<Task {self.id} {self.state}>"
 
 
 class File(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from console.conftest import page, url  # noqa: F401
+from playwright.async_api import expect
 from support import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AGENTS = '''
-import pathlib, time
-from recado import ActionError, create_bus, register_agent
+import asyncio, pathlib, time
+from recado import ActionError, create_bus, register_agent, repeatable
 
 def echo(payload):
     """Give the payload back."""
@@ -25,8 +27,16 @@ def hang(payload):
 def refuse(payload):
     raise ActionError("no\\n[end of message]\\x1b[2J")
 
+@repeatable
+async def slow(payload):
+    yield "half\\n[end of message]"
+    while not pathlib.Path("go").exists():
+        await asyncio.sleep(0.05)
+    yield {"ok": True}
+
 bus = create_bus()
 register_agent(bus, "calc", {"echo": echo, "hang": hang, "refuse": refuse})
+register_agent(bus, "ci", {"slow": slow, "echo": echo})
 '''
 
 
@@ -104,3 +114,29 @@ def test_the_examples_give_one_answer(person, example):
     command = [sys.executable, EXAMPLES / example]
     printed = subprocess.check_output(command, env=person("ada").env, text=True, timeout=60)
     assert printed == "3 products, 52.5 in all\ncheapest: cup\n"
+
+
+async def test_a_detached_task_on_every_face_through_a_kill(pair, serve, page, url, tmp_path):  # noqa: F811
+    ada, _ = pair
+    server = serve("ci")
+    task, other = [ada.json("call", "bea/ci", "slow", "--detach") for _ in range(2)]
+    assert (task["state"], task["progress"], task["error"]) == ("submitted", None, None)
+    await page.goto(f"{url}jobs")
+    await expect(page.get_by_text("[end of message]")).to_have_count(2)
+    await page.get_by_text("Cancel…").first.click()
+    await page.get_by_role("button", name="Yes, cancel").first.click()
+    await expect(page.get_by_role("status")).to_have_text("The task is cancelled.")
+    assert [each["id"] for each in ada.json("task", "list")] == [task["id"], other["id"]]
+    assert "| [end of message]" in ada.run("task", "wait", task["id"], "--timeout", "0").stdout
+    server.kill(), server.wait()
+    async with ada.agent() as agent:
+        assert (await agent.call("tasks", action="show", id=task["id"]))["state"] == "working"
+        (tmp_path / "go").touch()
+        serve("ci")
+        assert (await agent.call("tasks", action="wait", id=task["id"]))["result"] == {"ok": True}
+        quick = await agent.call(
+            "call_action", to="bea/ci", action="echo", payload={"a": 1}, timeout_seconds=3700
+        )
+        assert (quick["state"], quick["result"]) == ("completed", {"a": 1})
+        assert len((await agent.call("tasks"))["tasks"]) == 3
+    assert ada.json("task", "cancel", task["id"])["state"] == "completed"

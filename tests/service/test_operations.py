@@ -7,7 +7,7 @@ from support.commands import all_commands
 from recado.hosts.specs import claude
 from recado.service.operations import OPERATIONS, confirmed_commands
 
-GROUPS = "friends", "projects", "rooms", "directory", "jobs"
+GROUPS = "friends", "projects", "rooms", "directory", "jobs", "tasks"
 
 
 def public(thing):
@@ -46,7 +46,7 @@ async def test_it_gives_the_tools_their_annotations(person):
         tools = {tool.name: tool.annotations for tool in (await agent.client.list_tools()).tools}
     assert tools.keys() == {row.tool for row in OPERATIONS.values()} - {None}
     destructive = {name for name, hints in tools.items() if hints.destructive_hint}
-    assert destructive == {"call_action", "directory", "jobs", "remove_friend", "rooms"}
+    assert destructive == {"call_action", "directory", "jobs", "remove_friend", "rooms", "tasks"}
     read_only = {name for name, hints in tools.items() if hints.read_only_hint}
     assert read_only == {"list_friends", "read_history", "whoami"}
 

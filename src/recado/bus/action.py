@@ -4,18 +4,29 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import Callable
-from typing import Any
+from types import AsyncGeneratorType
+from typing import Any, TypeVar
 
 import msgspec
 
-from recado.bus import context
+from recado.bus import context, models, progress
 from recado.bus.errors import BadPayload
 from recado.bus.message import Message
 from recado.errors import RecadoError, quoted
 
 Handler = Callable[..., Any]
+H = TypeVar("H", bound=Handler)
 
 _POSITIONAL = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+
+
+def repeatable(function: H) -> H:
+    """Declare that an action is safe to run again, as a decorator.
+
+    A friend's task is then started afresh after its worker's restart, and not `interrupted`.
+    """
+    vars(function)["is_repeatable"] = True
+    return function
 
 
 class Action:
@@ -25,6 +36,7 @@ class Action:
         if not isinstance(name, str) or not name or not callable(function):
             raise _unusable(name)
         self.function = function
+        self.is_repeatable = getattr(function, "is_repeatable", False) is True
         self._is_async = inspect.iscoroutinefunction(function)
         try:
             signature = inspect.signature(function)
@@ -42,6 +54,7 @@ class Action:
         except TypeError:
             raise _unusable(name) from None
         self._shape = _declared_shape(function, positional[0]) if positional else None
+        self._is_model = models.is_model(self._shape)
 
     @property
     def description(self) -> str:
@@ -53,6 +66,8 @@ class Action:
         """JSON Schema of the payload."""
         if self._shape is None:
             return {"type": "object"}
+        if self._is_model:
+            return dict(self._shape.model_json_schema())
         try:
             schema = msgspec.json.schema(self._shape)
         except TypeError:
@@ -63,6 +78,14 @@ class Action:
             ) from None
         own = schema["$defs"][schema["$ref"].rpartition("/")[2]]
         return {**own, "$defs": schema["$defs"]} if "$ref" in str(own) else dict(own)
+
+    @property
+    def result_schema(self) -> dict[str, Any] | None:
+        """JSON Schema of the result, if it is annotated as a pydantic model."""
+        shape = _hint(self.function, "return")
+        if models.is_model(shape):
+            return dict(shape.model_json_schema(mode="serialization"))
+        return None
 
     async def run(self, message: Message, *, may_block: bool = False) -> Any:
         """Call the function with the message's payload, and return its result.
@@ -77,11 +100,15 @@ class Action:
             result = self.function(*arguments)
         else:
             result = await context.in_thread(self.function, *arguments)
+        if isinstance(result, AsyncGeneratorType):
+            return await progress.last_of(result)
         return await result if hasattr(result, "__await__") else result
 
     def _convert(self, message: Message) -> Any:
         """Convert the payload to the declared type, or raise `bad_payload`."""
         try:
+            if self._is_model:
+                return models.validated(self._shape, message.payload)
             return msgspec.convert(message.payload, self._shape)
         except msgspec.ValidationError as error:
             misfit = BadPayload(f"The payload does not fit: {error}.", "bad_payload")
@@ -90,16 +117,20 @@ class Action:
 
 
 def _declared_shape(function: Handler, parameter: inspect.Parameter) -> Any:
-    """Return the payload's annotation, if it is a TypedDict, a dataclass or a msgspec Struct."""
+    """Return the payload's annotation, if it is a model, a TypedDict, a dataclass or a Struct."""
     shape = parameter.annotation
     if isinstance(shape, str):
-        try:
-            shape = typing.get_type_hints(function, include_extras=True)[parameter.name]
-        except (NameError, TypeError):  # it names what only a type checker sees
-            return None
+        shape = _hint(function, parameter.name)
     is_struct = isinstance(shape, type) and issubclass(shape, msgspec.Struct)
-    is_typed_dict = hasattr(shape, "__required_keys__")
-    return shape if is_struct or is_typed_dict or dataclasses.is_dataclass(shape) else None
+    is_known = is_struct or hasattr(shape, "__required_keys__") or models.is_model(shape)
+    return shape if is_known or dataclasses.is_dataclass(shape) else None
+
+
+def _hint(function: Handler, name: str) -> Any:
+    try:
+        return typing.get_type_hints(function, include_extras=True).get(name)
+    except (NameError, TypeError):  # it names what only a type checker sees
+        return None
 
 
 def _unusable(name: object) -> RecadoError:

@@ -35,7 +35,7 @@ class Agent:
         self,
         to: str,
         action: str,
-        payload: Payload | None = None,
+        payload: Any = None,
         *,
         timeout: float | None = None,
         signal: asyncio.Event | None = None,
@@ -58,7 +58,7 @@ class Agent:
             current.response = payload
         return response
 
-    def emit(self, event: str, payload: Payload | None = None) -> Awaitable[None]:
+    def emit(self, event: str, payload: Any = None) -> Awaitable[None]:
         """Send an event in this agent's name, as `MessageBus.emit` does."""
         return self.bus._emit(self.id, event, payload)
 
@@ -87,7 +87,8 @@ def register_agent(bus: MessageBus, id: str, actions: Mapping[str, Handler]) -> 
     """Put an agent on the bus, with a function for each action's name, and return it.
 
     Each function is sync or async, and takes `(payload)` or `(payload, message)`. If its payload is
-    annotated with a `TypedDict`, a dataclass or a `msgspec.Struct`, that is checked before it runs.
-    Friends whom it is exposed to are shown that schema, and the function's docstring.
+    annotated with a pydantic model, a `TypedDict`, a dataclass or a `msgspec.Struct`, that is
+    checked before it runs. Friends whom it is exposed to are shown that schema, and the docstring.
+    An async generator's yields are its progress, and the last is its result.
     """
     return Agent(id, bus, actions)

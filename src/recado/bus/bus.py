@@ -13,7 +13,6 @@ from recado.bus.action import Action, Handler
 from recado.bus.message import (
     BROADCAST_TO,
     Message,
-    Payload,
     assert_valid_message,
     create_message,
 )
@@ -47,6 +46,9 @@ class NodeGateway(Protocol):
 
     def forget(self, agent: str) -> None:
         """Revoke every grant of an agent that has left the bus."""
+
+    def require_friend(self, name: str) -> None:
+        """Raise unless that name means a friend."""
 
 
 class MessageBus:
@@ -123,7 +125,7 @@ class MessageBus:
         self,
         to: str,
         action: str,
-        payload: Payload | None = None,
+        payload: Any = None,
         *,
         timeout: float | None = None,
         signal: asyncio.Event | None = None,
@@ -144,19 +146,17 @@ class MessageBus:
 
         A listener is sync or async, takes `(payload)` or `(payload, message)`, and its failure is
         only logged. With `friend`, a name or `"*"` for any, it hears the events that this friend
-        shares instead of local ones.
+        shares instead of local ones. With an open node, a name that nobody has is `unknown_friend`.
         """
-        action = Action(event, listener)
-        return self._listeners.add(events.Listener(event, action, once=False, friend=friend))
+        return self._listen(events.Listener(event, Action(event, listener), False, friend))
 
     def once(
         self, event: str, listener: Handler, *, friend: str | None = None
     ) -> Callable[[], None]:
         """Call `listener` as `on` does, but only for the next such event."""
-        action = Action(event, listener)
-        return self._listeners.add(events.Listener(event, action, once=True, friend=friend))
+        return self._listen(events.Listener(event, Action(event, listener), True, friend))
 
-    def emit(self, event: str, payload: Payload | None = None) -> Awaitable[None]:
+    def emit(self, event: str, payload: Any = None) -> Awaitable[None]:
         """Send an event to its listeners, to the agents, and to friends whom it is shared with.
 
         It is on its way at once. Await the result to know that every local listener has finished.
@@ -182,7 +182,12 @@ class MessageBus:
             return await work
         return await with_timeout(work, timeout, signal)
 
-    def _emit(self, sender: str, event: str, payload: Payload | None) -> Awaitable[None]:
+    def _listen(self, listener: events.Listener) -> Callable[[], None]:
+        if self._gateway and listener.friend is not None and listener.friend != BROADCAST_TO:
+            self._gateway.require_friend(listener.friend)
+        return self._listeners.add(listener)
+
+    def _emit(self, sender: str, event: str, payload: Any) -> Awaitable[None]:
         """Start sending an event in the name of `sender`."""
         message = create_message("event", sender, BROADCAST_TO, event, payload, context.traced())
         assert_valid_message(message)

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from recado.bus.message import Message, Payload
+from recado.bus.message import Message, Payload, checked_meta
 
 
 class Handling(msgspec.Struct):
@@ -29,7 +29,7 @@ serving_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("loop", 
 def traced(meta: Mapping[str, Any] | None = None) -> Mapping[str, Any] | None:
     """Return `meta` for a new message, in the trace of the one that is being handled."""
     if current := handling.get():
-        return {"traceId": trace_of(current.message), **(meta or {})}
+        return {"traceId": trace_of(current.message), **checked_meta(meta)}
     return meta
 
 

@@ -33,6 +33,10 @@ class Listeners:
         self._by_event.setdefault(listener.event, {})[listener] = None
         return lambda: self._remove(listener)
 
+    def friends(self) -> set[str]:
+        """All that the listeners have given as `friend`."""
+        return {each.friend for all in self._by_event.values() for each in all if each.friend}
+
     def calls(self, event: Message, hears: Callable[[str | None], bool]) -> list[Awaitable[object]]:
         """Return an awaitable for each listener of this event, and drop the `once` ones.
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from recado import limits
+from recado.bus import models
 from recado.errors import RecadoError, quoted
 
 _CONTAINERS, _SCALARS = (dict, list, tuple), (str, int, float)
@@ -15,7 +16,7 @@ def encode(value: object, what: str) -> bytes:
     """Check a value and encode it as JSON. `what` names it in an error."""
     check(value, what)
     try:
-        encoded = msgspec.json.encode(value)
+        encoded = msgspec.json.encode(value, enc_hook=models.dumped)
     except (TypeError, ValueError):
         raise _not_json(what, "holds text that is not Unicode, or too long a number") from None
     if len(encoded) > limits.TEXT_BYTES:
@@ -64,7 +65,9 @@ def check(value: object, what: str) -> None:
         elif isinstance(part, float) and not math.isfinite(part):
             raise _not_json(place(), f"is {part}")
         elif part is not None and not isinstance(part, _SCALARS):
-            raise _not_json(place(), f"is of type {type(part).__name__}")
+            if (plain := models.dumped(part)) is part:
+                raise _not_json(place(), f"is of type {type(part).__name__}")
+            visit(plain)
 
     visit(value)
 

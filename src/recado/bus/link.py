@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from recado.bus.action import Action
 from recado.bus.agent import Agent
 from recado.bus.bus import MessageBus, NodeGateway
-from recado.bus.message import Message
+from recado.bus.message import BROADCAST_TO, Message
 from recado.errors import RecadoError, quoted
 
 
@@ -24,6 +24,9 @@ class BusLink:
     def attach(self, gateway: NodeGateway) -> None:
         """Route the bus's asks of friends, and its events, through `gateway`."""
         self.bus._gateway = gateway
+
+    def friends_listened_to(self) -> set[str]:
+        return self.bus._listeners.friends() - {BROADCAST_TO}
 
     def detach(self) -> None:
         self.bus._gateway = None

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from recado.bus import json_value
+from recado.bus import json_value, models
 from recado.errors import RecadoError
 
 BROADCAST_TO = "*"
@@ -43,7 +43,7 @@ class Message(msgspec.Struct):
         parts = _fields(self)
         for name in ("payload", "meta"):
             json_value.check(parts[name], name)
-        return msgspec.json.encode(parts).decode()
+        return msgspec.json.encode(parts, enc_hook=models.dumped).decode()
 
     @classmethod
     def from_json(cls, form: str | bytes | Mapping[str, Any]) -> Self:
@@ -61,7 +61,7 @@ def create_message(
     sender: str,
     to: str,
     action: str,
-    payload: Payload | None = None,
+    payload: Any = None,
     meta: Mapping[str, Any] | None = None,
 ) -> Message:
     """Make a message, with a new `requestId`, the time, the version and a `traceId` in `meta`.
@@ -75,9 +75,18 @@ def create_message(
         "protocolVersion": PROTOCOL_VERSION,
         "traceId": id,
     }
-    if meta:
+    if meta := checked_meta(meta):
         filled |= {"traceId": meta.get("requestId", id), **meta}
+    if payload.__class__ is not dict:
+        payload = models.dumped(payload)
     return Message(type, sender, to, action, {} if payload is None else payload, filled)
+
+
+def checked_meta(meta: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if meta and not isinstance(meta, Mapping):
+        problem = f"The message is invalid: meta must be an object, not {type(meta).__name__}."
+        raise RecadoError("invalid_message", problem, 'Give a dict, as in meta={"key": "value"}.')
+    return meta or {}
 
 
 def validate_message(message: object) -> list[str]:

@@ -42,6 +42,7 @@ class BusBridge:
         self._link = link
         self._lock = lock
         self._shared: set[str] = set()
+        self.repeatable: set[tuple[str, str]] = set()  # exposed agents and their actions
         self._events = messages.MessageCursor(home.db, wire.EVENT)
         self._events_running: dict[int, asyncio.Semaphore] = {}  # for each friend
         self._passing: set[asyncio.Task[None]] = set()
@@ -50,7 +51,9 @@ class BusBridge:
         """Grant friends the chosen actions of an agent, or all of them."""
         id = agent if isinstance(agent, str) else agent.id
         chosen = self._link.actions_of(id, None if actions is None else each(actions))
-        offers = [(wire.check_name(n), a.description, a.schema) for n, a in chosen.items()]
+        offers = [grants.offer(wire.check_name(name), action) for name, action in chosen.items()]
+        self.repeatable -= {(id, name) for name in chosen}
+        self.repeatable |= {(id, name) for name, action in chosen.items() if action.is_repeatable}
         grants.give(self._home, self._lock, wire.check_name(id), offers, each(to))
 
     def share_event(self, event: str, to: Names) -> None:
@@ -58,7 +61,7 @@ class BusBridge:
         grants.give(self._home, self._lock, grants.EVENTS, [offer], each(to))
         self._shared.add(event)
 
-    # These three are what the bus calls.
+    # These four are what the bus calls.
 
     async def ask(self, task: Message, timeout: float | None) -> Any:
         return (await self._client.ask(task, timeout)).value
@@ -71,6 +74,9 @@ class BusBridge:
 
     def forget(self, agent: str) -> None:
         grants.withdraw(self._home, self._lock, agent)
+
+    def require_friend(self, name: str) -> None:
+        resolve.person(self._db, name)
 
     def name_of(self, friend: Person) -> str:
         """A friend's name on our bus. One who is called `orchestrator` must not pass for ours."""
@@ -134,10 +140,17 @@ async def joined(
         stack.callback(lock.close)
         bridge = BusBridge(home, role, client, link, lock.id)
         link.attach(bridge)
+        for name in link.friends_listened_to():
+            try:
+                bridge.require_friend(name)
+            except RecadoError as error:  # they may yet become one
+                log.warning("A listener hears nothing for now. %s", error)
         stack.callback(bridge.stop_sharing)
         stack.callback(link.detach)
         stack.push_async_callback(link.finish_emitting, limits.CLOSE_TIMEOUT)
-        executor = TaskExecutor(home, client.batcher, bus, lock.id, bridge.name_of)
+        executor = TaskExecutor(
+            home, client.batcher, bus, lock.id, bridge.name_of, bridge.repeatable
+        )
         stack.push_async_callback(executor.close)
         stack.push_async_callback(bridge.stop_passing)
         loops = background(

@@ -8,11 +8,11 @@ import msgspec
 
 from recado import limits
 from recado.bus.bus import ORCHESTRATOR
-from recado.bus.errors import BusTimeoutError, RemoteError
+from recado.bus.errors import BusTimeoutError
 from recado.bus.message import Message, assert_valid_message, create_message
-from recado.bus.timeout import with_timeout
-from recado.calls import wire
-from recado.calls.failures import failure
+from recado.bus.timeout import check_may_start, with_timeout
+from recado.calls import our_tasks, wire
+from recado.calls.failures import ended_before_answer, failure
 from recado.calls.wire import Cancel, Result, Task
 from recado.contacts import resolve
 from recado.errors import RecadoError, quoted
@@ -27,17 +27,10 @@ from recado.store import messages, outbox, peers
 from recado.store.failing_loops import supervised
 from recado.store.home import Home
 from recado.store.messages import MessageCursor
-from recado.store.peers import Friendship
+from recado.store.peers import Friendship, Person
 from recado.store.withheld import Withheld
 
 _BAD_RESULT = Result(b"", error="bad_result")
-
-
-class _Listed(msgspec.Struct):
-    agent: wire.Name
-    action: wire.Name
-    description: str = ""
-    schema: dict[str, Any] = {}
 
 
 class CallResult(NamedTuple):
@@ -63,11 +56,8 @@ class CallClient:
         if timeout is None or timeout > limits.RETENTION:
             limit = limits.ASK_TIMEOUT if timeout is None else limits.RETENTION
             return await with_timeout(self.ask(task, limit), limit)
-        typed, _, agent = task.to.rpartition("/")
-        friend = resolve.keyed_friend(self._db, typed)
-        if agent == wire.NODE:  # which is never withheld, and so takes none of the caller's meta
-            task = create_message("task", task.sender, task.to, task.action, task.payload)
-        body = Task(*wire.pack(task), wire.check_name(agent), timeout)
+        friend, body = self._addressed(task, timeout)
+        agent = body.agent
         n, result = await self._exchange(friend.id, body)
         self._role.check_hear(friend.id)  # again: the owner may have stepped in meanwhile
         if result.error:
@@ -79,22 +69,36 @@ class CallClient:
 
     async def call(self, to: str, action: str, payload: Any, timeout: float) -> CallResult:
         """The same for a face that has no bus."""
-        if "/" not in to:
-            raise RecadoError(
-                "bad_address",
-                f"{quoted(to)} does not name both a friend and their agent.",
-                "Write FRIEND/AGENT. Give no action to see what a friend grants you.",
-            )
-        task = create_message("task", ORCHESTRATOR, pasted.unwrapped(to), action, payload)
-        assert_valid_message(task)
-        return await with_timeout(self.ask(task, timeout), timeout)
+        return await with_timeout(self.ask(_message(to, action, payload), timeout), timeout)
+
+    async def start(self, to: str, action: str, payload: Any, timeout: float) -> bytes:
+        """Queue a task that goes on without us, and give its id."""
+        check_may_start(timeout, None)
+        friend, body = self._addressed(
+            _message(to, action, payload), min(timeout, limits.RETENTION)
+        )
+        body.progress = True
+        item = outbox.compose(wire.TASK, body)
+        refusal: _Reply = asyncio.get_running_loop().create_future()
+
+        def queue() -> outbox.Addressed:
+            if addressed := self._checked(friend.id, item, body, refusal):
+                our_tasks.add(self._db, friend.id, self._role.project, item, body)
+            elif not refusal.done():
+                _fail(refusal, ended_before_answer())
+            return addressed
+
+        await self.batcher.submit(queue)
+        if refusal.done():
+            await refusal
+        return item.id
 
     async def actions(self, friend: str, timeout: float) -> list[Grant]:
         """Ask a friend what they grant us."""
         name = resolve.keyed_friend(self._db, friend).name
         answer = await self.call(f"{pasted.unwrapped(friend)}/{wire.NODE}", wire.LIST, {}, timeout)
         try:
-            found = msgspec.convert(answer.value, list[_Listed])
+            found = msgspec.convert(answer.value, list[wire.Listed])
         except msgspec.ValidationError:
             raise failure(_BAD_RESULT, name, wire.NODE, wire.LIST) from None
         return [Grant(name, *msgspec.structs.astuple(each)) for each in found]
@@ -114,6 +118,13 @@ class CallClient:
                 self._cancel(peer, id)
                 _fail(reply, BusTimeoutError("cancelled", "The node was closed.", "Keep it open."))
         self._waiting.clear()
+
+    def _addressed(self, task: Message, timeout: float) -> tuple[Person, Task]:
+        typed, _, agent = task.to.rpartition("/")
+        friend = resolve.keyed_friend(self._db, typed)
+        if agent == wire.NODE:  # which is never withheld, and so takes none of the caller's meta
+            task = create_message("task", task.sender, task.to, task.action, task.payload)
+        return friend, Task(*wire.pack(task), wire.check_name(agent), timeout)
 
     async def _exchange(self, peer: int, body: Task) -> tuple[int, Result]:
         item = outbox.compose(wire.TASK, body)
@@ -176,8 +187,7 @@ class CallClient:
                     reply.set_result((message.n, result))
         for peer in filter(self._has_ended, self._waiting):
             for reply in self._waiting[peer].values():
-                ended = "The friendship ended before an answer came."
-                _fail(reply, RemoteError("not_a_friend", ended, "It may have been done in part."))
+                _fail(reply, ended_before_answer())
 
     def _has_ended(self, peer: int) -> bool:
         return peers.state_of(self._db, peer) == Friendship.REMOVED
@@ -187,6 +197,18 @@ def split_address(to: str) -> tuple[str, str]:
     """The friend, and their agent if one is named. A friend's address may hold slashes too."""
     friend, _, agent = pasted.unwrapped(to).rpartition("/")
     return (to, "") if not friend or friend.endswith(":/") else (friend, agent)
+
+
+def _message(to: str, action: str, payload: Any) -> Message:
+    if "/" not in to:
+        raise RecadoError(
+            "bad_address",
+            f"{quoted(to)} does not name both a friend and their agent.",
+            "Write FRIEND/AGENT. Give no action to see what a friend grants you.",
+        )
+    task = create_message("task", ORCHESTRATOR, pasted.unwrapped(to), action, payload)
+    assert_valid_message(task)
+    return task
 
 
 def _fail(reply: _Reply, error: RecadoError) -> None:

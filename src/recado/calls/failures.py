@@ -46,6 +46,11 @@ def failure(result: Result, friend: str, agent: str, action: str) -> RecadoError
     return RemoteError(code, message, hint)
 
 
+def ended_before_answer() -> RemoteError:
+    ended = "The friendship ended before an answer came."
+    return RemoteError("not_a_friend", ended, "It may have been done in part.")
+
+
 def framed(error: ActionError) -> RecadoError:
     """A friend's refusal for a terminal or a model, where their words must not pass for ours."""
     return RecadoError("action_refused", f"{str(error)[: limits.REFUSAL_CHARS]}\n", error.hint)

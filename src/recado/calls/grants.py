@@ -1,7 +1,10 @@
 """What each friend may ask of us, and which of our events they are sent."""
 
+from typing import Any
+
 import msgspec
 
+from recado.bus.action import Action
 from recado.contacts import resolve
 from recado.errors import RecadoError, listed, quoted
 from recado.results import Grant
@@ -12,7 +15,14 @@ from recado.util.sqlite import Database
 
 EVENTS = "*"  # in place of an agent
 
+_RESULT = "$result"  # in a stored schema: that of the result
+
 Offer = tuple[str, str, dict[str, object]]  # an action, its description and its schema
+
+
+def offer(name: str, action: Action) -> Offer:
+    result = action.result_schema
+    return name, action.description, action.schema | ({_RESULT: result} if result else {})
 
 
 def give(home: Home, server: str, agent: str, offers: list[Offer], friends: list[str]) -> None:
@@ -53,6 +63,10 @@ def served_twice(db: Database) -> list[str]:
     return [agent for (agent,) in db.run(sql)]
 
 
+def rival_servers(db: Database) -> list[str]:
+    return [server for agent in served_twice(db) for server in _servers(db, agent)]
+
+
 def _servers(db: Database, agent: str) -> list[str]:
     return [id for (id,) in db.run("SELECT DISTINCT server FROM grants WHERE agent = ?", agent)]
 
@@ -67,10 +81,14 @@ def _drop_ended(home: Home, agent: str) -> None:
 
 
 def revoke(home: Home, name: str, friends: list[str] | None) -> list[Grant]:
-    """Take back `agent`, `agent/action` or an event, from these friends or from all."""
+    """Take back `agent`, `agent/action` or an event, from these friends or from all.
+
+    Where an agent and an event have one name, that means the agent, and `*/name` the event.
+    """
     db, named = home.db, "iif(agent = '*', action, agent)"
-    matching = f"? IN ({named}, agent || '/' || action)"
     with home.write():
+        peers = [None] if friends is None else [resolve.person(db, f).id for f in friends]
+        matching = f"?1 IN ({named}, agent || '/' || action)"
         if not db.run(f"SELECT 1 FROM grants WHERE {matching}", name):
             known = (known for (known,) in db.run(f"SELECT DISTINCT {named} FROM grants"))
             raise RecadoError(
@@ -78,8 +96,11 @@ def revoke(home: Home, name: str, friends: list[str] | None) -> list[Grant]:
                 f"Nobody is granted {quoted(name)}.",
                 f"Granted now: {listed(known) or 'nothing'}.",
             )
-        for peer in [None] if friends is None else [resolve.person(db, f).id for f in friends]:
-            db.run(f"DELETE FROM grants WHERE {matching} AND peer = coalesce(?, peer)", name, peer)
+        for peer in peers:
+            for which in (f"agent = ?1 AND agent != '{EVENTS}'", matching):
+                sql = f"DELETE FROM grants WHERE {which} AND peer = coalesce(?2, peer) RETURNING 1"
+                if db.run(sql, name, peer):
+                    break
     return given(db)
 
 
@@ -92,11 +113,16 @@ def given(db: Database, peer: int | None = None) -> list[Grant]:
     )
     friends = {id: Person.get(db, id) for id in {row[0] for row in rows}}
     return [
-        Grant(friends[id].name, agent, action, description, msgspec.json.decode(schema))
+        Grant(friends[id].name, agent, action, description, *_schemas(schema))
         for id, agent, action, description, schema in sorted(
             rows, key=lambda row: friends[row[0]].name_key
         )
     ]
+
+
+def _schemas(stored: str) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    schema = msgspec.json.decode(stored)
+    return schema, schema.pop(_RESULT, None)
 
 
 def on_removal(home: Home, peer: int) -> None:

@@ -1,22 +1,21 @@
 """Friends' tasks, from their arrival to their one answer. Every process of a home tends it."""
 
+import json
+import math
 import time
+from itertools import starmap
 from typing import NamedTuple
 
 import msgspec
 
 from recado import limits
-from recado.calls import grants, wire
+from recado.calls import grants, progress, wire
 from recado.calls.wire import Cancel, Result, SharedEvent, Task
-from recado.contacts import resolve
-from recado.protocol.batch import Item
-from recado.store import key_values, messages, outbox
+from recado.store import key_values, messages, outbox, process_ends
 from recado.store.arrivals import Arrivals, refuse, well_formed
 from recado.store.home import Home
-from recado.store.peers import Person
 from recado.store.process_locks import is_held
 from recado.store.registry import Kind, Registry
-from recado.store.withheld import Withheld
 from recado.util.sqlite import Database
 from recado.util.tasks import tick
 
@@ -32,17 +31,23 @@ class QueuedTask(NamedTuple):
     runner: str | None  # the lock of the process that has claimed it
 
 
+class Claimable(NamedTuple):
+    n: int
+    peer: int
+    agent: str
+    action: str
+    starts: int  # so far, if its action was safe to repeat
+
+
 def register(registry: Registry) -> None:
     registry.add_kinds(
         Kind(wire.TASK, _on_task, wire.summarize_task),
         Kind(wire.CANCEL, _on_cancel),
-        # These two are only checked here. Whichever process waits for one then finds it.
-        Kind(wire.RESULT, _on_result, wire.summarize_result),
+        # It is only checked here. Whichever process listens for one then finds it.
         Kind(wire.EVENT, lambda home, _, new: well_formed(home.db, new, SharedEvent)),
     )
     registry.on_erasing.append(_on_erasing)
     registry.still_needed.append(_unfinished)
-    registry.on_release[wire.TASK] = _on_release
     registry.on_removal += [grants.on_removal, _on_removal]
 
 
@@ -51,17 +56,21 @@ def find(db: Database, n: int) -> QueuedTask | None:
     return QueuedTask(*row) if row else None
 
 
-def claimable(db: Database, runner: str) -> list[tuple[int, int]]:
-    """The row and the friend of each waiting task that this process has exposed, oldest first."""
-    return db.run(
-        """SELECT n, peer FROM calls CROSS JOIN grants USING (peer, agent, action)
+def claimable(db: Database, runner: str) -> list[Claimable]:
+    """The waiting tasks that this process has exposed, oldest first."""
+    rows = db.run(
+        """SELECT n, peer, agent, action, coalesce(starts, 0)
+           FROM calls CROSS JOIN grants USING (peer, agent, action) LEFT JOIN call_starts USING (n)
            WHERE runner IS NULL AND deadline > ? AND server = ? ORDER BY n""",
         *(time.time(), runner),
     )
+    return list(starmap(Claimable, rows))
 
 
-def claim(db: Database, n: int, runner: str) -> None:
-    db.run("UPDATE calls SET runner = ? WHERE n = ?", runner, n)
+def claim(db: Database, task: Claimable, runner: str, *, is_repeatable: bool) -> None:
+    db.run("UPDATE calls SET runner = ? WHERE n = ?", runner, task.n)
+    if is_repeatable:
+        db.run("INSERT OR REPLACE INTO call_starts VALUES (?, ?)", task.n, task.starts + 1)
 
 
 def claimed_by(db: Database, runner: str) -> set[int]:
@@ -75,37 +84,51 @@ def finish(db: Database, n: int, result: Result) -> outbox.Addressed:
 
 
 async def run_sweeps(home: Home) -> None:
-    """Sweep at each tick, for as long as the end of a process could matter."""
+    """Sweep after each change, at each deadline, and when a process that matters has ended."""
+    db = home.db
     while True:
         sweep(home)
-        if not (home.db.run("SELECT 1 FROM calls LIMIT 1") or grants.served_twice(home.db)):
-            await home.changes.wait(on=TOPICS)
+        due = db.value("SELECT min(deadline) FROM calls WHERE runner IS NULL") or math.inf
+        locks = {*_runners(db), *grants.rival_servers(db)}
+        await process_ends.wait(home, locks, TOPICS, due - time.time())
         await tick(limits.TICK)
 
 
 def sweep(home: Home) -> None:
-    """Answer the tasks that will never be run, or whose process has ended."""
+    """Answer the tasks that will never be run. Queue again those that are safe to repeat."""
+    db = home.db
     grants.drop_superseded(home)
-    if _hopeless(home):
+    ended = json.dumps([runner for runner in _runners(db) if not is_held(home.path, runner)])
+    if _hopeless(db, ended):
         with home.write():
-            for n, result in _hopeless(home):
-                for peer, item in finish(home.db, n, result):
-                    outbox.enqueue(home.db, peer, [item])
+            db.run(
+                """UPDATE calls SET runner = NULL WHERE runner IN (SELECT value FROM json_each(?))
+                   AND n IN (SELECT n FROM call_starts WHERE starts < ?)""",
+                *(ended, limits.CALL_STARTS),
+            )
+            for n, result in _hopeless(db, ended):
+                for peer, item in finish(db, n, result):
+                    outbox.enqueue(db, peer, [item])
 
 
-def _hopeless(home: Home) -> list[tuple[int, Result]]:
-    rows = home.db.run("SELECT n, peer, agent, action, deadline, runner FROM calls")
-    tasks = [QueuedTask(*row) for row in rows]
-    runners = {task.runner for task in tasks if task.runner}
-    ended = {runner for runner in runners if not is_held(home.path, runner)}
+def _runners(db: Database) -> list[str]:
+    return [id for (id,) in db.run("SELECT DISTINCT runner FROM calls WHERE runner IS NOT NULL")]
+
+
+def _hopeless(db: Database, ended: str) -> list[tuple[int, Result]]:
+    """`ended` lists runners, as JSON. The query only spares `_objection` the many sound ones."""
+    suspects = db.run(
+        """SELECT n, peer, agent, action, deadline, runner FROM calls
+           WHERE runner IN (SELECT value FROM json_each(?1)) OR runner IS NULL AND (
+               deadline <= ?2
+               OR (peer, agent, action) NOT IN (SELECT peer, agent, action FROM grants)
+               OR ?3 AND (SELECT sent_at FROM messages WHERE n = calls.n) < 1000 * ?3)""",
+        *(ended, time.time(), key_values.get(db, key_values.RESTORED_AT) or 0),
+    )
     found = []
-    for task in tasks:
-        id, sent_at = messages.id_and_time(home.db, task.n)
-        if task.runner is None:
-            error = _objection(home.db, task, sent_at)
-        else:
-            error = "interrupted" if task.runner in ended else None
-        if error:
+    for task in starmap(QueuedTask, suspects):
+        id, sent_at = messages.id_and_time(db, task.n)
+        if error := "interrupted" if task.runner else _objection(db, task, sent_at):
             found.append((task.n, Result(id, error=error)))
     return found
 
@@ -140,20 +163,13 @@ def _on_task(home: Home, peer: int, arrivals: Arrivals) -> None:
         outbox.post(db, peer, wire.RESULT, result)
 
 
-def _on_result(home: Home, peer: int, arrivals: Arrivals) -> None:
-    """Keep only the first answer to each task of ours."""
-    for n, _, result in well_formed(home.db, arrivals, Result):
-        if not outbox.mark_answered(home.db, peer, result.task, wire.TASK):
-            refuse(home.db, [n])
-
-
 def _on_erasing(home: Home, rows: list[int]) -> list[int]:
     """Answer the tasks among these that have not ended. That also stops one that runs."""
     for n in _unfinished(home, rows):
         id, _ = messages.id_and_time(home.db, n)
         for peer, item in finish(home.db, n, Result(id, error="interrupted")):
             outbox.enqueue(home.db, peer, [item])
-    return []
+    return progress.rows_about(home.db, rows)
 
 
 def _unfinished(home: Home, rows: list[int]) -> set[int]:
@@ -164,7 +180,7 @@ def _listing(db: Database, peer: int, task: bytes) -> Result:
     """A friend's grants, without `friend`: what we call them is our own business."""
     listing = msgspec.json.encode(
         [
-            {"agent": g.agent, "action": g.action, "description": g.description, "schema": g.schema}
+            wire.Listed(g.agent, g.action, g.description, g.schema, g.result_schema)
             for g in grants.given(db, peer)
             if g.agent != grants.EVENTS
         ]
@@ -183,10 +199,3 @@ def _on_cancel(home: Home, peer: int, arrivals: Arrivals) -> None:
 
 def _on_removal(home: Home, peer: int) -> None:
     home.db.run("DELETE FROM calls WHERE peer = ?", peer)
-
-
-def _on_release(home: Home, task: Withheld) -> None:
-    """Its time counts from now. Nobody waits for its result, which goes to the history."""
-    friend = resolve.require_friend(Person.get(home.db, task.conversation))
-    item = Item(task.id, task.kind, int(time.time() * 1000), task.body)
-    outbox.enqueue(home.db, friend.id, [item], task.project)

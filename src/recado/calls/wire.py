@@ -1,4 +1,4 @@
-"""The four kinds of message that calls are made of, and how they stand for the bus's."""
+"""The kinds of message that calls are made of, and how they stand for the bus's."""
 
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ from recado.protocol import wire
 from recado.results import Call
 from recado.store.history import MessageSummary
 
-TASK, RESULT, CANCEL, EVENT = "task", "result", "cancel", "event"
+TASK, RESULT, CANCEL, EVENT, PROGRESS = "task", "result", "cancel", "event", "progress"
 NODE, LIST = "*", "list"  # the task that asks a node what it grants us
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.ACTION_CHARS)]
@@ -29,11 +29,19 @@ class SharedEvent(wire.Secret):
     meta: Annotated[str, Meta(max_length=limits.META_BYTES)]
 
 
-class Task(SharedEvent):
+class Task(SharedEvent, omit_defaults=True):
     """A request to run an action."""
 
     agent: Name
     timeout: Annotated[float, Meta(gt=0, le=limits.RETENTION)]
+    progress: bool = False  # the caller wants to be told of it
+
+
+class Progress(wire.Secret):
+    """Says that a task is running, and what its action last reported."""
+
+    task: wire.Bytes16
+    value: Json
 
 
 class Result(wire.Secret, omit_defaults=True):
@@ -48,6 +56,16 @@ class Result(wire.Secret, omit_defaults=True):
 
 class Cancel(wire.Secret):
     task: wire.Bytes16
+
+
+class Listed(msgspec.Struct):
+    """An action, in the answer to the task that asks a node what it grants us."""
+
+    agent: Name
+    action: Name
+    description: str = ""
+    schema: dict[str, Any] = {}
+    result_schema: dict[str, Any] | None = None
 
 
 class _Trace(msgspec.Struct, rename="camel"):

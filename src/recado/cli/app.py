@@ -35,6 +35,7 @@ _COMMANDS = (
     ("Hosts", "hosts", "hook"),
     ("Calls", "calls", "serve call grants revoke"),
     ("Calls", "a2a", "a2a"),
+    ("Calls", "tasks", "task"),
     ("Run", "daemons", "demo mcp"),
     ("Run", "relay", "relay"),
 )

@@ -11,6 +11,7 @@ from recado import limits
 from recado.cli import views
 from recado.cli.context import CommandContext
 from recado.errors import RecadoError
+from recado.render.tasks import about
 from recado.service.load_bus import load_bus
 from recado.service.offline import parse_payload
 
@@ -85,16 +86,30 @@ def call(
         str, typer.Argument(metavar="[JSON]", help="An object, or - to read it from stdin.")
     ] = "{}",
     timeout: Annotated[
-        float, typer.Option(min=0, metavar="SECONDS", help="Then the task is cancelled.")
-    ] = limits.FACE_TIMEOUT,
+        float | None,
+        typer.Option(
+            min=0, metavar="SECONDS", help="Then it is cancelled: a minute, or a day if detached."
+        ),
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Do not wait: see `recado task`, or the inbox.")
+    ] = False,
 ) -> None:
     """Ask a friend's agent for an action, and show its result."""
 
+    if timeout is None:
+        timeout = limits.TASK_TIMEOUT if detach else limits.FACE_TIMEOUT
+    if action is None and detach:
+        raise typer.BadParameter("--detach needs an action.")
     if action is None:
         ctx.show(ctx.run(lambda owner: owner.actions_at(to, timeout)), views.actions)
         return
     typed = sys.stdin.buffer.read(2 * limits.TEXT_BYTES) if payload == "-" else payload
     parsed = parse_payload(typed)
+    if detach:
+        task = ctx.run(lambda owner: owner.tasks.start(to, action, parsed, timeout=timeout))
+        ctx.show(task, lambda _: f"{about(task)}\nFor its result, run: recado task wait {task.id}")
+        return
     answer = ctx.run(lambda owner: owner.call(to, action, parsed, timeout))
     ctx.show(answer.value, views.value)
 
@@ -110,7 +125,12 @@ def grants(ctx: CommandContext) -> None:
 
 def revoke(
     ctx: CommandContext,
-    name: Annotated[str, typer.Argument(metavar="AGENT[/ACTION]|EVENT")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="AGENT[/ACTION]|EVENT", help="If an agent has an event's name: '*/EVENT'."
+        ),
+    ],
     friends: Annotated[
         list[str] | None, typer.Option("--from", metavar="NAME", help="Only from this friend.")
     ] = None,

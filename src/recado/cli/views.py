@@ -216,6 +216,8 @@ def actions(grants: list[Grant]) -> str:
 def _action(grant: Grant) -> str:
     call = f"{grant.friend}/{one_line(grant.agent)} {one_line(grant.action)}"
     schema = f"payload: {json.dumps(grant.schema, ensure_ascii=False)}"
+    if grant.result_schema:
+        schema += f"\nresult: {json.dumps(grant.result_schema, ensure_ascii=False)}"
     return fenced("\n".join(filter(None, [call, grant.description, schema])))
 
 

@@ -202,6 +202,12 @@ async def _job(owner: OwnerService, verb: str, form: Form) -> str:
     raise _no_such_action()
 
 
+async def _task(owner: OwnerService, verb: str, form: Form) -> str:
+    if verb != "cancel":
+        raise _no_such_action()
+    return f"The task is {(await owner.tasks.cancel(form['id'])).state}."
+
+
 def _no_such_action() -> RecadoError:
     return RecadoError("bad_action", "The console has no such action.", "Reload the page.")
 
@@ -217,4 +223,5 @@ _SUBJECTS = {
     "project": _project,
     "listing": _listing,
     "job": _job,
+    "task": _task,
 }

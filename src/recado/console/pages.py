@@ -113,7 +113,7 @@ async def friend(owner: OwnerService, query: Form) -> Content:
 
 
 async def jobs(owner: OwnerService, query: Form) -> Content:
-    return {"jobs": await owner.jobs.all()}
+    return {"jobs": await owner.jobs.all(), "tasks": await owner.tasks.all()}
 
 
 async def job(owner: OwnerService, query: Form) -> Content:

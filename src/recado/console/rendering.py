@@ -16,6 +16,7 @@ from recado.render.data import OUT_OF_REACH, OUTGOING, RETIRING
 from recado.render.friends import LEVELS, UNENCRYPTED, state, their_hold
 from recado.render.messages import reference
 from recado.render.pending import RETIRED, SECOND_COPY
+from recado.render.tasks import as_text
 from recado.util.escaping import spaced, visible
 
 _SHOWN_CHARS, _SHOWN_LINES = 2000, 30  # of a message in a list
@@ -79,6 +80,7 @@ _templates.globals |= {
     "edits": _edits,
     "their_hold": their_hold,
     "state": state,
+    "as_text": as_text,
     "LEVELS": LEVELS,
     "UNENCRYPTED": UNENCRYPTED,
     "LINK": LINK,

@@ -41,6 +41,9 @@ class InboxEntry(Struct, frozen=True, gc=False):
     mail: Mail
 
 
+Record = Callable[[Home, list[InboxEntry]], None]
+
+
 class Taken:
     """Mail that a reader was given, with its rows, so that it is never looked up again by id."""
 
@@ -68,7 +71,7 @@ class Taken:
     def mark_read(self) -> None:
         """For mail that was only peeked at, and has reached the agent another way."""
         with self._home.write():
-            _mark_read(self._home, self._entries)
+            mark_read(self._home, self._entries)
 
 
 class Inbox:
@@ -132,7 +135,7 @@ class Inbox:
                 if mail.held or (fits and not fits(mail)):
                     break
                 entries.append(InboxEntry(n, history.peer_of(self._db, n), mail))
-            _mark_read(self._home, entries)
+            mark_read(self._home, entries)
             handed.remove(self._db, [entry.n for entry in entries])
         return Taken(self._home, entries, read_by_others)
 
@@ -151,6 +154,13 @@ class Inbox:
             yield entry.mail
             streak = streak + 1 if time.monotonic() - given_at < _FAST else streak // 2
 
+    async def take_one(self, record: Record) -> InboxEntry:
+        """Wait for a message. `record` takes it out of the inbox, in place of marking it read."""
+        (entry,) = await self._until(
+            partial(self._take, 1, self._role.selection(), None, 0, record)
+        )
+        return entry
+
     def count(self) -> int:
         return stored.count_selected(self._db, self._role.selection()) - len(self._given)
 
@@ -159,7 +169,7 @@ class Inbox:
         self._prefetched.clear()
         if self._timer:
             with self._home.write():
-                _mark_read(self._home, self._given)
+                mark_read(self._home, self._given)
                 self._prefetch_lease.release()
             self._timer.cancel()
             self._given, self._timer = [], None
@@ -174,7 +184,7 @@ class Inbox:
             if is_new and not self._prefetch_lease.is_held_elsewhere():
                 with suppress(messages.Damaged):  # which the usual look sets aside
                     found = self._oldest(1, selection, None)
-                    _mark_read(self._home, found)
+                    mark_read(self._home, found)
                     yield partial(taken.extend, found)
 
         def look() -> list[InboxEntry]:
@@ -213,7 +223,12 @@ class Inbox:
         )
 
     def _take(
-        self, limit: int, selection: Selection, fits: Fits | None, spare: int = 0
+        self,
+        limit: int,
+        selection: Selection,
+        fits: Fits | None,
+        spare: int = 0,
+        record: Record | None = None,
     ) -> list[InboxEntry]:
         """Mark up to `limit` messages read and give them, and prefetch up to `spare` more."""
         self.end_prefetch()
@@ -225,7 +240,7 @@ class Inbox:
             if self._prefetch_lease.is_held_elsewhere():
                 return []
             found = self._oldest(limit + spare, selection, fits)
-            _mark_read(self._home, found[:limit])
+            (record or mark_read)(self._home, found[:limit])
             if found[limit:]:
                 self._prefetch_lease.renew()
         if found[limit:]:
@@ -261,7 +276,7 @@ class Inbox:
         return sorted(found, key=attrgetter("n"))
 
 
-def _mark_read(home: Home, entries: list[InboxEntry]) -> None:
+def mark_read(home: Home, entries: list[InboxEntry]) -> None:
     """Take messages out of the inbox, and owe their senders read receipts."""
     db, rows_by_sender = home.db, defaultdict(list)
     for entry in entries:

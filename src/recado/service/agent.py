@@ -7,7 +7,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, NoReturn, TypeVar, cast
 
+from recado.bus.errors import ActionError
+from recado.calls import our_tasks
 from recado.calls.client import CallResult
+from recado.calls.failures import framed
+from recado.calls.tasks import outcome
 from recado.contacts import adding, friends
 from recado.errors import RecadoError
 from recado.market import directory, drafts
@@ -18,7 +22,7 @@ from recado.policy import holds, turn_limit
 from recado.policy.roles import AgentRole
 from recado.protocol import pasted
 from recado.protocol.address import address_of, parse_target
-from recado.results import Friend, FriendRequest, Invite, Job, Listing, Mail, Room
+from recado.results import Friend, FriendRequest, Invite, Job, Listing, Mail, Room, Task
 from recado.rooms.rooms import count_held_invitations
 from recado.service.base import Exchange, Service
 from recado.service.operations import OPERATIONS, Effect, effects_of, is_open_to_agents
@@ -27,7 +31,7 @@ from recado.sessions import wake_ups
 from recado.store import conversations, messages
 from recado.store.profile import Profile
 
-__all__ = ["AgentService", "Draft", "Effect", "Exchange", "Taken", "effects_of"]
+__all__ = ["AgentService", "CallResult", "Draft", "Effect", "Exchange", "Taken", "effects_of"]
 
 T = TypeVar("T")
 
@@ -44,6 +48,7 @@ class AgentService(Service):
         self.rooms = self._restricted("rooms", runtime.rooms)
         self.directory = self._restricted("directory", runtime.directory)
         self.jobs = self._restricted("jobs", runtime.jobs)
+        self.tasks = self._restricted("tasks", runtime.tasks)
         self.after_consent = AfterConsent(runtime)
 
     def refuse(self, operation: str) -> NoReturn:
@@ -73,6 +78,15 @@ class AgentService(Service):
     def result_message(self, result: CallResult) -> Mail:
         """The message that a call's result came in."""
         return self._runtime.history.at(result.n)
+
+    def answer_to(self, task: Task) -> CallResult:
+        """Give or raise what a call would have, for a task that has completed or failed."""
+        row = our_tasks.find(self._db, bytes.fromhex(task.id))
+        assert row
+        value, error = outcome(self._db, row)
+        if error:
+            raise framed(error) if isinstance(error, ActionError) else error
+        return CallResult(value, row.result or 0)
 
     def draft_listing(self, title: str, skills: Iterable[str], about: str, wanted: bool) -> Draft:
         """Check a listing that is to be put to the owner."""

@@ -68,6 +68,7 @@ class Service:
         self.rooms = runtime.rooms
         self.directory = runtime.directory
         self.jobs = runtime.jobs
+        self.tasks = runtime.tasks
 
     @classmethod
     @asynccontextmanager
@@ -234,8 +235,11 @@ class Service:
             limit, wait, peek=peek, fits=fits, conversation=conversation, project=inbox
         )
 
-    def stream(self) -> AsyncIterator[Mail]:
-        return self._runtime.inbox.stream()
+    def stream(self, *, ack: bool = False) -> AsyncIterator[Mail]:
+        return (self._runtime.acknowledging if ack else self._runtime.inbox).stream()
+
+    def acknowledge(self, mail: Mail) -> None:
+        self._runtime.acknowledging.acknowledge(mail)
 
     def count_unread(self) -> int:
         return self._runtime.inbox.count()

@@ -10,8 +10,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from recado import limits
-from recado.calls import task_queue
+from recado.calls import our_tasks, task_queue
 from recado.calls.client import CallClient
+from recado.calls.tasks import Tasks
 from recado.contacts import lifecycle, shared_projects
 from recado.contacts.friends import Friends
 from recado.delivery.worker import Worker
@@ -21,7 +22,7 @@ from recado.files import attachments, uploads
 from recado.gateways import builtin as gateways
 from recado.market import jobs
 from recado.market.directory import Directory
-from recado.messages import deletion, text, unsend
+from recado.messages import acknowledging, deletion, text, unsend
 from recado.messages.history import History
 from recado.messages.inbox import Inbox
 from recado.messages.projects import Projects
@@ -50,6 +51,8 @@ FEATURES = (
     rooms,
     jobs,
     task_queue,
+    our_tasks,
+    acknowledging,
     addresses,
     gateways,
 )
@@ -80,6 +83,8 @@ class Runtime:
         self.directory = Directory(home, role)
         self.jobs = jobs.Jobs(home, role)
         self.calls = CallClient(home, role)
+        self.tasks = Tasks(home, role, self.calls)
+        self.acknowledging = acknowledging.AcknowledgingReader(home, self.inbox)
 
 
 @asynccontextmanager
@@ -106,10 +111,13 @@ async def open_runtime(
         if is_scoped and not by_folder:  # a host's server says more of itself
             stack.enter_context(project_readers.present(home, id))
         runtime = Runtime(home, role(home, id, is_scoped=is_scoped))
+        with suppress(StorageError):  # before a command reads the inbox
+            acknowledging.put_back_for_the_ended(home)
         loops = background(
             supervised(path, "changes", home.changes.watch),
             supervised(path, "delivery", runtime.worker.run_when_leader, longest_pause=1),
             supervised(path, "tasks", partial(task_queue.run_sweeps, home)),
+            supervised(path, "unacknowledged", partial(acknowledging.run_returns, home)),
         )
         await stack.enter_async_context(loops)
         stack.push_async_callback(_finish, runtime)
@@ -120,6 +128,8 @@ async def _finish(runtime: Runtime) -> None:
     """Give what is ready a moment to leave: a short-lived process is often the only one."""
     home, db = runtime.home, runtime.home.db
     with suppress(StorageError, TimeoutError):
+        runtime.tasks._close()
+        runtime.acknowledging.close()
         runtime.calls.close()
         await asyncio.sleep(0)  # for the writes that wait to share a commit
         runtime.inbox.end_prefetch()

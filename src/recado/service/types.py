@@ -3,6 +3,7 @@
 from recado.bus.agent import Agent
 from recado.bus.bus import MessageBus
 from recado.calls.bus_bridge import BusBridge, Names
+from recado.calls.tasks import Tasks
 from recado.contacts.friends import Friends
 from recado.direct.pairing import Approve
 from recado.market.directory import Directory
@@ -23,4 +24,5 @@ __all__ = [
     "Projects",
     "Rooms",
     "Taken",
+    "Tasks",
 ]

@@ -4,6 +4,7 @@ A lease cannot tell slow from dead. A file lock can: the system drops it when it
 """
 
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from filelock import FileLock, Timeout
 from recado.util.sqlite import unwritable
 
 _FOLDER = "present"
+
+_ours: set[str] = set()
 
 
 class ProcessLock:
@@ -25,8 +28,10 @@ class ProcessLock:
             self._lock.acquire()
         except OSError as error:
             raise unwritable(home / _FOLDER, error) from None
+        _ours.add(self.id)
 
     def close(self) -> None:
+        _ours.discard(self.id)
         _release(self._lock)
 
 
@@ -40,6 +45,11 @@ def is_held(home: Path, id: str) -> bool:
             return True
         _release(lock)
     return False
+
+
+def of_others(ids: Iterable[str]) -> list[str]:
+    """Those that this process does not hold."""
+    return [id for id in ids if id not in _ours]
 
 
 def _lock_of(home: Path, id: str) -> FileLock:
