@@ -4,6 +4,8 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
+from support import eventually
+from support.evidence import value
 from support.refusals import refused
 
 
@@ -49,3 +51,11 @@ async def test_plain_text_joins_chunks_and_names_files(nodes, net, poet):
     assert [file["name"] for file in (await say(text="files 9"))["files"]] == ["a.bin"]
     with refused("action_refused", "Task not found"):
         await say(text="blue", task_id="anothers")
+
+
+async def test_cancelling_a_plain_call_cancels_the_agents_task(nodes, net, poet):
+    ada = await net.open_service("ada")
+    calling = asyncio.create_task(ada.call("bea/poet", "message", {"text": "wait"}, 60))
+    await eventually(lambda: value(net.folder / "bea", "SELECT count(*) FROM owned_ids"))
+    calling.cancel()
+    assert await eventually(lambda: poet.cancelled) == [poet.heard[0].task_id]

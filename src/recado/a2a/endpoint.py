@@ -10,9 +10,9 @@ import msgspec
 from aiohttp import web
 
 from recado.a2a import cards, limits, methods
+from recado.a2a.connecting import FriendsAgent
 from recado.a2a.errors import A2aError, Code, Json, error, from_recado, nonsense, request_too_large
 from recado.a2a.methods import Request
-from recado.a2a.remote_agent import RemoteAgent
 from recado.errors import RecadoError, quoted, unexpected
 from recado.util.http_server import QUIET, body_of, running
 from recado.util.tasks import background
@@ -30,7 +30,7 @@ class _Envelope(msgspec.Struct):
 
 
 @asynccontextmanager
-async def serving(agent: RemoteAgent, port: int) -> AsyncIterator[str]:
+async def serving(agent: FriendsAgent, port: int) -> AsyncIterator[str]:
     """Serve for the length of the block, and give the URL, whose path is the secret."""
     if not 0 <= port <= 65535:
         raise RecadoError("bad_port", f"{port} is no port.", "Give 1 to 65535, or none.")
@@ -48,7 +48,7 @@ async def serving(agent: RemoteAgent, port: int) -> AsyncIterator[str]:
 
 
 class _Endpoint:
-    def __init__(self, agent: RemoteAgent) -> None:
+    def __init__(self, agent: FriendsAgent) -> None:
         self.port = 0
         self._agent = agent
         self._secret = secrets.token_urlsafe(24)

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 
 from recado import limits
 from recado.a2a import endpoint, exposing
-from recado.a2a.remote_agent import RemoteAgent
+from recado.a2a.bus_agent import BusAgent
+from recado.a2a.connecting import FriendsAgent
 from recado.calls.bus_bridge import Names
 from recado.calls.client import split_address
 from recado.contacts import resolve
@@ -38,7 +39,8 @@ async def connect(owner: OwnerService, to: str, port: int, timeout: float) -> As
         )
     # By quote, so that a rename meanwhile cannot send the calls to someone else.
     address = f"{resolve.keyed_friend(owner.home.db, typed).quote}/{agent}"
-    friends_agent = RemoteAgent(owner._runtime.calls, address, _checked(timeout))
+    calls = owner._runtime.calls
+    friends_agent = FriendsAgent(calls, BusAgent(calls, address), address, _checked(timeout))
     async with endpoint.serving(friends_agent, port) as url:
         yield url
 
