@@ -20,7 +20,8 @@ ALLOWED = {
     "support/nostr.py": 1,
     "support/postgres.py": 2,
     # The delay is the fault or the load under test.
-    "calls/test_faces.py": 1,  # an action that hangs
+    "calls/test_faces.py": 2,  # an action that hangs, and one that waits for a file
+    "messages/test_acknowledging.py": 1,  # a handler that hangs
     "delivery/test_faults.py": 1,  # random gaps between messages
     "direct/test_route.py": 1,  # a body that trickles in
     "faults/agent.py": 1,  # the pace of the load

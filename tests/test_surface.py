@@ -19,7 +19,7 @@ NODE = (
     "ack actions backup clear_alarm connect_a2a delete directory discard export expose "
     "expose_a2a friends held history inbox jobs listen offer_code open pair policy projects "
     "questions read release reply restore resume retire revoke rooms save send share status "
-    "sync tasks thread trust unsend wait_reply whoami "
+    "sync tasks thread trust unsend wait_reply whoami"
 )
 FRIENDS = (
     "accept add all block get invite invites reject remove rename request requests revoke_invite "

@@ -173,12 +173,9 @@ def _is_json(text: str) -> bool:
 async def _take_missed_results(home: Home) -> None:
     """Settle what was answered while only the first release ran, or whose waiter was killed."""
     db = home.db
-    first = db.value(
-        f"SELECT min(n) FROM tasks CROSS JOIN messages USING (id, peer) WHERE {_IS_OPEN}"
-    )
-    sql = """SELECT n FROM messages WHERE n > ? AND kind = ? AND NOT outgoing AND project IS NULL
-             AND peer IN (SELECT peer FROM tasks)"""
-    for (n,) in db.run(sql, first, wire.RESULT) if first else ():
+    oldest = _where(db, f"{_IS_OPEN} ORDER BY rowid LIMIT 1")
+    first = oldest and messages.find(db, oldest[0].peer, oldest[0].id, is_outgoing=True)
+    for n in messages.unplaced_after(db, first, wire.RESULT) if first else ():
         for message in messages.load_intact(db, [n]):
             with suppress(Malformed):
                 if find(db, (result := decode(message.body, Result, "bad_message")).task):
@@ -192,8 +189,8 @@ async def _take_missed_results(home: Home) -> None:
 
 def _among(db: Database, rows: list[int]) -> list[tuple[TaskRow, set[int]]]:
     """The tasks that these messages begin or end, each with all its rows."""
-    ours = f"SELECT id FROM messages WHERE n {_AMONG} AND outgoing"
-    found = _where(db, f"result {_AMONG} OR id IN ({ours})", json.dumps(rows))
+    ours = filter(None, (find(db, id) for id in messages.ids_of_ours(db, rows, wire.TASK)))
+    found = {*ours, *_where(db, f"result {_AMONG}", json.dumps(rows))}
     begun = (messages.find(db, task.peer, task.id, is_outgoing=True) for task in found)
     return [
         (task, {n for n in (first, task.result) if n})

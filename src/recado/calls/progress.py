@@ -7,11 +7,9 @@ from recado import limits
 from recado.calls import wire
 from recado.errors import Malformed, StorageError
 from recado.protocol.wire import decode
-from recado.store import channels, messages, outbox
+from recado.store import channels, messages, outbox, progress
 from recado.store.home import Home
 from recado.util.sqlite import Database
-
-_FULL = f"FROM messages INDEXED BY progress WHERE kind = '{wire.PROGRESS}' AND length(body) > 0"
 
 
 class ProgressFeed:
@@ -48,8 +46,7 @@ class ProgressFeed:
         db, (value, self._latest) = self._home.db, (self._latest, None)
         if value is None or not db.run("SELECT 1 FROM calls WHERE peer = ? LIMIT 1", self._peer):
             return []
-        is_receipted = "n <= (SELECT delivered FROM channels WHERE id = peer)"
-        messages.empty(db, [n for (n,) in db.run(f"SELECT n {_FULL} AND {is_receipted}")])
+        progress.empty_receipted(db)
         return [(self._peer, outbox.compose(wire.PROGRESS, wire.Progress(self._task, value)))]
 
     async def _wait_for_receipt(self) -> None:
@@ -64,7 +61,7 @@ class ProgressFeed:
 def rows_about(db: Database, rows: list[int]) -> list[int]:
     """The reports that are still stored about the tasks among these messages."""
     found, erased = [], set(rows)
-    for message in messages.load_intact(db, [n for (n,) in db.run(f"SELECT n {_FULL}")]):
+    for message in messages.load_intact(db, progress.rows(db)):
         with suppress(Malformed):
             task = decode(message.body, wire.Progress, "bad_message").task
             if messages.find(db, message.peer, task, is_outgoing=not message.is_outgoing) in erased:

@@ -1,7 +1,6 @@
 """Reading mail that comes again, after a crash, unless its reader has acknowledged it."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
@@ -9,20 +8,17 @@ from recado.errors import StorageError
 from recado.messages.inbox import Inbox, InboxEntry, mark_read
 from recado.policy import holds
 from recado.results import Mail
-from recado.store import conversations, inbox, process_ends
+from recado.store import conversations, inbox, process_ends, unacknowledged
 from recado.store.home import Home
 from recado.store.process_locks import ProcessLock, is_held
 from recado.store.registry import Registry
-from recado.util.sqlite import Database
 
-_TOPICS = ("unacknowledged",)
-_THESE = "n IN (SELECT value FROM json_each(?))"
 _ABANDONED_LOOP = 0.01  # seconds in which asyncio closes a generator that was left by `break`
 
 
 def register(registry: Registry) -> None:
     registry.on_erasing.append(_on_erasing)
-    registry.still_needed.append(lambda home, rows: _among(home.db, rows))
+    registry.still_needed.append(lambda home, rows: unacknowledged.among(home.db, rows))
 
 
 class AcknowledgingReader:
@@ -40,32 +36,30 @@ class AcknowledgingReader:
 
         def record(home: Home, entries: list[InboxEntry]) -> None:
             inbox.remove(home.db, [entry.n for entry in entries])
-            rows = [(entry.n, entry.peer, lock.id) for entry in entries]
-            home.db.run_many("INSERT OR REPLACE INTO unacknowledged VALUES (?, ?, ?)", rows)
+            for entry in entries:
+                unacknowledged.add(home.db, entry.n, entry.peer, lock.id)
 
         await asyncio.sleep(_ABANDONED_LOOP)
         put_back_for_the_ended(self._home)
         try:
             while True:
                 entry = await self._inbox.take_one(record)
-                given = {entry.n, *_among(self._db, given)}
+                given = {entry.n, *unacknowledged.among(self._db, given)}
                 yield entry.mail
                 await asyncio.sleep(0)  # a backlog must not starve delivery
         finally:
             if self._lock:
-                with suppress(StorageError):
-                    _put_back(self._home, f"{_THESE} AND lock = ?", json.dumps([*given]), lock.id)
+                with suppress(StorageError), self._home.write():
+                    _put_back(self._home, given & unacknowledged.given_to(self._db, lock.id))
 
     def acknowledge(self, mail: Mail) -> None:
         db = self._db
         with self._home.write():
-            waiting = "n IN (SELECT n FROM unacknowledged) OR n IN (SELECT n FROM unread)"
-            sql = f"SELECT n, peer FROM messages WHERE id = ? AND ({waiting})"
-            found = db.run(sql, bytes.fromhex(mail.id))
+            found = unacknowledged.waiting_with_id(db, bytes.fromhex(mail.id))
             for n, peer in found:
                 # A friend may copy the id of another's message.
                 if len(found) == 1 or conversations.speaker(db, peer).name == mail.sender:
-                    db.run("DELETE FROM unacknowledged WHERE n = ?", n)
+                    unacknowledged.remove(db, [n])
                     mark_read(self._home, [InboxEntry(n, peer, mail)])
 
     def close(self) -> None:
@@ -79,31 +73,24 @@ class AcknowledgingReader:
 async def run_returns(home: Home) -> None:
     """Put mail back whenever the process that was given it ends."""
     while True:
-        await process_ends.wait(home, put_back_for_the_ended(home), _TOPICS)
+        await process_ends.wait(home, put_back_for_the_ended(home), unacknowledged.TOPICS)
 
 
 def put_back_for_the_ended(home: Home) -> list[str]:
     """Gives the locks of the readers that are left."""
-    locks = [lock for (lock,) in home.db.run("SELECT DISTINCT lock FROM unacknowledged")]
+    locks = unacknowledged.locks(home.db)
     ended = [lock for lock in locks if not is_held(home.path, lock)]
     for lock in ended:
-        _put_back(home, "lock = ?", lock)
+        with home.write():
+            _put_back(home, unacknowledged.given_to(home.db, lock))
     return [lock for lock in locks if lock not in ended]
 
 
-def _put_back(home: Home, which: str, *values: object) -> None:
-    with home.write():
-        sql = f"DELETE FROM unacknowledged WHERE {which} RETURNING n, peer"
-        for n, peer in home.db.run(sql, *values):
-            holds.put_back(home.db, peer, n)
-
-
-def _among(db: Database, rows: Iterable[int]) -> list[int]:
-    return [
-        n for (n,) in db.run(f"SELECT n FROM unacknowledged WHERE {_THESE}", json.dumps([*rows]))
-    ]
+def _put_back(home: Home, rows: Iterable[int]) -> None:
+    for n, peer in unacknowledged.remove(home.db, rows):
+        holds.put_back(home.db, peer, n)
 
 
 def _on_erasing(home: Home, rows: list[int]) -> list[int]:
-    home.db.run(f"DELETE FROM unacknowledged WHERE {_THESE}", json.dumps(rows))
+    unacknowledged.remove(home.db, rows)
     return []

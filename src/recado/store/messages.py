@@ -149,6 +149,18 @@ def containing(db: Database, peer: int, kinds: Iterable[str], part: bytes) -> li
     return [n for (n,) in db.run(sql, peer, json.dumps(list(kinds)), part)]
 
 
+def unplaced_after(db: Database, n: int, kind: str) -> list[int]:
+    """The later rows of that kind that came in, and that were put in no inbox."""
+    sql = "SELECT n FROM messages WHERE n > ? AND kind = ? AND NOT outgoing AND project IS NULL"
+    return [n for (n,) in db.run(sql, n, kind)]
+
+
+def ids_of_ours(db: Database, rows: Iterable[int], kind: str) -> list[bytes]:
+    sql = """SELECT id FROM messages
+             WHERE n IN (SELECT value FROM json_each(?)) AND outgoing AND kind = ?"""
+    return [id for (id,) in db.run(sql, json.dumps(list(rows)), kind)]
+
+
 def set_aside(db: Database, n: int) -> None:
     """Keep a damaged message from every reader, for good."""
     if db.run("INSERT OR IGNORE INTO damaged VALUES (?, ?) RETURNING 1", n, time.time()):
