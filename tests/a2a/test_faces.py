@@ -5,7 +5,6 @@ import json
 from contextlib import asynccontextmanager
 
 from support import eventually
-from support.evidence import value
 from support.refusals import refused
 
 
@@ -55,7 +54,11 @@ async def test_plain_text_joins_chunks_and_names_files(nodes, net, poet):
 
 async def test_cancelling_a_plain_call_cancels_the_agents_task(nodes, net, poet):
     ada = await net.open_service("ada")
-    calling = asyncio.create_task(ada.call("bea/poet", "message", {"text": "wait"}, 60))
-    await eventually(lambda: value(net.folder / "bea", "SELECT count(*) FROM owned_ids"))
-    calling.cancel()
+    task = await ada.tasks.start("bea/poet", "message", {"text": "wait"}, timeout=60)
+
+    async def progress():
+        return (await ada.tasks.get(task.id)).progress
+
+    assert await eventually(progress) == "thinking"
+    await ada.tasks.cancel(task.id)
     assert await eventually(lambda: poet.cancelled) == [poet.heard[0].task_id]

@@ -8,7 +8,7 @@ from a2a import helpers, types
 from a2a.types import TaskState
 from a2a.utils import errors
 
-from recado import ActionError, create_bus, register_agent
+from recado import ActionError, create_bus, register_agent, report_progress
 
 
 class Sum(TypedDict):
@@ -22,7 +22,7 @@ class Shout(TypedDict):
 
 class Calculator:
     def __init__(self):
-        self.started, self.stopped = asyncio.Event(), asyncio.Event()
+        self.stopped = asyncio.Event()
 
     async def add(self, payload: Sum):
         """Add two numbers."""
@@ -34,7 +34,7 @@ class Calculator:
         return payload["words"].upper()
 
     async def hang(self, payload):
-        self.started.set()
+        await report_progress("hanging")
         try:
             await asyncio.Event().wait()
         finally:
@@ -102,11 +102,11 @@ async def test_a_failure_is_a_failed_task_that_says_why(ada, bea):
     assert "no action 'shout'" in await reason("hi", skill="shout")
 
 
-async def test_a_cancel_stops_the_action(ada, calc):
+async def test_progress_is_streamed_and_a_cancel_stops_the_action(ada, calc):
     task = await ada.send("", at_once=True, metadata={"skill": "hang"})
     following = ada.subscribe(task.id)
-    await anext(following)
-    await calc.started.wait()
+    while "hanging" not in str(await anext(following)):
+        pass
     assert (await ada.cancel(task.id)).status.state == TaskState.TASK_STATE_CANCELED
     await calc.stopped.wait()
     last = [each async for each in following][-1]
@@ -115,3 +115,10 @@ async def test_a_cancel_stops_the_action(ada, calc):
         await ada.cancel(task.id)
     with pytest.raises(errors.TaskNotFoundError):
         await ada.get("another")
+
+
+async def test_a_task_outlives_the_endpoint(net, bea, caller_at):
+    node = await net.open("ada")
+    async with node.connect_a2a("bea/calc") as url:
+        task = await (await caller_at(url)).send("", at_once=True, metadata={"skill": "hang"})
+    assert (await node.tasks.get(task.id)).is_open

@@ -9,18 +9,17 @@ from datetime import UTC, datetime
 from recado.a2a import limits, methods, paging, results, skills
 from recado.a2a.errors import Code, Json, error, task_not_found
 from recado.a2a.methods import Request
-from recado.bus import json_value
-from recado.calls.client import CallClient
+from recado.calls.tasks import Tasks
 from recado.errors import unexpected
 from recado.limits import ASK_TIMEOUT, RETENTION
-from recado.results import Grant
+from recado.results import Grant, Task
 
 
 class _Task:
-    """An A2A task, and its updates for whoever follows it."""
+    """A task in A2A's terms, and its updates for whoever follows it."""
 
-    def __init__(self, context_id: str) -> None:
-        self.id, self.context_id = str(uuid.uuid4()), context_id
+    def __init__(self, id: str, context_id: str) -> None:
+        self.id, self.context_id = id, context_id
         self.status: Json = {}
         self.artifacts: list[Json] = []
         self._changed = asyncio.Event()
@@ -43,9 +42,20 @@ class _Task:
         self._changed.set()
         self._changed = asyncio.Event()
 
-    def complete(self, result: object) -> None:
-        self.artifacts = [{"artifactId": "result", "parts": [skills.part_of(result)]}]
-        self.set_status(results.COMPLETED)
+    def update(self, task: Task) -> None:
+        if self.has_ended or task.state == "submitted":
+            return
+        if task.state == "completed":
+            self.artifacts = [{"artifactId": "result", "parts": [skills.part_of(task.result)]}]
+            self.set_status(results.COMPLETED)
+        elif task.state == "working":
+            self.set_status(results.WORKING, task.progress)
+        elif task.state == "cancelled":
+            self.set_status(results.CANCELED)
+        else:
+            self.set_status(
+                results.FAILED, task.error and f"{task.error.message} {task.error.hint}"
+            )
 
     async def ended(self) -> None:
         while not self.has_ended:
@@ -64,12 +74,12 @@ class _Task:
 
 
 class BusAgent:
-    def __init__(self, client: CallClient, to: str) -> None:
+    def __init__(self, durable: Tasks, to: str) -> None:
         self.granted: list[Grant] = []
-        self._client = client
+        self._durable = durable
         self._to = to
         self._tasks: dict[str, _Task] = {}  # oldest first
-        self._running: dict[str, asyncio.Task[None]] = {}
+        self._following: set[asyncio.Task[None]] = set()
 
     async def card(self) -> Json:
         return skills.card_of(self.granted[0].agent, self.granted)
@@ -80,7 +90,7 @@ class BusAgent:
         if method == methods.LIST:
             yield self._list(params)
             return
-        task = self._start(params) if "message" in params else self._find(params["id"])
+        task = await self._start(params) if "message" in params else self._find(params["id"])
         if method == methods.SUBSCRIBE and task.has_ended:
             raise error(Code.UNSUPPORTED_OPERATION, "That task has ended. Use GetTask.")
         if method in methods.STREAMING:
@@ -93,12 +103,12 @@ class BusAgent:
             yield {"task": task.to_json()}
         else:
             if method == methods.CANCEL:
-                self._cancel(task)
+                await self._cancel(task)
             yield task.to_json()
 
     async def finish(self) -> None:
-        """Cancel the tasks that are running."""
-        works = list(self._running.values())
+        """Stop following the open tasks. They go on, and their results come as mail."""
+        works = list(self._following)
         for work in works:
             work.cancel()
         await asyncio.gather(*works, return_exceptions=True)
@@ -108,32 +118,33 @@ class BusAgent:
             raise task_not_found()
         return self._tasks[id]
 
-    def _start(self, params: Json) -> _Task:
+    async def _start(self, params: Json) -> _Task:
         message = params["message"]
         if message.get("taskId"):
             self._find(message["taskId"])
             raise error(Code.UNSUPPORTED_OPERATION, "A skill takes one message. Start a new task.")
-        json_value.encode(params, "request")  # one that is too large is an error, and no task
         action, payload = skills.action_and_payload(params, self.granted)
         timeout = _timeout_of(params)
         self._make_room()
-        task = _Task(message.get("contextId") or str(uuid.uuid4()))
-        work = asyncio.create_task(self._run(task, action, payload, timeout))
-        work.add_done_callback(lambda _: self._running.pop(task.id))
-        self._tasks[task.id], self._running[task.id] = task, work
+        started = await self._durable.start(self._to, action, payload, timeout=timeout)
+        task = _Task(started.id, message.get("contextId") or str(uuid.uuid4()))
+        self._tasks[task.id] = task
+        work = asyncio.create_task(self._follow(task))
+        self._following.add(work)
+        work.add_done_callback(self._following.remove)
         return task
 
-    async def _run(self, task: _Task, action: str, payload: Json, timeout: float) -> None:
+    async def _follow(self, task: _Task) -> None:
         try:
-            task.complete((await self._client.call(self._to, action, payload, timeout)).value)
+            async for latest in self._durable.watch(task.id):
+                task.update(latest)
         except Exception as failure:
             task.set_status(results.FAILED, str(unexpected(failure)))
 
-    def _cancel(self, task: _Task) -> None:
+    async def _cancel(self, task: _Task) -> None:
         if task.has_ended:
             raise error(Code.TASK_NOT_CANCELABLE, "That task has ended. Use GetTask.")
-        self._running[task.id].cancel()
-        task.set_status(results.CANCELED)
+        task.update(await self._durable.cancel(task.id))
 
     def _make_room(self) -> None:
         if len(self._tasks) < limits.SKILL_TASKS:

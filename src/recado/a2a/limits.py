@@ -5,6 +5,7 @@ from recado.limits import CALLS_RUNNING, KIB, MIB, MINUTE, TEXT_BYTES
 JSON_BYTES = TEXT_BYTES - 8 * KIB  # of a request, a response or an event; the rest is our wrapping
 HTTP_BYTES = 8 * MIB  # of the same as it is read, where escapes and indentation make it longer
 ID_CHARS = 256  # of a task's or a context's id, which is stored
+SUMMARY_CHARS = 2000  # of a description or a progress report; it has to fit in a tool result
 EXTENSIONS_CHARS = 2000  # of the header A2A-Extensions; servers refuse long headers
 
 READ_WAIT = 30  # for which a read waits for events, holding one of the friend's running tasks

@@ -14,7 +14,8 @@ from recado.a2a.friends_view import FriendsView
 from recado.a2a.methods import Id, Request
 from recado.a2a.results import ArtifactUpdate, Message, Part, StatusUpdate, Task
 from recado.bus.errors import ActionError
-from recado.limits import CLOSE_TIMEOUT, REFUSAL_CHARS
+from recado.bus.progress import report_progress
+from recado.limits import CLOSE_TIMEOUT
 
 ACTION = "message"
 
@@ -34,7 +35,7 @@ def description(card: Json) -> str:
         f"- {skill.get('name', skill['id'])}: {skill.get('description', '')}"
         for skill in card.get("skills", [])
     ]
-    return "\n".join(lines)[:REFUSAL_CHARS]  # it has to fit in a tool result too
+    return "\n".join(lines)[: limits.SUMMARY_CHARS]
 
 
 async def converse(view: FriendsView, said: Text, *, streams: bool) -> Json:
@@ -49,8 +50,11 @@ async def converse(view: FriendsView, said: Text, *, streams: bool) -> Json:
             async for result in events:
                 _, event = results.event_of(result)
                 outcome.add(event)
-                if isinstance(event, StatusUpdate) and event.status.state not in _AT_WORK:
-                    break
+                if isinstance(event, StatusUpdate):
+                    if event.status.state not in _AT_WORK:
+                        break
+                    if words := _text_of(outcome.words):
+                        await report_progress(words[: limits.SUMMARY_CHARS])
     except A2aError as failure:
         reason = f"The A2A agent failed with {failure.body['code']}: {failure.body['message']}"
         raise ActionError(reason, "a2a_error") from None

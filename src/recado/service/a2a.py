@@ -39,8 +39,8 @@ async def connect(owner: OwnerService, to: str, port: int, timeout: float) -> As
         )
     # By quote, so that a rename meanwhile cannot send the calls to someone else.
     address = f"{resolve.keyed_friend(owner.home.db, typed).quote}/{agent}"
-    calls = owner._runtime.calls
-    friends_agent = FriendsAgent(calls, BusAgent(calls, address), address, _checked(timeout))
+    bus_agent = BusAgent(owner.tasks, address)
+    friends_agent = FriendsAgent(owner._runtime.calls, bus_agent, address, _checked(timeout))
     async with endpoint.serving(friends_agent, port) as url:
         yield url
 
