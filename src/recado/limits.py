@@ -74,6 +74,7 @@ CALLS_RUNNING = 16  # for each friend, in each serving process; the rest wait th
 EVENTS_RUNNING = 256  # of each friend's events whose listeners have not finished; the rest wait
 CALL_STARTS = 10  # of a task that is safe to repeat, since it may be what kills its worker
 PROGRESS_INTERVAL = 0.25  # at least, between two reports on one task that leave
+LONGEST_PROGRESS_INTERVAL = 30  # to which that grows, as a hundredth of the task's age
 RESULT_GRACE = 10  # after a task's deadline, in which its answer may still be on its way
 CALLS_WAITING = 1000  # for each friend; past it they are told `busy`
 

@@ -19,8 +19,10 @@ from recado import (
     repeatable,
     report_progress,
 )
+from recado.calls import our_tasks
 from recado.calls.wire import Progress, Result
-from recado.store import outbox
+from recado.store import outbox, process_locks
+from recado.store.process_locks import ProcessLock
 
 
 class Request(BaseModel):
@@ -71,8 +73,12 @@ class Worker:
         def typed(payload: Request) -> Built:
             return Built(ref=payload.ref, year=payload.at.year)
 
-        actions = {each.__name__: each for each in (build, again, steps, burst, refuse, typed)}
-        register_agent(bus := create_bus(), "ci", actions)
+        async def delegate(payload):
+            await bus.ask("private", "steps")
+
+        actions = build, again, steps, burst, refuse, typed, delegate
+        register_agent(bus := create_bus(), "ci", {each.__name__: each for each in actions})
+        register_agent(bus, "private", {"steps": steps})
         self.node = await self.net.open("bea", bus=bus)
         self.node.expose("ci", to="ada")
 
@@ -109,6 +115,8 @@ async def test_a_task_survives_its_caller_and_its_result_is_that_projects_mail(n
     (mail,) = (await api.read(wait=20, peek=True)).messages
     assert (mail.kind, mail.reply_to, mail.text) == ("result", task.id, '{"ok":true}')
     assert ((await web.read()).messages, await web.tasks.all()) == ([], [])
+    with pytest.raises(RecadoError, match="Another project"):
+        await web.tasks.wait(task.id)
     assert (await api.tasks.wait(task.id)).result == {"ok": True}
     assert ((await api.read()).messages, bea.stopped) == ([], [])
 
@@ -193,6 +201,9 @@ async def test_a_deadline_passes_without_the_friend_but_not_over_a_waiting_resul
     assert (await ada.tasks.get(done.id)).state == "completed"
     lost = await ada.tasks.start("bea/ci", "build", timeout=0.1)
     assert (await ada.tasks.wait(lost.id)).error.code == "timeout"
+    await net.relay.stop()
+    unknown = await ada.tasks.start("bea/ci", "build", timeout=0.01)
+    assert (await ada.tasks.wait(unknown.id, timeout=0.1)).is_open
 
 
 async def test_progress_is_coalesced_and_waits_for_a_caller_who_is_away(net, both, monkeypatch):
@@ -235,6 +246,40 @@ async def test_the_owners_policy_binds_an_agents_tasks(net, both):
     assert (await agent.tasks.all(), (await agent.read()).messages) == ([], [])
     with pytest.raises(RecadoError, match="reviews"):
         await agent.tasks.wait(task.id)
+    assert ((unseen := await agent.tasks.cancel(task.id)).result, unseen.progress) == (None, None)
+    await ada.release((await ada.held())[0].id)
+    assert (await agent.tasks.get(task.id)).result == {"ok": True}
+
+
+async def test_results_that_wake_an_agent_use_up_its_turns(net, both):
+    ada, _ = both
+    await ada.policy("bea", turns=2)
+    agent = await net.open("ada", role="agent")
+    await agent.tasks.start("bea/ci", "refuse")
+    for _ in range(2):
+        assert (await agent.read(wait=20)).messages
+        await agent.tasks.start("bea/ci", "refuse")
+    assert (await ada.friends.get("bea")).state == "paused"
+
+
+async def test_what_an_unexposed_agent_yields_does_not_leave(both):
+    ada, bea = both
+    bea.go.set()
+    task = await ada.tasks.wait((await ada.tasks.start("bea/ci", "delegate")).id)
+    assert (task.state, task.progress) == ("completed", None)
+
+
+async def test_the_result_of_a_waiter_who_is_killed_becomes_mail(both):
+    ada, bea = both
+    task, home = await ada.tasks.start("bea/ci", "build"), home_of(ada)
+    waiter = ProcessLock(home.path)
+    process_locks._ours.remove(waiter.id)
+    our_tasks.begin_wait(home.db, bytes.fromhex(task.id), waiter.id)
+    bea.go.set()
+    await eventually(lambda: home.db.value("SELECT result FROM tasks"))
+    assert (await ada.read()).messages == []
+    waiter.close()
+    assert [mail.reply_to for mail in (await ada.read(wait=20)).messages] == [task.id]
 
 
 async def test_deleting_a_task_cancels_it_and_leaves_no_progress_on_either_side(net, both):

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from types import AsyncGeneratorType
 from typing import Any, TypeVar
 
@@ -83,6 +83,8 @@ class Action:
     def result_schema(self) -> dict[str, Any] | None:
         """JSON Schema of the result, if it is annotated as a pydantic model."""
         shape = _hint(self.function, "return")
+        if typing.get_origin(shape) in (AsyncIterator, AsyncGenerator):
+            shape = typing.get_args(shape)[0]
         if models.is_model(shape):
             return dict(shape.model_json_schema(mode="serialization"))
         return None

@@ -6,10 +6,11 @@ from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
 
-from recado.bus import json_value
+from recado.bus import context, json_value
+from recado.bus.message import Message
 
-# Set while a task runs whose caller watches it. It is given each report as JSON.
-listener = ContextVar[Callable[[str], None] | None]("progress", default=None)
+# Set while a task runs whose caller watches it. The function is given each report as JSON.
+listener = ContextVar[tuple[Message, Callable[[str], None]] | None]("progress", default=None)
 
 
 async def report_progress(value: Any) -> None:
@@ -17,8 +18,10 @@ async def report_progress(value: Any) -> None:
 
     `value` is JSON or a pydantic model. Of reports in quick succession they get the latest.
     """
-    if report := listener.get():
-        report(json_value.encode(value, "progress").decode())
+    watched, current = listener.get(), context.handling.get()
+    # An agent that the action asks in turn is not exposed, so what that reports must not leave.
+    if watched and current and current.message is watched[0]:
+        watched[1](json_value.encode(value, "progress").decode())
     await asyncio.sleep(0)  # a loop that only reports must let them leave
 
 

@@ -84,6 +84,7 @@ class CallClient:
         def queue() -> outbox.Addressed:
             if addressed := self._checked(friend.id, item, body, refusal):
                 our_tasks.add(self._db, friend.id, self._role.project, item, body)
+                self._role.count_send(friend.id, messages.newest(self._db))
             elif not refusal.done():
                 _fail(refusal, ended_before_answer())
             return addressed

@@ -24,6 +24,7 @@ from recado.protocol import wire
 from recado.store import messages, outbox, sync_requests
 from recado.store.home import Home
 from recado.store.peers import Person
+from recado.util.tasks import background
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class TaskExecutor:
         self._running: dict[int, _Running] = {}
         self._is_open = True
         self._is_closing = False
+        self._held_before = time.time() * 1000
         self._repeatable = repeatable  # agents and their actions
         self._context = contextvars.copy_context()  # not that of whichever commit claims a task
         self._context.run(context.handling.set, None)
@@ -63,13 +65,21 @@ class TaskExecutor:
     async def run(self) -> None:
         """Start and stop tasks, until cancelled. Those that run go on if this fails."""
         task_queue.sweep(self._home)  # before anything that waited for us is started
-        await sync_requests.sync_now(self._home)  # a cancellation may wait at the relay
         with self._home.before_commit(self._claim):
-            while True:
-                self._stop_the_cancelled()
-                if self._next():
-                    self._home.run_commit_steps()
-                await self._home.changes.wait(on=task_queue.TOPICS)
+            async with background(self._collect_cancellations()):
+                while True:
+                    self._stop_the_cancelled()
+                    if self._next():
+                        self._home.run_commit_steps()
+                    await self._home.changes.wait(on=task_queue.TOPICS)
+
+    async def _collect_cancellations(self) -> None:
+        """A task that was sent before we began waits for this: it may have been cancelled since."""
+        try:
+            await sync_requests.sync_now(self._home)
+        finally:
+            self._held_before = 0
+            self._home.changes.notify(task_queue.TOPICS)
 
     async def close(self) -> None:
         """Cancel what runs. What is still claimed after this is left to the next sweep."""
@@ -100,6 +110,8 @@ class TaskExecutor:
         """The tasks to start now, within each friend's share."""
         load, chosen = Counter(running.peer for running in self._running.values()), []
         for task in task_queue.claimable(self._db, self._lock):
+            if self._held_before and messages.id_and_time(self._db, task.n)[1] < self._held_before:
+                continue
             if load[task.peer] < limits.CALLS_RUNNING:
                 load[task.peer] += 1
                 chosen.append(task)
@@ -129,7 +141,10 @@ class TaskExecutor:
                 return
 
         def answer() -> outbox.Addressed:
-            last_report, ending = feed.unsent(), task_queue.finish(self._db, queued.n, result)
+            last_report, ending = (
+                feed.unsent(result.value),
+                task_queue.finish(self._db, queued.n, result),
+            )
             return ending and last_report + ending
 
         while self._is_open:
@@ -152,7 +167,7 @@ class TaskExecutor:
             return Result(id, error="unknown_agent")
         if not task.progress:
             return await self._ask(id, message, queued.deadline)
-        progress.listener.set(feed.report)
+        progress.listener.set((message, feed.report))
         reporting = asyncio.create_task(feed.run())
         try:
             return await self._ask(id, message, queued.deadline)

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from recado import limits
 from recado.calls import wire
 from recado.calls.wire import Cancel, Progress, Result
 from recado.contacts import resolve
@@ -16,7 +17,7 @@ from recado.policy import holds
 from recado.protocol.batch import Item
 from recado.protocol.wire import decode
 from recado.results import TaskState
-from recado.store import history, messages, outbox, peers
+from recado.store import history, messages, outbox, peers, process_ends
 from recado.store.arrivals import Arrivals, refuse, well_formed
 from recado.store.home import Home
 from recado.store.peers import Friendship, Person
@@ -24,6 +25,7 @@ from recado.store.process_locks import is_held
 from recado.store.registry import Kind, Registry
 from recado.store.withheld import Withheld
 from recado.util.sqlite import Database
+from recado.util.tasks import tick
 
 TOPICS = ("tasks",)
 TIMEOUT, ENDED = "timeout", "not_a_friend"  # errors that come with no answer
@@ -55,7 +57,7 @@ def register(registry: Registry) -> None:
     registry.still_needed.append(_still_needed)
     registry.on_release[wire.TASK] = _on_release
     registry.on_removal.append(_on_removal)
-    registry.background_tasks["results"] = lambda home, *_: _take_missed_results(home)
+    registry.background_tasks["results"] = lambda home, *_: _run(home)
 
 
 def add(db: Database, peer: int, project: int, item: Item, task: wire.Task) -> None:
@@ -133,7 +135,6 @@ def _settle(home: Home, peer: int, n: int, result: Result) -> None:
         if task.state != "cancelled":
             sql = "UPDATE tasks SET state = ?, error = NULL, result = ? WHERE id = ?"
             db.run(sql, _state_after(result), n, task.id)
-            history.place(db, n, task.project, None)
             _tell_unless_awaited(home, task.id)
 
 
@@ -151,6 +152,7 @@ def _tell_unless_awaited(home: Home, id: bytes) -> None:
                 return
         db.run("DELETE FROM task_waits WHERE task = ?", id)
         db.run("UPDATE tasks SET is_told = 1 WHERE id = ?", id)
+        history.place(db, task.result or 0, task.project, None)
         holds.put_back(db, task.peer, task.result or 0)
 
 
@@ -170,8 +172,22 @@ def _is_json(text: str) -> bool:
     return False
 
 
-async def _take_missed_results(home: Home) -> None:
-    """Settle what was answered while only the first release ran, or whose waiter was killed."""
+async def _run(home: Home) -> None:
+    """Make mail of each answer whose waiter is killed before they take it."""
+    _take_missed_results(home)
+    sql = (
+        "SELECT id, lock FROM task_waits CROSS JOIN tasks ON id = task WHERE result AND NOT is_told"
+    )
+    while True:
+        for id in {id for id, lock in home.db.run(sql) if not is_held(home.path, lock)}:
+            with home.write():
+                _tell_unless_awaited(home, id)
+        await process_ends.wait(home, [lock for _, lock in home.db.run(sql)], TOPICS)
+        await tick(limits.TICK)
+
+
+def _take_missed_results(home: Home) -> None:
+    """Settle what was answered while only the first release ran."""
     db = home.db
     oldest = _where(db, f"{_IS_OPEN} ORDER BY rowid LIMIT 1")
     first = oldest and messages.find(db, oldest[0].peer, oldest[0].id, is_outgoing=True)
@@ -181,10 +197,6 @@ async def _take_missed_results(home: Home) -> None:
                 if find(db, (result := decode(message.body, Result, "bad_message")).task):
                     with home.write():
                         _settle(home, message.peer, n, result)
-    sql = "SELECT DISTINCT id FROM task_waits CROSS JOIN tasks ON id = task WHERE result"
-    for (id,) in db.run(f"{sql} AND NOT is_told"):
-        with home.write():
-            _tell_unless_awaited(home, id)
 
 
 def _among(db: Database, rows: list[int]) -> list[tuple[TaskRow, set[int]]]:

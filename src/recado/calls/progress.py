@@ -1,6 +1,7 @@
 """Sending a caller the progress of their task, no faster than they take it."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from recado import limits
@@ -21,6 +22,7 @@ class ProgressFeed:
         self._peer = peer
         self._task = task
         self._loop = asyncio.get_running_loop()
+        self._began = time.monotonic()
         self._latest: str | None = None
         self._is_new = asyncio.Event()
 
@@ -41,10 +43,14 @@ class ProgressFeed:
                 await self._wait_for_receipt()
             await self._is_new.wait()
 
-    def unsent(self) -> outbox.Addressed:
-        """The report to queue now, in the caller's transaction, if there is one."""
+    def unsent(self, result: str | None = None) -> outbox.Addressed:
+        """The report to queue now, in the caller's transaction, if there is one but the result."""
         db, (value, self._latest) = self._home.db, (self._latest, None)
-        if value is None or not db.run("SELECT 1 FROM calls WHERE peer = ? LIMIT 1", self._peer):
+        if (
+            value is None
+            or value == result
+            or not db.run("SELECT 1 FROM calls WHERE peer = ? LIMIT 1", self._peer)
+        ):
             return []
         progress.empty_receipted(db)
         return [(self._peer, outbox.compose(wire.PROGRESS, wire.Progress(self._task, value)))]
@@ -52,7 +58,9 @@ class ProgressFeed:
     async def _wait_for_receipt(self) -> None:
         db, peer = self._home.db, self._peer
         n = channels.get(db, peer).queued_upto
-        await asyncio.sleep(limits.PROGRESS_INTERVAL)
+        # Each report leaves a row on both sides, and counts against our quota there.
+        slowed = min((time.monotonic() - self._began) / 100, limits.LONGEST_PROGRESS_INTERVAL)
+        await asyncio.sleep(max(limits.PROGRESS_INTERVAL, slowed))
         await self._home.changes.until(
             lambda: channels.get(db, peer).delivered_upto >= n, on=channels.TOPICS
         )

@@ -120,10 +120,9 @@ def _hopeless(db: Database, ended: str) -> list[tuple[int, Result]]:
     suspects = db.run(
         """SELECT n, peer, agent, action, deadline, runner FROM calls
            WHERE runner IN (SELECT value FROM json_each(?1)) OR runner IS NULL AND (
-               deadline <= ?2
-               OR (peer, agent, action) NOT IN (SELECT peer, agent, action FROM grants)
-               OR ?3 AND (SELECT sent_at FROM messages WHERE n = calls.n) < 1000 * ?3)""",
-        *(ended, time.time(), key_values.get(db, key_values.RESTORED_AT) or 0),
+               deadline <= ?2 OR deadline < ?3
+               OR (peer, agent, action) NOT IN (SELECT peer, agent, action FROM grants))""",
+        *(ended, time.time(), (key_values.get(db, key_values.RESTORED_AT) or 0) + limits.RETENTION),
     )
     found = []
     for task in starmap(QueuedTask, suspects):

@@ -1,5 +1,6 @@
 """`node.tasks`: starting tasks that outlive their caller, and coming back for them."""
 
+import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -24,6 +25,8 @@ from recado.store.home import Home
 from recado.store.process_locks import ProcessLock
 from recado.util.sqlite import Database
 
+_RETRY = 2  # seconds
+
 
 class Tasks:
     """`node.tasks`: work for friends' agents that goes on whether or not anyone waits for it.
@@ -47,7 +50,7 @@ class Tasks:
         `payload` is a dict or a pydantic model. After `timeout` seconds the friend stops it.
         """
         id = await self._client.start(to, action, payload, timeout)
-        return self._present(self._row(id.hex()))
+        return self._present(self._own(id.hex()))
 
     async def get(self, id: str) -> Task:
         """Give a task as it stands."""
@@ -68,14 +71,14 @@ class Tasks:
     async def cancel(self, id: str) -> Task:
         """Tell the friend to stop. It may have been done in part. One that has ended stays so."""
         with self._home.write():
-            our_tasks.cancel(self._db, self._row(id).id)
-        return self._present(self._row(id))
+            our_tasks.cancel(self._db, self._own(id).id)
+        return self._present(self._own(id))
 
     async def all(self, *, limit: int = 100) -> list[Task]:
         """List the open tasks and then the others, each newest first."""
         await self._end_overdue()
         rows = our_tasks.latest(self._db, max(limit, 0), self._role.selection().inboxes)
-        return [self._present(row) for row in rows if self._role.may_hear(row.peer)]
+        return [self._present(row) for row in rows if self._is_readable(row)]
 
     def _close(self) -> None:
         for wait in list(self._waits):
@@ -99,7 +102,10 @@ class Tasks:
                         return
                 elif (left := ends_at - time.monotonic()) > 0:
                     to_deadline = row.deadline + limits.RESULT_GRACE - time.time()
-                    await self._home.changes.wait(min(left, to_deadline), our_tasks.TOPICS)
+                    if to_deadline > 0:
+                        await self._home.changes.wait(min(left, to_deadline), our_tasks.TOPICS)
+                    else:  # our relay is away, and each try at it is a change
+                        await asyncio.sleep(min(left, _RETRY))
                 else:
                     return
 
@@ -123,16 +129,30 @@ class Tasks:
     async def _end_overdue(self) -> None:
         """Give up on tasks past their deadline, once we know that no answer waits at the relay."""
         if our_tasks.is_any_overdue(self._db, at := time.time() - limits.RESULT_GRACE):
-            await sync_requests.sync_now(self._home)
+            if await sync_requests.sync_now(self._home):
+                return
             with self._home.write():
                 our_tasks.fail_overdue(self._db, at)
 
     def _row(self, id: str) -> TaskRow:
+        if not self._is_readable(row := self._own(id)):
+            self._role.check_hear(row.peer)
+        return row
+
+    def _is_readable(self, row: TaskRow) -> bool:
+        """Whether we may hear its friend, or the owner has released its result."""
+        role = self._role
+        is_released = bool(row.result and row.is_told and role.may_read([row.result]))
+        return role.may_hear(row.peer) or (is_released and row.peer not in role.barred())
+
+    def _own(self, id: str) -> TaskRow:
         digits = pasted.hex_id(id)
         key = bytes.fromhex(digits) if len(digits) == 32 else b""
         if row := our_tasks.find(self._db, key):
-            self._role.check_hear(row.peer)
-            return row
+            inboxes = self._role.selection().inboxes
+            if self._role.is_owner or inboxes is None or row.project in inboxes:
+                return row
+            raise RecadoError("other_project", "Another project started it.", "Leave it to that.")
         if (kept := withheld.find(self._db, key)) and kept.project == self._role.project:
             raise outgoing.withheld_error(self._home, kept)
         raise RecadoError(
@@ -141,11 +161,12 @@ class Tasks:
 
     def _present(self, row: TaskRow) -> Task:
         friend = conversations.speaker(self._db, row.peer).name
-        value, error = outcome(self._db, row)
+        value, error = outcome(self._db, row) if self._is_readable(row) else (None, None)
+        progress = row.progress if self._role.may_hear(row.peer) else "null"
         return Task(
             id=row.id.hex(),
             state=row.state,
-            progress=wire.read_json(row.progress, "progress"),
+            progress=wire.read_json(progress, "progress"),
             result=value,
             error=None
             if error is None

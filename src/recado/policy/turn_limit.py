@@ -1,7 +1,7 @@
 """The turn budget, which stops two agents from answering each other for ever.
 
-A *turn* is a message that our agent sends after mail from that conversation. The last turn of
-the budget pauses it, until the owner resumes it.
+A *turn* is a message or a task that our agent sends after mail from that conversation. The last
+turn of the budget pauses it, until the owner resumes it.
 """
 
 import shlex
@@ -9,7 +9,7 @@ import time
 
 from recado import limits
 from recado.policy import holds, settings
-from recado.store import conversations, history
+from recado.store import conversations, history, messages
 from recado.store.conversations import Conversation
 from recado.store.home import Home
 from recado.util.sqlite import Database
@@ -21,7 +21,9 @@ def count(home: Home, conversation_id: int, n: int, project: int) -> None:
     conversation = conversations.get(db, conversation_id)
     turns, turned_at = conversation.turns, conversation.turned_at
     mail = [kind.name for kind in home.registry.kinds.values() if kind.is_mail]
-    if history.incoming_after(db, conversation, conversation.answered_upto, mail, limit=1):
+    upto = conversation.answered_upto
+    is_turn = bool(history.incoming_after(db, conversation, upto, mail, limit=1))
+    if is_turn or messages.is_any_placed_after(db, conversation_id, upto):
         if now - turned_at >= limits.QUIET or not turns:
             conversations.clear_turns(db, conversation_id)
             turns = 0

@@ -155,6 +155,12 @@ def unplaced_after(db: Database, n: int, kind: str) -> list[int]:
     return [n for (n,) in db.run(sql, n, kind)]
 
 
+def is_any_placed_after(db: Database, peer: int, n: int) -> bool:
+    """Whether anything later from that peer was put in an inbox, as a task's result may be."""
+    sql = "SELECT 1 FROM messages WHERE n > ? AND peer = ? AND NOT outgoing AND project IS NOT NULL"
+    return bool(db.run(f"{sql} LIMIT 1", n, peer))
+
+
 def ids_of_ours(db: Database, rows: Iterable[int], kind: str) -> list[bytes]:
     sql = """SELECT id FROM messages
              WHERE n IN (SELECT value FROM json_each(?)) AND outgoing AND kind = ?"""

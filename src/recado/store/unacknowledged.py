@@ -34,6 +34,6 @@ def remove(db: Database, rows: Iterable[int]) -> list[tuple[int, int]]:
 
 
 def waiting_with_id(db: Database, id: bytes) -> list[tuple[int, int]]:
-    """The row and the sender of each such message that is unacknowledged or unread."""
-    waits = "n IN (SELECT n FROM unacknowledged) OR n IN (SELECT n FROM unread)"
+    """The row and the sender of each such message that is unacknowledged, unread or held."""
+    waits = " OR ".join(f"n IN (SELECT n FROM {t})" for t in ("unacknowledged", "unread", "held"))
     return db.run(f"SELECT n, peer FROM messages WHERE id = ? AND ({waits})", id)
