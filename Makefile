@@ -56,6 +56,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/bench_folder.py
 	$(BIN)/python benchmarks/bench_projects.py
 	$(BIN)/python benchmarks/bench_tasks.py
+	$(BIN)/python benchmarks/bench_bridge.py
 	$(BIN)/python benchmarks/bench_nostr.py
 
 # Needs PostgreSQL, 10 GiB of disk and a quarter of an hour.

@@ -22,6 +22,7 @@ ALLOWED = {
     # The delay is the fault or the load under test.
     "calls/test_faces.py": 2,  # an action that hangs, and one that waits for a file
     "messages/test_acknowledging.py": 1,  # a handler that hangs
+    "calls/test_examples_of_frameworks.py": 1,  # a model that waits for a file
     "delivery/test_faults.py": 1,  # random gaps between messages
     "direct/test_route.py": 1,  # a body that trickles in
     "faults/agent.py": 1,  # the pace of the load

@@ -40,7 +40,7 @@ async def connect(owner: OwnerService, to: str, port: int, timeout: float) -> As
     # By quote, so that a rename meanwhile cannot send the calls to someone else.
     address = f"{resolve.keyed_friend(owner.home.db, typed).quote}/{agent}"
     bus_agent = BusAgent(owner.tasks, address)
-    friends_agent = FriendsAgent(owner._runtime.calls, bus_agent, address, _checked(timeout))
+    friends_agent = FriendsAgent(owner.calls, bus_agent, address, _checked(timeout))
     async with endpoint.serving(friends_agent, port) as url:
         yield url
 

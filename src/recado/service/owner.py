@@ -39,6 +39,7 @@ class OwnerService(Service):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self.home = runtime.home  # for the wakers of `listen`
+        self.calls = runtime.calls  # for the A2A bridge
         self.overview = Overview(runtime.home)
         self.data = OwnersData(runtime)
 
