@@ -114,6 +114,7 @@ async def test_a_task_survives_its_caller_and_its_result_is_that_projects_mail(n
     api = await net.open("ada", project="api", role="agent")
     (mail,) = (await api.read(wait=20, peek=True)).messages
     assert (mail.kind, mail.reply_to, mail.text) == ("result", task.id, '{"ok":true}')
+    assert [each.kind for each in await api.thread(task.id)] == ["task", "result"]
     assert ((await web.read()).messages, await web.tasks.all()) == ([], [])
     with pytest.raises(RecadoError, match="Another project"):
         await web.tasks.wait(task.id)

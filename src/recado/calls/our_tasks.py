@@ -152,7 +152,7 @@ def _tell_unless_awaited(home: Home, id: bytes) -> None:
                 return
         db.run("DELETE FROM task_waits WHERE task = ?", id)
         db.run("UPDATE tasks SET is_told = 1 WHERE id = ?", id)
-        history.place(db, task.result or 0, task.project, None)
+        history.place(db, task.result or 0, task.project, task.id)
         holds.put_back(db, task.peer, task.result or 0)
 
 
