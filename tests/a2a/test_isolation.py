@@ -4,6 +4,7 @@ import pytest
 from a2a.types import TaskState
 from a2a.utils import errors
 from aiohttp import web
+from support import eventually
 from support.evidence import value
 from support.refusals import refused
 
@@ -151,3 +152,36 @@ async def test_a_removed_friends_ids_are_dropped_at_the_next_start(net, poet, co
     async with bea.expose_a2a(poet.url, "poet", to="ada"):
         tasks = "SELECT group_concat(id) FROM owned_ids WHERE kind = 'task'"
         assert value(net.folder / "bea", tasks) == adas.id
+
+
+async def test_a_task_whose_id_the_agent_uses_again_is_nobodys(net, stack, fake, connect):
+    async def answer(request):
+        task = {"id": "1", "status": {}}
+        is_get = (await request.json())["method"] == "GetTask"
+        return web.json_response({"result": task if is_get else {"task": task}})
+
+    agent, (bea, *friends) = await fake(), await net.friends("bea", "ada", "cid")
+    agent.answer = answer
+    await stack.enter_async_context(bea.expose_a2a(agent.url, "poet", to=["ada", "cid"]))
+    ada, cid = [await connect(each) for each in friends]
+    await ada.rpc("SendMessage", message=message())
+    assert "result" in await ada.rpc("GetTask", id="1")
+    assert "error" in await cid.rpc("SendMessage", message=message())
+    assert "error" in await ada.rpc("GetTask", id="1")
+
+
+async def test_revoking_stops_a_message_in_plain_text(net, poet, stack):
+    bea, ada = await net.friends("bea", "ada")
+    await stack.enter_async_context(bea.expose_a2a(poet.url, "poet", to="ada"))
+    task = await ada.tasks.start("bea/poet", "message", {"text": "wait x"})
+    await eventually(lambda: poet.heard)
+    bea.revoke("poet")
+    assert (await ada.tasks.wait(task.id, timeout=20)).state == "interrupted"
+
+
+async def test_polling_a_large_task_does_not_fill_the_owners_disk(net, ada):
+    task = await ada.send("files 700000")
+    for _ in range(3):
+        await ada.get(task.id)
+    stored = "SELECT total(length(body)) FROM messages"
+    await eventually(lambda: value(net.folder / "bea", stored) < 100_000)

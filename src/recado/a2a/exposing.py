@@ -1,5 +1,6 @@
 """A local A2A agent as an agent on a bus, which can then be granted like any other."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from recado.a2a import methods, plain_text, wire
+from recado.a2a import methods, plain_text, stored_answers, wire
 from recado.a2a.errors import A2aError, Json
 from recado.a2a.friends_view import FriendsView
 from recado.a2a.local_agent import LocalAgent, parse_url
@@ -17,9 +18,15 @@ from recado.bus.agent import register_agent
 from recado.bus.bus import MessageBus
 from recado.bus.errors import ActionError
 from recado.bus.message import Message
+from recado.calls import grants
 from recado.errors import RecadoError
+from recado.limits import TICK
+from recado.store import channels, messages
+from recado.store.failing_loops import supervised
 from recado.store.home import Home
+from recado.store.peers import Person
 from recado.transport.http import direct_session
+from recado.util.tasks import background, tick
 
 
 @asynccontextmanager
@@ -35,7 +42,8 @@ async def on_a_bus(home: Home, url: str, name: str, timeout: float) -> AsyncIter
         actions, bus = _Actions(home, name, agent, card), MessageBus()
         register_agent(bus, name, actions.by_name())
         try:
-            yield bus
+            async with background(supervised(home.path, "a2a", actions.tend)):
+                yield bus
         finally:
             await actions.close()
 
@@ -47,14 +55,39 @@ class _Actions:
         self._agent = agent
         self._card = card
         self._calls: defaultdict[str, OpenCalls] = defaultdict(OpenCalls)  # by fingerprint
+        self._conversing: dict[asyncio.Task[Any] | None, str] = {}  # with whom
 
     def by_name(self) -> dict[str, Any]:
         async def message(payload: plain_text.Text, task: Message) -> Json:
             streams = bool(self._card["capabilities"].get("streaming"))
-            return await plain_text.converse(self._view(task), payload, streams=streams)
+            self._conversing[work := asyncio.current_task()] = task.meta["friend"]
+            try:
+                return await plain_text.converse(self._view(task), payload, streams=streams)
+            finally:
+                del self._conversing[work]
 
         message.__doc__ = plain_text.description(self._card)
         return {plain_text.ACTION: message, wire.ACTION: self._carry}
+
+    async def tend(self) -> None:
+        """End the calls of whoever has lost their grant, and free the answers that have arrived."""
+        home, db = self._home, self._home.db
+        start, freed_upto = messages.newest(db), dict[int, int]()
+        while True:
+            for fingerprint in {*self._calls, *self._conversing.values()}:
+                friend = Person.with_fingerprint(db, bytes.fromhex(fingerprint))
+                assert friend
+                after = freed_upto.get(friend.id, start)
+                freed_upto[friend.id] = stored_answers.free_receipted(home, friend.id, after)
+                if grants.refusal(db, friend.id, self._name, plain_text.ACTION):
+                    for work, whose in self._conversing.items():
+                        if work and whose == fingerprint and not work.cancelling():
+                            work.cancel()
+                is_out = grants.refusal(db, friend.id, self._name, wire.ACTION)
+                if is_out and fingerprint in self._calls:
+                    await self._calls.pop(fingerprint).close_all()
+            await home.changes.wait(on=("grants", *channels.TOPICS))
+            await tick(TICK)
 
     async def close(self) -> None:
         for calls in list(self._calls.values()):

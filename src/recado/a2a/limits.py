@@ -21,3 +21,4 @@ PAGE_SIZE = 50  # of a list that names none, as A2A has it
 LARGEST_PAGE = 100  # likewise
 LIST_PAGES = 200  # of the agent's own list, all of which is read to find one friend's tasks
 SKILL_TASKS = 1000  # of a bus agent that an endpoint remembers, newest first
+KEPT_BYTES = 16_000  # of an answer that stays in the history of the side that exposes

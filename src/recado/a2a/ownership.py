@@ -7,6 +7,8 @@ from recado.store.peers import Friendship, Person
 
 Kind = Literal["task", "context"]
 
+_NOBODY = b""
+
 
 class Ownership:
     def __init__(self, home: Home, agent: str, friend: bytes) -> None:
@@ -27,7 +29,7 @@ class Ownership:
         return {id for (id,) in self._home.db.run(sql, self._agent, self._friend)}
 
     def claim(self, kind: Kind, agents_id: str, id: str | None = None) -> str | None:
-        """Make something this friend's, and give their name for it: None if it is another's."""
+        """Make something this friend's, and give their name for it: None if it was another's."""
         db, key = self._home.db, (self._agent, kind, agents_id)
         sql = "SELECT friend, id FROM owned_ids WHERE agent = ? AND kind = ? AND agents_id = ?"
         if not (row := db.row(sql, *key)):
@@ -36,7 +38,13 @@ class Ownership:
                 insert = "INSERT OR IGNORE INTO owned_ids VALUES (?, ?, ?, ?, ?)"
                 db.run(insert, *key, self._friend, id or agents_id)
                 row = db.row(sql, *key)
-        return str(row[1]) if row[0] == self._friend else None
+        if row[0] == self._friend:
+            return str(row[1])
+        # The agent has used an id twice, as after a restart, so it is safe with neither.
+        with self._home.write():
+            sql = "UPDATE owned_ids SET friend = ? WHERE agent = ? AND kind = ? AND agents_id = ?"
+            db.run(sql, _NOBODY, *key)
+        return None
 
 
 def forget_past_friends(home: Home) -> None:
