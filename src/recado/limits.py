@@ -88,6 +88,7 @@ SETTLE = 0.1  # before a wake, so that a tool which waits for this very mail tak
 BURST = 10  # that a woken agent has to read, before more of that friend's mail wakes it again
 BUSY = MINUTE  # that a turn counts as running after its last hook; an interrupt fires none
 TYPED_CHARS = 10_000  # of a trusted friend's text, typed into a pane; longer gets the fixed line
+TICKET_LIFETIME = 60  # seconds in which a browser has to start
 
 # What the owner keeps
 QUOTA_BYTES = 128 * MIB  # of one friend's mail that is unread or held; then they keep the rest
@@ -128,6 +129,9 @@ TOKENS_PER_SECOND = 4000  # published from one IP address; each may be a row to 
 CLIENT_CONNECTIONS = 100  # for each IP address, at each process; each can hold a few frames
 RELAY_POLL = 2  # between looks for mail whose notice another process of the relay did not get to us
 RELAY_DRAIN = 5  # that a stopping relay spends on the frames that it has begun
+FRIEND_ENVELOPES = 65_536  # under one token; more than fit in its bytes, unless they are junk
+RESERVED_SHARE = 1 / 4  # of a mailbox, divided among its tokens, so that none can be crowded out
+REQUEST_TENURE = HOUR  # after which a request's place may go to a newer one like it
 
 # Nostr
 NOSTR_RELAYS = 3  # that a new mailbox is put on, so that two can fail
@@ -179,6 +183,13 @@ HEAL_INTERVAL = 5  # between new ratchets forced by one friend's undecryptable e
 INVITE_LIFETIME = 7 * DAY  # a link that was never used stops being a way in
 CLOSED_LINKS = 32  # the latest that our card marks as used or revoked
 REQUEST_LIFETIME = 30 * DAY  # an unanswered request is given up, on both sides
+RETIREMENT_WAIT = 20  # seconds for the notices to leave: a new worker's start, and a few tries
+RETIREMENT_REPORTED = 14 * DAY  # for which a friend's retirement is news to the owner
+RETIRED_STRANGERS = 1000  # that are remembered beside those whom we know; keys cost nothing
+ENDED_GRANTS = 100  # that are remembered of each friend, who could make them without end
+RESTORE_SKEW = DAY  # that the clock of a lost home may have been ahead of its successor's
+# Of keys while our mailbox cannot be emptied. What a relay took before that has expired by then.
+OFFLINE_KEY_LIFETIME = RETENTION
 
 # Processes and connections
 LEASE = 3  # so that a dead or suspended delivery worker is replaced within 5

@@ -12,7 +12,8 @@ from aiohttp import web
 from support import eventually, lines_of
 from yarl import URL
 
-from recado.console import auth, browser, server
+from recado import limits
+from recado.console import browser, server
 from recado.util.http_server import serving
 
 REMOVE = {"do": "friend.remove", "id": "bea"}
@@ -89,7 +90,7 @@ async def test_a_ticket_that_no_browser_used_expires_with_its_file(http, net, mo
         pages[Path(URL(address).path)] = Path(URL(address).path).read_text()
 
     monkeypatch.setattr(webbrowser, "open", fail_to_start)
-    monkeypatch.setattr(auth, "TICKET_LIFETIME", 1)
+    monkeypatch.setattr(limits, "TICKET_LIFETIME", 1)
     await net.close(await net.open("ada"))
     async with server.console(await net.open_service("ada"), 0) as guard:
         await browser.launch(guard)

@@ -219,7 +219,7 @@ async def test_a_retired_home_reads_its_history_and_does_no_more(net):
 
 
 async def test_strangers_retirements_take_bounded_room_and_push_out_no_friends(net, monkeypatch):
-    monkeypatch.setattr(retirements, "RETIRED_STRANGERS", 3)
+    monkeypatch.setattr(limits, "RETIRED_STRANGERS", 3)
     ada, bea = await net.friends("ada", "bea")
     await retiring.retire(home_of(ada))
     await hears(bea, identity(ada))

@@ -108,7 +108,7 @@ async def test_a_flood_of_requests_displaces_only_itself(
     await flood()
     assert await during.deposit(ada, None, 4000) == "done"
     await flood()
-    monkeypatch.setattr(rules, "REQUEST_TENURE", -1)  # however long the owner stays away
+    monkeypatch.setattr(limits, "REQUEST_TENURE", -1)  # however long the owner stays away
     await flood()
     assert await sizes_in(relay, ada) == {3000: 1, 4000: 1, JUNK: limits.WAITING_REQUESTS - 2}
 
@@ -132,7 +132,7 @@ async def test_no_request_holds_its_place_against_others_for_long(scene, sources
     to, header, then = ada.me.fingerprint, ada.me.card.header, time.time()
     for source in sources:
         await relay.store.deposit(PendingDeposit(to, b"", header.ljust(JUNK), then, source))
-    later = then + rules.REQUEST_TENURE + 1
+    later = then + limits.REQUEST_TENURE + 1
     with pytest.raises(rules.Refusal, match="stale_card"):
         await relay.store.deposit(PendingDeposit(to, b"", bytes(3000), later, 99))
     assert await sizes_in(relay, ada) == {JUNK: 50}

@@ -10,8 +10,9 @@ import time
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from recado import limits
+
 HOST = "127.0.0.1"
-TICKET_LIFETIME = 60  # seconds in which a browser has to start
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -48,7 +49,7 @@ class Guard:
     def issue_ticket(self) -> str:
         """Make an address that redirects to `url`: once, and only for a short while."""
         self._ticket = secrets.token_urlsafe(24)
-        self._ticket_ends_at = time.monotonic() + TICKET_LIFETIME
+        self._ticket_ends_at = time.monotonic() + limits.TICKET_LIFETIME
         return f"http://{HOST}:{self.port}/{self._ticket}/"
 
     @web.middleware

@@ -10,6 +10,7 @@ import webbrowser
 from pathlib import Path
 from threading import Thread
 
+from recado import limits
 from recado.console import auth
 
 _PAGE = """<!doctype html>
@@ -28,4 +29,4 @@ async def launch(guard: auth.Guard) -> None:
         page.write_text(_PAGE.format(url=guard.issue_ticket()), "utf-8")
         # In a thread, since some browsers return only when they are closed.
         Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
-        await asyncio.sleep(auth.TICKET_LIFETIME)
+        await asyncio.sleep(limits.TICKET_LIFETIME)

@@ -18,8 +18,6 @@ from recado.store.peers import Endpoint
 from recado.store.profile import Profile
 from recado.util.sqlite import Database
 
-RESTORE_SKEW = limits.DAY  # that the clock of a lost home may have been ahead of its successor's
-
 
 def move(db: Database, relay: str | None, nostr_relays: Sequence[str] = ()) -> bool:
     """Put our mailbox at a recado relay, on Nostr, or nowhere. Says whether that is a change."""
@@ -73,7 +71,7 @@ def recover_from_old_copy(db: Database, published: bytes, *, has_ousted_us: bool
         serial = verify_card(published, me.fingerprint).serial
         if serial >= me.card.serial and published != me.signed_card:
             restored_at = key_values.get(db, key_values.RESTORED_AT)
-            if has_ousted_us or restored_at is None or serial > restored_at + RESTORE_SKEW:
+            if has_ousted_us or restored_at is None or serial > restored_at + limits.RESTORE_SKEW:
                 second_copy.note(db)
             if not can_be_overtaken(serial, time.time()):
                 return False

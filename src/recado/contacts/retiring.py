@@ -7,6 +7,7 @@ token, card, ratchet or mailbox of its own, since a thief can change all of thos
 from enum import StrEnum
 from typing import NamedTuple
 
+from recado import limits
 from recado.contacts import lifecycle
 from recado.protocol import delivery
 from recado.protocol.card import RETIRE, read_card
@@ -14,8 +15,6 @@ from recado.store import channels, conversations, invites, requests, retirements
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
 from recado.util.sqlite import Database
-
-RETIREMENT_WAIT = 20  # seconds for the notices to leave: a new worker's start, and a few tries
 
 _FAILURES = 3  # in a row, after which a notice is no longer waited for
 
@@ -35,7 +34,7 @@ class Notice(NamedTuple):
     outcome: Outcome
 
 
-async def retire(home: Home, timeout: float = RETIREMENT_WAIT) -> list[str]:
+async def retire(home: Home, timeout: float = limits.RETIREMENT_WAIT) -> list[str]:
     """Have every friend and every member of our rooms refuse this identity from now on.
 
     Gives the friends whose notices have left within `timeout`. Doing it again sends all again.

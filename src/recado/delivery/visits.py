@@ -20,9 +20,6 @@ from recado.transport.nostr import records
 from recado.transport.nostr.link import NostrLink
 from recado.transport.relay import Relays
 
-# Of keys while our mailbox cannot be emptied. What a relay took before that has expired by then.
-OFFLINE_KEY_LIFETIME = limits.RETENTION
-
 
 class Visits:
     def __init__(self, home: Home, lease: Lease, relays: Relays) -> None:
@@ -82,7 +79,7 @@ class Visits:
 
     def rotate_if_overdue(self) -> None:
         """Rotate though our mailbox is out of reach. Mail for a deleted key is sent again."""
-        if self._may_rotate(OFFLINE_KEY_LIFETIME):
+        if self._may_rotate(limits.OFFLINE_KEY_LIFETIME):
             with self._lease.write():
                 Profile.of(self._db).rotate_offline(self._db, time.time())
                 sync_requests.request(self._db)

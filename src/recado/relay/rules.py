@@ -15,9 +15,6 @@ from recado.protocol.listing import skill_key
 REQUESTS = b""  # the token hash of the slot that needs no token
 
 SMALLEST_ENVELOPE_BYTES = 2169  # a header, HPKE's key and tag, and the least padding
-FRIEND_ENVELOPES = 65_536  # under one token; more than fit in its bytes, unless they are junk
-RESERVED_SHARE = 1 / 4  # of a mailbox, divided among its tokens, so that none can be crowded out
-REQUEST_TENURE = limits.HOUR  # after which a request's place may go to a newer one like it
 
 
 class Refusal(Exception):
@@ -36,7 +33,7 @@ class Quotas:
 
     mailbox_bytes: int = limits.MAILBOX_BYTES
     friend_bytes: int = limits.FRIEND_BYTES
-    friend_envelopes: int = FRIEND_ENVELOPES
+    friend_envelopes: int = limits.FRIEND_ENVELOPES
     requests: int = limits.WAITING_REQUESTS
     file_bytes: int = limits.RELAY_FILE_BYTES
     files: int = limits.RELAY_FILES
@@ -44,7 +41,7 @@ class Quotas:
 
     @property
     def reserved_bytes(self) -> int:
-        return int(self.mailbox_bytes * RESERVED_SHARE)
+        return int(self.mailbox_bytes * limits.RESERVED_SHARE)
 
     @property
     def common_bytes(self) -> int:
@@ -177,7 +174,7 @@ def _giving_way(waiting: list[WaitingRequest], parcel: PendingDeposit) -> int | 
     most = max(places.values())
     is_fairer = places[parcel.source] < most
     for request in waiting:
-        is_old = parcel.at - request.at > REQUEST_TENURE
+        is_old = parcel.at - request.at > limits.REQUEST_TENURE
         if places[request.source] == most and (is_fairer or is_old):
             return request.id
     return None

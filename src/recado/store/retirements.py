@@ -11,9 +11,6 @@ from recado.errors import RecadoError
 from recado.store import key_values
 from recado.util.sqlite import Database
 
-RETIREMENT_REPORTED = 14 * limits.DAY  # for which a friend's retirement is news to the owner
-RETIRED_STRANGERS = 1000  # that are remembered beside those whom we know; keys cost nothing
-
 _OURS_AT = "retired_at"
 
 
@@ -77,7 +74,7 @@ def add_theirs(db: Database, fingerprint: bytes) -> None:
                SELECT rowid FROM retired_keys
                WHERE fingerprint NOT IN (SELECT substr(fingerprint, 1, 32) FROM peers)
                ORDER BY rowid DESC LIMIT -1 OFFSET ?)""",
-        RETIRED_STRANGERS,
+        limits.RETIRED_STRANGERS,
     )
 
 
@@ -86,6 +83,6 @@ def lately(db: Database) -> list[RetiredFriend]:
     rows = db.run(
         """SELECT id, name, retired_at FROM retired_keys CROSS JOIN peers USING (fingerprint)
            WHERE retired_at > ? ORDER BY retired_at""",
-        time.time() - RETIREMENT_REPORTED,
+        time.time() - limits.RETIREMENT_REPORTED,
     )
     return [RetiredFriend(*row) for row in rows]
