@@ -121,6 +121,7 @@ async def test_a_detached_task_on_every_face_through_a_kill(pair, serve, page, u
     server = serve("ci")
     task, other = [ada.json("call", "bea/ci", "slow", "--detach") for _ in range(2)]
     assert (task["state"], task["progress"], task["error"]) == ("submitted", None, None)
+    assert task["deadline"][:10] > task["started_at"][:10]
     await page.goto(f"{url}jobs")
     await expect(page.get_by_text("[end of message]")).to_have_count(2)
     await page.get_by_text("Cancel…").first.click()

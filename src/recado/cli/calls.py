@@ -86,19 +86,17 @@ def call(
         str, typer.Argument(metavar="[JSON]", help="An object, or - to read it from stdin.")
     ] = "{}",
     timeout: Annotated[
-        float | None,
-        typer.Option(
-            min=0, metavar="SECONDS", help="Then it is cancelled: a minute, or a day if detached."
-        ),
-    ] = None,
+        float,
+        typer.Option(min=0, metavar="SECONDS", help="Then it is cancelled. With --detach: a day."),
+    ] = limits.FACE_TIMEOUT,
     detach: Annotated[
         bool, typer.Option("--detach", help="Do not wait: see `recado task`, or the inbox.")
     ] = False,
 ) -> None:
     """Ask a friend's agent for an action, and show its result."""
 
-    if timeout is None:
-        timeout = limits.TASK_TIMEOUT if detach else limits.FACE_TIMEOUT
+    if detach and "timeout" in ctx.defaulted:
+        timeout = limits.TASK_TIMEOUT
     if action is None and detach:
         raise typer.BadParameter("--detach needs an action.")
     if action is None:

@@ -52,6 +52,7 @@ class CommandContext:
     json: bool
     profile: str | None
     has_subcommand: bool
+    defaulted: frozenset[str] = frozenset()  # the parameters that were not given
 
     @property
     def home(self) -> Path:
@@ -139,7 +140,11 @@ def with_context(command: Callable[..., None]) -> Callable[..., None]:
 
     def wrapper(context: typer.Context, as_json: bool, profile: str | None, **given: Any) -> None:
         profile = profile or context.find_root().params.get("profile")
-        ctx = CommandContext(as_json, profile, context.invoked_subcommand is not None)
+        sources = {name: context.get_parameter_source(name) for name in given}
+        defaulted = frozenset(
+            n for n, source in sources.items() if source and source.name == "DEFAULT"
+        )
+        ctx = CommandContext(as_json, profile, context.invoked_subcommand is not None, defaulted)
         try:
             command(ctx, **given)
         except (typer.Exit, typer.TyperException):
