@@ -1,6 +1,7 @@
 """The direct route between paired friends, and what its listener refuses."""
 
 import asyncio
+import itertools
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
@@ -67,25 +68,25 @@ async def test_order_and_exactly_once_hold_across_switches_of_route(net):
     ada, bea = await net.open("ada"), await net.open("bea")
     await net.listen(ada)
     await pair_up(ada, bea)
-    routes, numbers = [], iter(range(1000))
+    numbers = itertools.count()
 
-    async def send_some():
+    async def goes_by(route):
+        """A friend who has just stopped listening may still name their port, for a moment."""
         for _ in range(10):
             sent = await ada.send("bea", str(next(numbers)))
         await reaches(ada, sent, "delivered")
-        routes.append((await ada.friends.get("bea")).route)
+        return (await ada.friends.get("bea")).route == route
 
     for _ in range(2):
         await ada.send("bea", str(next(numbers)))
         async with bea.listen():
             await bea.sync()
-            await send_some()
-        await send_some()
+            assert await goes_by("direct")
+        await eventually(lambda: goes_by("relay"))
     await net.relay.stop()
     await ada.send("bea", str(next(numbers)))
     async with bea.listen():
-        await send_some()
-    assert routes == ["direct", "relay", "direct", "relay", "direct"]
+        assert await goes_by("direct")
     total = next(numbers)
     assert await texts(bea, total) == list(map(str, range(total)))
     assert (await bea.read()).messages == []

@@ -137,7 +137,7 @@ async def test_the_typescript_sdk_never_runs_into_its_default_time_out(pair):
         assert "send_message" in report["tools"]
         assert {report["silent"]["id"], report["watched"]["id"]} < left
         assert report["silent"]["messages"] == report["inbox"]["messages"] == []
-        assert report["call"]["error"]["code"] == "timeout"
+        assert (report["call"]["state"], len(report["call"]["task_id"])) == ("submitted", 32)
         assert len(report["progress"]) > 5
         assert report["progress"] == sorted(set(report["progress"]))
 

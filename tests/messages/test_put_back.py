@@ -29,7 +29,7 @@ async def test_a_reply_goes_back_unless_another_reader_had_it(net, has_other_rea
 
 async def test_a_loop_that_is_cancelled_as_a_message_is_stored_leaves_it_unread(net, monkeypatch):
     ada, bea = await net.friends("ada", "bea")
-    reading, real = asyncio.ensure_future(anext(bea.inbox())), inbox._mark_read
+    reading, real = asyncio.ensure_future(anext(bea.inbox())), inbox.mark_read
 
     def mark_and_cancel(home, entries):
         assert "seen" in home.db.written  # in the commit that opens the envelope
@@ -37,7 +37,7 @@ async def test_a_loop_that_is_cancelled_as_a_message_is_stored_leaves_it_unread(
         reading.cancel()
 
     with monkeypatch.context() as patch:
-        patch.setattr(inbox, "_mark_read", mark_and_cancel)
+        patch.setattr(inbox, "mark_read", mark_and_cancel)
         await ada.send("bea", "one")
         await asyncio.wait([reading], timeout=20)
     assert reading.cancelled()

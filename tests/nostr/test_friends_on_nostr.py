@@ -12,7 +12,7 @@ from support.nodes import becomes, befriend, home_of, offer, reaches, texts
 from support.refusals import refused
 
 from recado import Node, RecadoError, create_bus, limits, register_agent
-from recado.contacts import lifecycle
+from recado.contacts import lifecycle, links
 from recado.delivery.open import Early, open_or_drop
 from recado.delivery.seal import seal_next
 from recado.direct import rendezvous
@@ -180,7 +180,16 @@ async def test_an_agents_node_chooses_nostr_neither_for_itself_nor_for_a_friend(
         await bea.friends.add((await ada.friends.invite()).link)
 
 
-async def test_of_two_who_use_a_link_at_once_one_is_a_friend_and_the_other_is_told(net):
+async def test_of_two_who_use_a_link_at_once_one_is_a_friend_and_the_other_is_told(
+    net, monkeypatch
+):
+    both_have_looked, claim = asyncio.Barrier(2), links.claim
+
+    async def claim_together(*arguments):
+        await both_have_looked.wait()
+        await claim(*arguments)
+
+    monkeypatch.setattr(links, "claim", claim_together)
     ada = await net.open("ada", nostr=True)
     link = (await ada.friends.invite()).link
     await net.close(ada)

@@ -101,6 +101,9 @@ async def _invite_and_leave(world, inviter, guest):
         await guest.send(inviter, 2)
         await inviter.do(lambda node: node.friends.get(guest.name))
         inviter.friends.append(guest)
+        # Until the guest has the answer too, a jump of their clock would end their request.
+        while (await guest.do(lambda node: node.friends.get(inviter.name))).state == "invited":
+            await asyncio.sleep(1)
         world.inviter = None
 
     link = (await inviter.do(lambda node: node.friends.invite())).link
