@@ -22,7 +22,7 @@ from recado.policy.roles import Role
 from recado.protocol import wire
 from recado.protocol.quote import quote_in
 from recado.results import Job
-from recado.scanning.scan import Scan, scan_text
+from recado.scanning.scan import CLEAN, Scan, scan_text
 from recado.store import outbox, projects
 from recado.store.home import Home
 from recado.store.peers import Endpoint, Friendship, Person
@@ -252,7 +252,7 @@ class Jobs:
         act: str,
         text: str,
         files: tuple[Attachment, ...] = (),
-        scan: Scan = outgoing.CLEAN,
+        scan: Scan = CLEAN,
     ) -> Job:
         check_text(text)
         with self._home.write():

@@ -16,7 +16,7 @@ from recado.policy.roles import Role
 from recado.protocol import pasted, wire
 from recado.protocol.batch import Item
 from recado.protocol.wire import Secret
-from recado.scanning.scan import Scan, scan_text
+from recado.scanning.scan import CLEAN, Scan, scan_text
 from recado.store import conversations, history, outbox, peers
 from recado.store import messages as stored
 from recado.store.conversations import Conversation
@@ -35,7 +35,7 @@ class OutgoingMessage(Secret, gc=False):
     to: str  # as it was typed; it is resolved in the transaction that queues
     item: Item
     content: Text
-    scan: Scan = outgoing.CLEAN
+    scan: Scan = CLEAN
     withheld: Withheld | None = None  # once it is known that it waits for the owner
 
 

@@ -14,8 +14,6 @@ from recado.util.sqlite import Database
 
 log = logging.getLogger(__name__)
 
-CLEAN = Scan((), ())
-
 
 def level(db: Database, conversation: int) -> str:
     """The rule for a conversation. In a room, a member's or an invitee's stricter one counts."""

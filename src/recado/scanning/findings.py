@@ -23,3 +23,6 @@ class Scan(NamedTuple):
 
     hits: tuple[Hit, ...] = ()
     skipped: tuple[str, ...] = ()
+
+
+CLEAN = Scan((), ())

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from recado.limits import MIB
 from recado.scanning import archives, bounds
 from recado.scanning.archives import Unreadable
-from recado.scanning.findings import Hit, Scan
-from recado.scanning.search import secrets_in
+from recado.scanning.findings import CLEAN, Hit, Scan
+from recado.scanning.search import is_plainly_clean, secrets_in
 from recado.scanning.stream import Stream
 
 _HEAD = 8192  # bytes that tell what a file is
@@ -17,6 +17,11 @@ _HIDDEN = "(name hidden)"
 
 class _Stop(BaseException):
     """Ends the whole scan. It is no `Exception`, which would pass for damage to an archive."""
+
+
+def scan_text(text: str) -> Scan:
+    is_clean = len(text) <= _HEAD and is_plainly_clean(text.encode(errors="replace"))
+    return CLEAN if is_clean else Scanner().text(text)
 
 
 class Scanner:

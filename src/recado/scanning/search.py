@@ -32,6 +32,9 @@ class _Compiled:
             self._any.Add(rule.pattern.encode())
         self._any.Compile()
 
+    def may_match(self, window: bytes) -> bool:
+        return bool(self._any.Match(window))
+
     def matches(self, window: bytes) -> Iterator[tuple[Rule, int, bytes]]:
         """Give each match with its offset. One pass tells which rules are worth running."""
         for index in sorted(self._any.Match(window) or ()):
@@ -43,6 +46,13 @@ class _Compiled:
 
 
 _compiled = cache(_Compiled)
+
+
+def is_plainly_clean(content: bytes) -> bool:
+    """Whether no rule matches, by one pass. For short content, that is most of a scan's time."""
+    with _compiling:
+        compiled = _compiled()
+    return b"\\" not in content and not compiled.may_match(_EDGE + content + _EDGE)
 
 
 def secrets_in(blocks: Iterable[bytes], on_match: Callable[[], None]) -> Iterator[tuple[str, int]]:
