@@ -72,6 +72,7 @@ def test_a_folder_as_it_travels_with_archives_in_it():
 
 def test_a_file_that_is_not_text_is_searched_and_reported():
     assert scan("a.db", bytes(9) + NOTES) == Scan((Hit(KIND, "a.db", 2),), ("a.db is not text",))
+    assert scan("a.db", bytes(16 * 2**20) + NOTES) == Scan((), ("a.db is not text",))
 
 
 async def test_a_backup_is_found_inside_an_archive(net, tmp_path):

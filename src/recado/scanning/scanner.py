@@ -3,6 +3,7 @@
 import codecs
 import time
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from recado.limits import MIB
 from recado.scanning import archives, bounds
@@ -72,10 +73,12 @@ class Scanner:
         elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             text = codecs.iterdecode(stream.blocks(), "utf-16", "replace")
             self._search(path, map(str.encode, text))
+        elif b"\0" in head:  # it is searched, but may hold a secret in a form of its own
+            blocks = stream.blocks()
+            self._search(path, islice(blocks, bounds.SCAN_BINARY_BLOCKS) if depth == 0 else blocks)
+            raise Unreadable("is not text")
         else:
             self._search(path, stream.blocks())
-            if b"\0" in head:  # it was searched, but may hold a secret in a form of its own
-                raise Unreadable("is not text")
 
     def _unpack(self, path: str, members: Iterator[archives.Member], depth: int) -> None:
         if depth > bounds.SCAN_DEPTH:
