@@ -78,8 +78,8 @@ def test_a_file_that_is_not_text_is_searched_and_reported():
 async def test_a_backup_is_found_inside_an_archive(net, tmp_path):
     ada, _ = await net.friends("ada", "bea")
     await ada.backup(tmp_path / "backup")
-    [hit] = scan("a.zip", zipped({"b": (tmp_path / "backup").read_bytes()})).hits
-    assert (hit.kind, hit.where) == ("a recado home or backup", "a.zip/b")
+    hits = scan("a.zip", zipped({"b": (tmp_path / "backup").read_bytes()})).hits
+    assert Hit("a recado home or backup", "a.zip/b", 1) in hits  # its random bytes may match more
 
 
 @pytest.mark.parametrize("pack", [tarred, zipped])
