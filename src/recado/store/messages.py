@@ -137,6 +137,12 @@ def empty(db: Database, rows: Iterable[int]) -> None:
     db.run_many(sql, [(n,) for n in rows])
 
 
+def empty_receipted(db: Database, among: str) -> None:
+    """Free those of ours that will never be sent again. `among` is a FROM with its WHERE."""
+    is_receipted = "outgoing AND n <= (SELECT delivered FROM channels WHERE id = peer)"
+    empty(db, [n for (n,) in db.run(f"SELECT n {among} AND {is_receipted}")])
+
+
 def rewrite(db: Database, n: int, item: "Item", body: bytes) -> None:
     sql = "UPDATE messages SET body = ?, checksum = ? WHERE n = ?"
     db.run(sql, body, checksum(item.id, item.kind, item.sent_at, body), n)

@@ -14,6 +14,4 @@ def rows(db: Database, peer: int, *, is_outgoing: bool) -> list[int]:
 
 
 def empty_receipted(db: Database) -> None:
-    """Free those of ours that will never be sent again."""
-    sql = f"SELECT n {_FULL} AND outgoing AND n <= (SELECT delivered FROM channels WHERE id = peer)"
-    messages.empty(db, [n for (n,) in db.run(sql)])
+    messages.empty_receipted(db, _FULL)

@@ -11,6 +11,4 @@ def rows(db: Database) -> list[int]:
 
 
 def empty_receipted(db: Database) -> None:
-    """Free those that will never be sent again."""
-    sql = f"SELECT n {_FULL} AND n <= (SELECT delivered FROM channels WHERE id = peer)"
-    messages.empty(db, [n for (n,) in db.run(sql)])
+    messages.empty_receipted(db, _FULL)
